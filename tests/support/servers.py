@@ -1,0 +1,187 @@
+"""S3 servers on loopback, as context managers that need no pytest.
+
+moto is a Python package and checks neither signatures nor checksums. MinIO checks both.
+"""
+
+import contextlib
+import datetime
+import http.client
+import ipaddress
+import os
+import socket
+import ssl
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import boto3
+from botocore.config import Config
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+LOOPBACK = "127.0.0.1"
+START_SECONDS = 90
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    ca_bundle: str | None = None
+    access_key: str = "efsync-test"
+    secret_key: str = "efsync-test-secret"
+    region: str = "us-east-1"
+
+    def environment(self):
+        """The variables that point any AWS client at this server and at nothing else."""
+        variables = {
+            "AWS_ACCESS_KEY_ID": self.access_key,
+            "AWS_SECRET_ACCESS_KEY": self.secret_key,
+            "AWS_REGION": self.region,
+            "AWS_DEFAULT_REGION": self.region,
+            "AWS_ENDPOINT_URL": self.url,
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+        if self.ca_bundle:
+            variables["AWS_CA_BUNDLE"] = self.ca_bundle
+        return variables
+
+    def client(self):
+        """A boto3 client that adds no checksum unless asked, so a test decides what an object has."""
+        return boto3.client(
+            "s3",
+            endpoint_url=self.url,
+            aws_access_key_id=self.access_key,
+            aws_secret_access_key=self.secret_key,
+            region_name=self.region,
+            verify=self.ca_bundle,
+            config=Config(
+                s3={"addressing_style": "path"},
+                proxies={},
+                request_checksum_calculation="when_required",
+                response_checksum_validation="when_required",
+            ),
+        )
+
+
+@contextlib.contextmanager
+def moto_server():
+    with tempfile.TemporaryDirectory(prefix="efsync-moto-") as folder:
+        port = _free_port()
+        server = Server(f"http://{LOOPBACK}:{port}")
+        command = [sys.executable, "-m", "moto.server", "--host", LOOPBACK, "--port", str(port)]
+        with _running(command, {"TMPDIR": folder}, Path(folder), server, "/"):
+            yield server
+
+
+@contextlib.contextmanager
+def minio_server(tls=False, parent=None):
+    """Run the `minio` on PATH, with its data in a temporary folder below `parent`."""
+    with tempfile.TemporaryDirectory(prefix="efsync-minio-", dir=parent) as name:
+        folder, port = Path(name), _free_port()
+        certificates = folder / "certificates"
+        certificates.mkdir()
+        ca_bundle = str(_issue_certificate(certificates)) if tls else None
+        server = Server(f"{'https' if tls else 'http'}://{LOOPBACK}:{port}", ca_bundle)
+        command = ["minio", "server", "--quiet", "--address", f"{LOOPBACK}:{port}"]
+        command += ["--certs-dir", str(certificates), str(folder / "data")]
+        variables = {
+            "HOME": name,
+            "MINIO_ROOT_USER": server.access_key,
+            "MINIO_ROOT_PASSWORD": server.secret_key,
+            "MINIO_UPDATE": "off",
+            "MINIO_BROWSER": "off",
+            "MINIO_CI_CD": "on",  # Otherwise it sets gigabytes aside at the start.
+        }
+        with _running(command, variables, folder, server, "/minio/health/cluster"):
+            yield server
+
+
+@contextlib.contextmanager
+def dead_server():
+    """An endpoint that refuses connections. Its port is held, so no one else can listen there."""
+    with socket.socket() as held:
+        held.bind((LOOPBACK, 0))
+        yield Server(f"http://{LOOPBACK}:{held.getsockname()[1]}")
+
+
+def _free_port():
+    with socket.socket() as probe:
+        probe.bind((LOOPBACK, 0))
+        return probe.getsockname()[1]
+
+
+@contextlib.contextmanager
+def _running(command, variables, folder, server, health_path):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("AWS_", "MINIO_"))}
+    log = folder / "server.log"
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            command,
+            env={**inherited, "AWS_EC2_METADATA_DISABLED": "true", **variables},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            process_group=0,  # Ctrl-C must not take the server from a client that is cleaning up.
+        )
+    try:
+        deadline = time.monotonic() + START_SECONDS
+        while not _answers(server, health_path):
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"{' '.join(command)} did not start:\n{log.read_text()}")
+            time.sleep(0.05)
+        yield
+    finally:
+        process.kill()
+        process.wait()
+
+
+def _answers(server, path):
+    address = urlsplit(server.url).netloc
+    if server.ca_bundle:
+        context = ssl.create_default_context(cafile=server.ca_bundle)
+        connection = http.client.HTTPSConnection(address, timeout=START_SECONDS, context=context)
+    else:
+        connection = http.client.HTTPConnection(address, timeout=START_SECONDS)
+    with contextlib.closing(connection), contextlib.suppress(OSError, http.client.HTTPException):
+        connection.request("GET", path)
+        return connection.getresponse().status == 200
+    return False
+
+
+def _issue_certificate(folder):
+    """Write a certificate for 127.0.0.1 under MinIO's file names; return its new authority's."""
+    authority_key, server_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
+    issuer, now = "efsync test authority", datetime.datetime.now(datetime.UTC)
+
+    def signed(subject, key, *extensions):
+        builder = x509.CertificateBuilder(
+            issuer_name=x509.Name.from_rfc4514_string(f"CN={issuer}"),
+            subject_name=x509.Name.from_rfc4514_string(f"CN={subject}"),
+            public_key=key.public_key(),
+            serial_number=x509.random_serial_number(),
+            not_valid_before=now - datetime.timedelta(hours=1),
+            not_valid_after=now + datetime.timedelta(days=2),
+        )
+        identifiers = (
+            x509.SubjectKeyIdentifier.from_public_key(key.public_key()),
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(authority_key.public_key()),
+        )
+        for extension in extensions + identifiers:
+            builder = builder.add_extension(extension, critical=isinstance(extension, x509.BasicConstraints))
+        return builder.sign(authority_key, hashes.SHA256()).public_bytes(Encoding.PEM)
+
+    signs_certificates = x509.KeyUsage(*[False] * 5, True, True, False, False)
+    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(LOOPBACK))])
+    authority = folder / "authority.pem"
+    authority.write_bytes(signed(issuer, authority_key, x509.BasicConstraints(True, 0), signs_certificates))
+    (folder / "public.crt").write_bytes(signed(LOOPBACK, server_key, address))
+    (folder / "private.key").write_bytes(
+        server_key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    )
+    return authority
