@@ -1,0 +1,43 @@
+# Sourced by the scripts in this folder: `use_venv EXTRAS` puts a virtual environment on PATH that
+# has this checkout installed with those extras (comma-separated, or empty).
+# The environment is .venv in the checkout, or $EFSYNC_VENV.
+
+EFSYNC_CHECKOUT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+use_venv() {
+    local extras=${1:-} venv=${EFSYNC_VENV:-$EFSYNC_CHECKOUT/.venv}
+    [[ $venv == /* ]] || venv=$PWD/$venv
+    if ! python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+        echo "efsync needs python3, version 3.11 or later, on PATH" >&2
+        return 1
+    fi
+    if [[ ! -x $venv/bin/pip ]]; then
+        echo "Creating a virtual environment in $venv" >&2
+        python3 -m venv "$venv" || return
+    fi
+    if ! _venv_is_complete "$venv" "$extras"; then
+        echo "Installing this checkout${extras:+ with [$extras]} into $venv" >&2
+        "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
+            --editable "$EFSYNC_CHECKOUT${extras:+[$extras]}" >&2 || return
+    fi
+    export VIRTUAL_ENV=$venv PATH=$venv/bin:$PATH
+    # .ci/run leaves MinIO and the other S3 clients here. Last, so that its Python stays unused.
+    [[ ! -d $EFSYNC_CHECKOUT/.tools/bin ]] || PATH=$PATH:$EFSYNC_CHECKOUT/.tools/bin
+}
+
+# Is efsync installed from this checkout, with everything that pyproject.toml asks for today?
+_venv_is_complete() {
+    [[ -x $1/bin/efsync ]] && "$1/bin/python" -I - "$EFSYNC_CHECKOUT" "$2" 2>/dev/null <<'PYTHON'
+import sys, tomllib
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from pip._vendor.packaging.requirements import Requirement
+
+checkout, extras = Path(sys.argv[1]), filter(None, sys.argv[2].split(","))
+project = tomllib.loads((checkout / "pyproject.toml").read_text())["project"]
+wanted = project["dependencies"] + [line for extra in extras for line in project["optional-dependencies"][extra]]
+assert Path(find_spec("efsync").origin).parents[1].samefile(checkout)
+assert all(need.specifier.contains(version(need.name), prereleases=True) for need in map(Requirement, wanted))
+PYTHON
+}

@@ -1,0 +1,36 @@
+"""Fixtures and rules that hold for the whole suite."""
+
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.command import Command  # noqa: E402  (imported after the rewrite is registered)
+
+pytest_plugins = ["tests.support.servers", "tests.support.proxy", "tests.support.buckets"]
+
+
+@pytest.fixture
+def efsync(tmp_path_factory):
+    """The installed command, with a home and a journal of its own."""
+    with Command(tmp_path_factory.mktemp("home")) as command:
+        yield command
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _forbid_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _forbid_skip((yield))
+
+
+def _forbid_skip(report):
+    """CI installs everything the tests need, so a skip there would hide a hole."""
+    if report.skipped and os.environ.get("EFSYNC_TEST_NO_SKIPS") == "1":
+        report.outcome = "failed"
+        report.longrepr = f"skipped although EFSYNC_TEST_NO_SKIPS=1: {report.longrepr}"
+    return report
