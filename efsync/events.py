@@ -1,0 +1,103 @@
+"""What a run reports as it goes. Each event's fields are those of its JSON line."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+
+class Event:
+    event: ClassVar[str]
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"event": self.event, **vars(self)}
+
+
+Listener = Callable[[Event], object]
+
+
+@dataclass
+class Start(Event):
+    event = "start"
+    job: str
+    source: str
+    destination: str
+    source_kind: str
+    destination_kind: str
+    processes: int
+    threads: int
+    staging: bool
+    dry_run: bool
+
+
+@dataclass
+class File(Event):
+    event = "file"
+    action: str  # copied, linked, mended or deleted
+    path: str
+    bytes: int = 0
+
+
+@dataclass
+class Progress(Event):
+    event = "progress"
+    files: int
+    files_total: int
+    bytes: int
+    bytes_total: int
+    scanning: bool
+
+
+@dataclass
+class Notice(Event):
+    event = "warning"
+    message: str
+    path: str | None = None
+
+
+@dataclass
+class Failure(Event):
+    event = "error"
+    message: str
+    path: str | None = None
+
+
+@dataclass
+class Difference(Event):
+    event = "difference"
+    path: str
+    kind: str  # missing, extra or differs
+    detail: str = ""
+
+
+@dataclass
+class Upload(Event):
+    event = "upload"
+    action: str  # aborted or kept
+    bucket: str
+    key: str
+    upload_id: str
+    reason: str
+    bytes: int
+    monthly_cost: float
+
+
+@dataclass
+class Temporary(Event):
+    event = "temporary"
+    action: str  # removed or kept
+    path: str
+    reason: str
+    bytes: int
+
+
+@dataclass
+class JobStatus(Event):
+    event = "job"
+    id: str
+    source: str
+    destination: str
+    state: str  # running or interrupted
+    bytes_done: int
+    open_transfers: int
+    idle_seconds: float
+    lifecycle_deadline: str | None

@@ -1,0 +1,1 @@
+"""What this machine has: mounts, CPUs and limits."""

@@ -1,0 +1,76 @@
+"""The keyword arguments of the Python API: the command's flags, with underscores."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from typing import Any, Literal, TypedDict
+
+StrPath = str | PathLike[str]
+Size = int | str  # bytes, or text such as "8M"
+
+
+class ConnectionOptions(TypedDict, total=False):
+    profile: str | None
+    region: str | None
+    endpoint_url: str | None
+    no_sign_request: bool
+    ca_bundle: StrPath | None
+    no_verify_ssl: bool
+    request_payer: str | None
+    transport: Literal["auto", "crt", "boto3"]
+    timeout: float | str
+    page_size: int
+    state_dir: StrPath | None
+    debug: bool
+
+
+class VerifyOptions(ConnectionOptions, total=False):
+    processes: int | None
+    threads: int | None
+    bwlimit: Size
+    max_memory: Size
+    scheduler: Any  # an address or a distributed.Client
+    exclude: str | Sequence[str]
+    exclude_from: StrPath | Sequence[StrPath]
+    include: str | Sequence[str]
+    files_from: StrPath | Iterable[StrPath] | None  # a list file, or the names themselves
+    from0: bool
+    one_file_system: bool
+    follow_symlinks: bool
+    owner: bool | None
+    xattrs: bool
+    dir_markers: Literal["auto", "all", "none"]
+    source_profile: str | None
+    source_region: str | None
+    source_endpoint_url: str | None
+    storage_options: Mapping[str, Any]
+    verbose: bool
+
+
+class CopyOptions(VerifyOptions, total=False):
+    size_only: bool
+    checksum: bool
+    ignore_times: bool
+    update: bool
+    no_overwrite: bool
+    delete: bool
+    max_delete: int | None
+    allow_empty_source: bool
+    force: bool
+    sparse: bool
+    fsync: bool
+    stage_dirs: bool
+    resume: bool
+    adopt: bool
+    dry_run: bool
+    storage_class: str | None
+    sse: str | None
+    sse_kms_key_id: str | None
+    acl: str | None
+    metadata: Mapping[str, str] | str
+    tagging: Mapping[str, str] | str
+    content_type: str | None
+    content_encoding: str | None
+    cache_control: str | None
+    checksum_algorithm: Literal["crc32", "crc32c", "crc64nvme", "none"]
+    part_size: Size | None
+    multipart_threshold: Size | None

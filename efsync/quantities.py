@@ -1,0 +1,44 @@
+"""Sizes and durations, as people write and read them."""
+
+import re
+
+from efsync.errors import UsageError
+
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+
+_NUMBER = r"([0-9]{1,20}(?:\.[0-9]{1,20})?)"
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def parse_size(text: str | int) -> int:
+    """Reads 8M, 8MB or 8MiB, all binary."""
+    match = re.fullmatch(_NUMBER + r" ?(?:([kmgtp])(?:i?b)?|b)?", str(text).strip(), re.I | re.A)
+    if not match:
+        raise UsageError(f"{text!r} is not a size; write it like 512K, 8M, 8MB or 1.5GiB")
+    scale: int = 1024 ** ("kmgtp".index(match[2].lower()) + 1) if match[2] else 1
+    return int(float(match[1]) * scale) if "." in match[1] else int(match[1]) * scale
+
+
+def parse_duration(text: str | float) -> float:
+    """Reads 90s, 30m, 36h, 7d or 0 as seconds. A number from Python is seconds."""
+    if not isinstance(text, str) and 0 <= text < float("inf"):
+        return float(text)
+    match = re.fullmatch(_NUMBER + r" ?([smhd])?", str(text).strip(), re.I | re.A)
+    if not match or (not match[2] and float(match[1])):
+        raise UsageError(f"{text!r} is not a duration; give its unit, as in 90s, 30m, 36h or 7d")
+    return float(match[1]) * _SECONDS[(match[2] or "s").lower()]
+
+
+def format_size(size: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if size < 1024:
+            return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
+        size /= 1024
+    return f"{size:,.1f} TiB"
+
+
+def format_duration(seconds: float) -> str:
+    for unit in "dhm":
+        if seconds >= 2 * _SECONDS[unit]:
+            return f"{seconds / _SECONDS[unit]:.0f}{unit}"
+    return f"{seconds:.1f}s" if seconds < 10 else f"{seconds:.0f}s"

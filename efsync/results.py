@@ -1,0 +1,56 @@
+"""What a run comes to. The fields are those of the JSON summary."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from efsync.events import Difference, Event, Failure, Temporary, Upload
+
+
+@dataclass
+class Summary(Event):
+    event = "summary"
+    failed: int = 0
+    bytes: int = 0
+    seconds: float = 0.0
+    interrupted: bool = False
+    exit_code: int = 0
+    errors: list[Failure] = field(default_factory=list, repr=False)
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0
+
+    def as_dict(self) -> dict[str, Any]:
+        # The lists repeat events that had lines of their own.
+        return {name: value for name, value in super().as_dict().items() if not isinstance(value, list)}
+
+
+@dataclass
+class CopyResult(Summary):
+    copied: int = 0
+    skipped: int = 0
+    deleted: int = 0
+    mended: int = 0
+    bytes_resumed: int = 0
+    unchecked: int = 0
+    dry_run: bool = False
+
+
+@dataclass
+class VerifyResult(Summary):
+    matched: int = 0
+    missing: int = 0
+    extra: int = 0
+    differing: int = 0
+    differences: list[Difference] = field(default_factory=list, repr=False)
+
+
+@dataclass
+class GcResult(Summary):
+    aborted: int = 0
+    removed: int = 0
+    kept: int = 0
+    monthly_cost: float = 0.0
+    dry_run: bool = False
+    uploads: list[Upload] = field(default_factory=list, repr=False)
+    temporaries: list[Temporary] = field(default_factory=list, repr=False)
