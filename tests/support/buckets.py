@@ -5,6 +5,7 @@ stands before that server. With EFSYNC_TEST_BUCKET=name[/prefix], a test that ha
 a proxy runs below a fresh prefix of that bucket instead, with the caller's own AWS settings.
 """
 
+import itertools
 import os
 import uuid
 
@@ -14,6 +15,7 @@ from botocore.config import Config
 
 from tests.support import needs
 from tests.support.proxy import fault_proxy
+from tests.support.routes import Route
 from tests.support.servers import minio_server, moto_server
 
 
@@ -148,6 +150,13 @@ def proxy(bucket, efsync):
 def transport(request):
     """Runs the test once with each transport; the value is the flag."""
     return f"--transport={request.param}"
+
+
+@pytest.fixture
+def route(efsync, bucket, proxy, tmp_path):
+    """`route("upload")` is a fresh job in that direction, through the proxy."""
+    numbers = itertools.count()
+    return lambda direction: Route(direction, efsync, bucket, proxy, tmp_path, f"job{next(numbers)}")
 
 
 def _chosen_bucket(location):

@@ -14,6 +14,7 @@ import functools
 import http.client
 import http.server
 import math
+import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -100,9 +101,10 @@ class Rule:
 
 
 class Proxy:
-    def __init__(self, upstream, url):
+    def __init__(self, upstream, url, second_url):
         self.server = dataclasses.replace(upstream, url=url)
         self.url = url
+        self.second_url = second_url  # The same proxy, which a client takes for another endpoint.
         self.log = []
         self._upstream = urlsplit(upstream.url).netloc
         self._rules = []
@@ -187,7 +189,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def relay(self):
         body = self.read_body()
         headers = {name.lower(): value for name, value in self.headers.items()}
-        reply = self.server.proxy.answer(Request(self.command, self.path, headers, body))
+        # A client that takes this for its http_proxy sends a whole URL. It gets the same upstream.
+        target = re.sub(r"^http://[^/]*", "", self.path)
+        reply = self.server.proxy.answer(Request(self.command, target, headers, body))
         self.close_connection = reply is None or reply.cut_at is not None
         if reply is None:
             return
@@ -227,11 +231,15 @@ class _Listener(http.server.ThreadingHTTPServer):
 @contextlib.contextmanager
 def fault_proxy(upstream):
     """A Proxy before `upstream`, a Server that speaks plain HTTP."""
-    with _Listener((LOOPBACK, 0), _Handler) as listener:
-        listener.proxy = Proxy(upstream, f"http://{LOOPBACK}:{listener.server_port}")
-        threading.Thread(target=listener.serve_forever, args=(0.02,), daemon=True).start()
+    with _Listener((LOOPBACK, 0), _Handler) as first, _Listener((LOOPBACK, 0), _Handler) as second:
+        listeners = first, second
+        proxy = Proxy(upstream, *(f"http://{LOOPBACK}:{listener.server_port}" for listener in listeners))
+        for listener in listeners:
+            listener.proxy = proxy
+            threading.Thread(target=listener.serve_forever, args=(0.02,), daemon=True).start()
         try:
-            yield listener.proxy
+            yield proxy
         finally:
-            listener.proxy.reset()
-            listener.shutdown()
+            proxy.reset()
+            for listener in listeners:
+                listener.shutdown()
