@@ -27,6 +27,12 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 LOOPBACK = "127.0.0.1"
 START_SECONDS = 90
+# Without a module named crc32c, moto stores a CRC32 and calls it a CRC32C. awscrt has the function.
+RUN_MOTO = """
+import sys, awscrt.checksums, moto.server
+sys.modules["crc32c"] = awscrt.checksums
+moto.server.main()
+"""
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,7 @@ def moto_server():
     with tempfile.TemporaryDirectory(prefix="efsync-moto-") as folder:
         port = _free_port()
         server = Server(f"http://{LOOPBACK}:{port}")
-        command = [sys.executable, "-m", "moto.server", "--host", LOOPBACK, "--port", str(port)]
+        command = [sys.executable, "-c", RUN_MOTO, "--host", LOOPBACK, "--port", str(port)]
         with _running(command, {"TMPDIR": folder}, Path(folder), server, "/"):
             yield server
 
