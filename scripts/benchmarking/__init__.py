@@ -1,0 +1,1 @@
+"""The program behind scripts/benchmark: efsync against its peers, on simulated storage."""

@@ -1,0 +1,94 @@
+"""The command line of each tool. Each keeps modes, times and symlinks where it can."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from scripts.benchmarking.programs import aws_cli
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str  # What --only calls it.
+    label: str
+    command: Callable  # (source, destination, Place) -> arguments
+    programs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Place:
+    scratch: str  # An empty folder, for this run alone.
+    endpoint: str | None
+
+
+def efsync(*flags, label=None):
+    def command(source, destination, place):
+        return ["efsync", "copy", source, destination, *flags]
+
+    return Tool("efsync", label or " ".join(["efsync", *flags]), command, ("efsync",))
+
+
+def s5cmd(*flags):
+    def command(source, destination, place):
+        if source.startswith("s3://") and source.endswith("/"):
+            source += "*"
+        return [
+            "s5cmd",
+            "--log",
+            "error",
+            "--endpoint-url",
+            place.endpoint,
+            "cp",
+            *flags,
+            source,
+            destination,
+        ]
+
+    return Tool("s5cmd", " ".join(["s5cmd", *flags]), command, ("s5cmd",))
+
+
+def _aws(transfer_client):
+    def command(source, destination, place):
+        # Both are the CLI's own defaults away from EC2. Left unset, it may ask the metadata service.
+        settings = f"  preferred_transfer_client = {transfer_client}\n  target_bandwidth = 1250000000\n"
+        os.mkdir(f"{place.scratch}/.aws")
+        with open(f"{place.scratch}/.aws/config", "w") as config:
+            config.write(f"[default]\ns3 =\n{settings}")
+        flags = ["--only-show-errors", "--endpoint-url", place.endpoint]
+        return [aws_cli(), "s3", "cp", *flags, *["--recursive"] * source.endswith("/"), source, destination]
+
+    return command
+
+
+def _shell(script):
+    return lambda source, destination, place: ["sh", "-ec", script, "sh", source, destination, place.scratch]
+
+
+def _fpsync(source, destination, place):
+    return ["fpsync", "-n", "64", "-f", "100", "-t", place.scratch, f"{source}/", f"{destination}/"]
+
+
+def _rclone(source, destination, place):
+    flags = ["--transfers", "64", "--checkers", "64", "--metadata", "--links", "--create-empty-src-dirs"]
+    return ["rclone", "copy", *flags, source, destination]
+
+
+_CPIO = """mkdir -p "$2"; cd "$1"; fpart -0 -z -f 100 -o "$3/part" .
+printf '%s\\0' "$3"/part.* | xargs -0 -n1 -P64 sh -c 'exec cpio -0 -pdm --quiet "$0" <"$1"' "$2"
+"""
+
+EFSYNC = efsync()
+S5CMD = s5cmd()
+AWS = Tool("aws", "AWS CLI", _aws("classic"), ("aws",))
+AWS_CRT = Tool("aws", "AWS CLI, CRT mode", _aws("crt"), ("aws",))
+CP = Tool("cp", "cp -a", lambda source, destination, _: ["cp", "-aT", source, destination], ("cp",))
+RSYNC = Tool("rsync", "rsync -a", lambda source, to, _: ["rsync", "-a", f"{source}/", to], ("rsync",))
+XARGS = Tool(
+    "xargs",
+    "ls | xargs -P16 rsync -a",
+    _shell('mkdir -p "$2"; cd "$1"; ls -A | xargs -P16 -I{} rsync -a ./{} "$2/"'),
+    ("rsync",),
+)
+FPSYNC = Tool("fpsync", "fpsync -n 64 -f 100", _fpsync, ("fpsync",))
+CPIO = Tool("cpio", "fpart + 64 cpio", _shell(_CPIO), ("fpart", "cpio"))
+RCLONE = Tool("rclone", "rclone, 64 transfers", _rclone, ("rclone",))
