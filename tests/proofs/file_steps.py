@@ -1,0 +1,53 @@
+"""Names every file call of a job, so that a sweep can strike each one in turn.
+
+Threads make the order of calls differ between runs. A step is therefore not "call number 17" but
+"the second write to this path", which is the same step in every run.
+"""
+
+import errno
+from collections import Counter
+from typing import NamedTuple
+
+import pytest
+
+from tests.support.intercept import intercept
+from tests.support.sampling import sample, soaking
+from tests.support.trees import HIDDEN_NAME
+
+# A full sweep is split into tests of a few minutes, which run side by side.
+SHARDS = 8 if soaking() else 1
+in_shards = pytest.mark.parametrize("shard", range(SHARDS))
+each_errno = pytest.mark.parametrize("code", [errno.EIO, errno.ENOSPC, errno.ESTALE], ids=errno.errorcode.get)
+
+
+class Step(NamedTuple):
+    kind: str
+    path: str
+    earlier: int  # How many calls of this kind on this path come first.
+
+    def matches(self, call):
+        return (call.kind, _stable_path(call)) == (self.kind, self.path)
+
+
+def _stable_path(call):
+    return HIDDEN_NAME.sub("(hidden)", str(call.path))
+
+
+def record(efsync, args, roots, wanted=lambda call: True):
+    """Run the job undisturbed and return its steps."""
+    with intercept(roots) as watch:
+        efsync(*args, env=watch.env)
+    calls = Counter((call.kind, _stable_path(call)) for call in watch.calls if wanted(call))
+    assert calls, "no call was intercepted"
+    return [Step(*key, earlier) for key, count in sorted(calls.items()) for earlier in range(count)]
+
+
+def sweep(steps, shard, count, strike):
+    """Call `strike(step)`, which says whether the run reached the step, for a sample or for all."""
+    chosen = sample(steps[shard::SHARDS], count)
+    reached = 0
+    for step in chosen:
+        print(f"striking at {step}")
+        reached += bool(strike(step))
+    print(f"struck {reached} of {len(chosen)} steps")
+    assert reached >= len(chosen) / 2, "the runs differ too much for this sweep to prove anything"

@@ -1,0 +1,124 @@
+"""A copy between file systems, killed or failed at every step."""
+
+import os
+import shutil
+
+import pytest
+
+from tests.proofs.file_steps import each_errno, in_shards, record, sweep
+from tests.support import mounts, needs, trees
+from tests.support.intercept import CHANGING, fail_at, journal_write, kill_at
+from tests.support.trees import HardLink, Symlink
+
+pytestmark = pytest.mark.timeout(1800)
+
+SOURCE = {
+    "new/sub/small": "fresh",
+    "new/link": Symlink("sub"),
+    "new/twin": "two names",
+    "old/twin": HardLink("new/twin"),
+    "old/big": trees.noise(150_000),
+    "old/changed": "second",
+    "old/same": "same",
+    "was-a-link/f": "not for elsewhere",
+}
+OLD_VERSIONS = {"old/big": trees.noise(150_000, "old"), "old/changed": b"first!", "old/same": b"same"}
+EXTRAS = {"old/extra": b"1", "gone/extra": b"2"}
+
+
+class Job:
+    """New and replaced files, a ranged one, a hard link, a change of kind and deletions."""
+
+    def __init__(self, efsync, tmp_path, dst):
+        self.efsync, self.dst = efsync, dst
+        self.src = trees.write(tmp_path / "src", SOURCE)
+        for name in trees.walk(self.src):
+            trees.set_mtime(self.src / name)
+        self.elsewhere = trees.write(tmp_path / "elsewhere", {"f": "precious"})
+        self.untouchable = self.outside_dst()
+        self.args = ["copy", self.src, dst, "--delete", "--part-size=64K", "-P1", "--threads=2", "--json"]
+        self.reset()
+
+    def outside_dst(self):
+        return trees.stamps(self.src), trees.stamps(self.elsewhere)
+
+    def reset(self):
+        for folder in (self.dst, self.efsync.state_dir):
+            shutil.rmtree(folder, ignore_errors=True)
+        trees.write(self.dst, OLD_VERSIONS | EXTRAS | {"was-a-link": Symlink(str(self.elsewhere))})
+        trees.set_mtime(self.dst / "old/same")
+
+    def visible(self):
+        return {name: data for name, data in trees.read(self.dst).items() if not trees.is_hidden(name)}
+
+    def assert_no_harm(self):
+        """Each visible file is a whole version, and nothing went before everything had arrived."""
+        new, old, visible = trees.read(self.src), OLD_VERSIONS | EXTRAS, self.visible()
+        assert [name for name, data in visible.items() if data not in (new.get(name), old.get(name))] == []
+        assert visible.keys() >= OLD_VERSIONS.keys()
+        assert visible.keys() >= EXTRAS.keys() or visible.items() >= new.items()
+        assert self.outside_dst() == self.untouchable
+
+    def assert_rerun_converges(self):
+        self.efsync(*self.args)
+        trees.assert_mirror(self.src, self.dst)
+        assert self.outside_dst() == self.untouchable
+
+    def kill_and_rerun(self, step):
+        self.reset()
+        roots = [self.src, self.dst, self.efsync.state_dir]
+        reached = kill_at(self.efsync, self.args, roots, step.matches, step.earlier)
+        self.assert_no_harm()
+        self.assert_rerun_converges()
+        return reached
+
+
+@pytest.fixture(params=["local", "staged"])
+def job(request, efsync, tmp_path):
+    if request.param == "local":
+        yield Job(efsync, tmp_path, tmp_path / "dst")
+        return
+    needs.fuse()
+    with mounts.slowfs(tmp_path / "backing", tmp_path / "efs", read_ms=0, write_ms=0) as efs:
+        yield Job(efsync, tmp_path, efs.path / "dst")
+
+
+@in_shards
+def test_killed_before_each_change_to_the_destination(job, shard):
+    """A kill before a call that only reads leaves what a kill before the next change leaves."""
+    steps = record(job.efsync, job.args, [job.dst], lambda call: call.kind in CHANGING)
+    sweep(steps, shard, 8, job.kill_and_rerun)
+
+
+def test_killed_before_the_last_write_to_each_file(job):
+    """The steps at which a file written under its final name would show, so no sample leaves them out."""
+    writes = record(job.efsync, job.args, [job.dst], lambda call: call.kind == "write")
+    last_writes = list({step.path: step for step in writes}.values())
+    assert all(map(job.kill_and_rerun, last_writes))
+
+
+@in_shards
+def test_killed_before_each_journal_write(job, shard):
+    steps = record(job.efsync, job.args, [job.efsync.state_dir], journal_write(job.efsync))
+    sweep(steps, shard, 3, job.kill_and_rerun)
+
+
+@in_shards
+@each_errno
+def test_each_file_call_fails_in_turn(job, code, shard):
+    roots = [job.src, job.dst]
+
+    def fail_and_rerun(step):
+        job.reset()
+        result, reached = fail_at(job.efsync, job.args, roots, step.matches, step.earlier, code)
+        job.assert_no_harm()
+        if result.code == 0:
+            trees.assert_mirror(job.src, job.dst)
+        else:
+            assert result.code == 1, result
+            cause = os.strerror(code).lower()
+            assert any(cause in error["message"].lower() for error in result.of("error")), result
+            job.assert_rerun_converges()
+        return reached
+
+    sweep(record(job.efsync, job.args, roots), shard, 5, fail_and_rerun)
