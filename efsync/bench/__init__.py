@@ -1,0 +1,1 @@
+"""Measures storage side by side, through the engine and stores that copies use."""

@@ -1,0 +1,44 @@
+"""What changed since an earlier run. Rates are compared, so the two may differ in size."""
+
+from collections.abc import Iterator
+
+from efsync.bench.results import Change, Results, TargetResult, Timing
+from efsync.quantities import MIB
+
+
+def changes(earlier: Results, targets: list[TargetResult]) -> list[Change]:
+    found: list[Change] = []
+    for target in targets:
+        if old := counterpart(earlier, target.label, target.location):
+            found += _of_target(old, target)
+    return found
+
+
+def counterpart(earlier: Results, label: str, location: str) -> TargetResult | None:
+    """The earlier target of the same label, or else at the same place."""
+    by_label = [old for old in earlier.targets if old.label == label]
+    return next(iter(by_label + [old for old in earlier.targets if old.location == location]), None)
+
+
+def _of_target(old: TargetResult, new: TargetResult) -> Iterator[Change]:
+    for name, timing in new.timings.items():
+        if name in old.timings:
+            by_bytes = name.startswith("large") and old.timings[name].bytes > 0
+            before, lowest_before, highest_before = _rates(old.timings[name], by_bytes)
+            now, lowest, highest = _rates(timing, by_bytes)
+            repeated = min(len(timing.seconds), len(old.timings[name].seconds)) > 1
+            overlap = lowest <= highest_before and lowest_before <= highest if repeated else None
+            yield Change(
+                new.label, name, "MiB/s" if by_bytes else "files/s", before, now, now / before, overlap
+            )
+    for operation, latency in new.latencies.items():
+        if operation in old.latencies and latency.p50 and (before := old.latencies[operation].p50):
+            title = f"{operation}-p50"
+            yield Change(
+                new.label, title, "ms", before * 1000, latency.p50 * 1000, before / latency.p50, None
+            )
+
+
+def _rates(timing: Timing, by_bytes: bool) -> tuple[float, float, float]:
+    amount = timing.bytes / MIB if by_bytes else timing.files
+    return amount / timing.median, amount / max(timing.seconds), amount / min(timing.seconds)

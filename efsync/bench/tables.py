@@ -1,0 +1,172 @@
+"""The results as tables of text, for the terminal and the report alike."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from efsync.bench.flags import gain_over_defaults
+from efsync.bench.results import TITLES, Change, Results, TargetResult, Timing
+from efsync.quantities import GIB, MIB, format_size
+from efsync.text import counted, printable
+
+TIB = 1024 * GIB
+GROUPS = {
+    "tree": "Small files in directories",
+    "flat": "Small files in one directory",
+    "large": "One large file",
+}
+
+
+class Table(NamedTuple):
+    name: str
+    title: str
+    columns: list[str]  # One that holds figures begins with ">".
+    rows: list[list[str]]
+    note: str = ""
+
+
+def tables(results: Results) -> list[Table]:
+    targets = results.targets
+    found = [
+        _targets(targets),
+        *(_timings(group, targets) for group in GROUPS),
+        _latencies(targets),
+        _sweep(targets),
+        _part_sweep(targets),
+        _flags(targets),
+        _costs(results),
+        _changes(results),
+    ]
+    return [_readable(table) for table in found if table.rows]
+
+
+def _readable(table: Table) -> Table:
+    """Escapes users' names, and leaves out a first cell that repeats the one above."""
+    above = ["", *(row[0] for row in table.rows)]
+    rows = [
+        ["" if row[0] == first else row[0], *row[1:]] for row, first in zip(table.rows, above, strict=False)
+    ]
+    return table._replace(rows=[list(map(printable, row)) for row in rows], note=printable(table.note))
+
+
+def figure(value: float) -> str:
+    """Three significant digits, and never an exponent."""
+    decimals = next((places for places in range(9) if value >= 99.95 / 10**places), 0)
+    return f"{value:,.{decimals}f}"
+
+
+def operation_of(name: str) -> str:
+    return TITLES[name].partition(": ")[2]
+
+
+def _spread(timing: Timing) -> str:
+    return f"{timing.spread:.0%}" if len(timing.seconds) > 1 else "-"
+
+
+def _targets(targets: list[TargetResult]) -> Table:
+    rows = [[t.label, t.kind, f"{t.start_up_seconds:.2f}", t.caches] for t in targets]
+    return Table("targets", "Targets", ["Target", "Kind", ">Start-up s", "Caches when reading"], rows)
+
+
+def _timings(group: str, targets: list[TargetResult]) -> Table:
+    rows, size = [], ""
+    for name in (name for name in TITLES if name.startswith(group)):
+        timings = {target.label: target.timings[name] for target in targets if name in target.timings}
+        for label, timing in timings.items():
+            size = size or f"{counted(timing.files, 'file')}, {format_size(timing.bytes)}"
+            slower = timing.median / min(other.median for other in timings.values())
+            rank = "" if len(timings) == 1 else "fastest" if slower == 1 else f"{slower:,.1f} times slower"
+            rates = [figure(timing.bytes_a_second / MIB) if timing.bytes else ""]
+            if group != "large":
+                rates.insert(0, figure(timing.files_a_second))
+            rows.append([operation_of(name), label, figure(timing.median), _spread(timing), *rates, rank])
+    rate_columns = [">MiB/s"] if group == "large" else [">Files/s", ">MiB/s"]
+    return Table(
+        group, f"{GROUPS[group]} ({size})", ["", "Target", ">Seconds", ">Spread", *rate_columns, ""], rows
+    )
+
+
+def _latencies(targets: list[TargetResult]) -> Table:
+    operations = dict.fromkeys(operation for target in targets for operation in target.latencies)
+    rows = [
+        [
+            operation,
+            target.label,
+            *(figure(s * 1000) for s in (found.p50, found.p90, found.p99)),
+            f"{found.samples:,}",
+        ]
+        for operation in operations
+        for target in targets
+        if (found := target.latencies.get(operation))
+    ]
+    columns = ["", "Target", ">p50 ms", ">p90 ms", ">p99 ms", ">Samples"]
+    return Table("latency", "Latency of single operations on a 4 KiB file", columns, rows)
+
+
+def _sweep(targets: list[TargetResult]) -> Table:
+    def rows() -> Iterator[list[str]]:
+        for target in targets:
+            steps = [(str(step.in_flight), step.timing) for step in target.sweep]
+            for name, timing in steps + ([("default", target.sweep_default)] if target.sweep_default else []):
+                speed_up = timing.files_a_second / target.sweep[0].timing.files_a_second
+                yield [target.label, name, figure(timing.files_a_second), _spread(timing), f"{speed_up:.1f}x"]
+
+    columns = ["Target", ">In flight", ">Files/s", ">Spread", ">Over serial"]
+    return Table("sweep", "Operations in flight, writing small files", columns, list(rows()))
+
+
+def _part_sweep(targets: list[TargetResult]) -> Table:
+    rows = [
+        [
+            target.label,
+            f"{step.part_size // MIB}M",
+            figure(step.timing.bytes_a_second / MIB),
+            _spread(step.timing),
+        ]
+        for target in targets
+        for step in target.part_sweep
+    ]
+    return Table(
+        "parts", "Part sizes, uploading the large file", ["Target", ">Part", ">MiB/s", ">Spread"], rows
+    )
+
+
+def _flags(targets: list[TargetResult]) -> Table:
+    rows = [
+        [target.label, target.best_flags, gain_over_defaults(target)] for target in targets if target.sweep
+    ]
+    return Table("flags", "Best flags", ["Target", "Flags", "Against the defaults"], rows)
+
+
+def _costs(results: Results) -> Table:
+    rows = []
+    for scaled in (False, True):
+        for target in results.targets:
+            if cost := target.cost:
+                factor = TIB / cost.bytes if scaled else 1
+                dollars = [figure(amount * factor) for amount in (cost.store_a_month, cost.write, cost.read)]
+                rows.append([format_size(cost.bytes * factor), target.label, cost.priced_as, *dollars])
+    columns = ["", "Target", "Priced as", ">A month $", ">Writing $", ">Reading $"]
+    note = "For the small files in directories and the large file, then for more of the same mix. "
+    note += f"From {results.prices}."
+    return Table("costs", "Estimated cost", columns, rows, note)
+
+
+def _changes(results: Results) -> Table:
+    def verdict(change: Change) -> str:
+        faster = change.speed_up >= 1
+        text = (
+            f"{change.speed_up if faster else 1 / change.speed_up:,.2f}x {'faster' if faster else 'slower'}"
+        )
+        return f"{text} ~" if change.within_spread else text
+
+    rows = [
+        [c.label, c.measurement, figure(c.before), figure(c.now), c.unit, verdict(c)] for c in results.changes
+    ]
+    note = "~ marks a change within the spread of the repeats, which may be noise."
+    return Table(
+        "changes",
+        f"Change since {printable(results.compared_with or '')}",
+        ["Target", "", ">Before", ">Now", "", ""],
+        rows,
+        note,
+    )

@@ -1,0 +1,167 @@
+"""The arithmetic behind bench's tables, on figures that can be checked by hand."""
+
+import json
+from collections import Counter
+from html.parser import HTMLParser
+
+import pytest
+
+from efsync.bench import flags
+from efsync.bench.comparison import changes
+from efsync.bench.costs import LIST_PRICES, estimate, read_prices
+from efsync.bench.report import page
+from efsync.bench.results import Cost, Latency, PartStep, Results, Step, TargetResult, Timing
+from efsync.bench.stored import read_results
+from efsync.bench.tables import figure, tables
+from efsync.errors import UsageError
+from efsync.quantities import GIB, KIB, MIB
+
+
+def sweep(*rates):
+    return [Step(1, 2**number, Timing(rate, 0, [1.0])) for number, rate in enumerate(rates)]
+
+
+def target(label, seconds):
+    return TargetResult(
+        label,
+        f"/mnt/{label}",
+        "local disk",
+        timings={"tree-write": Timing(100, 2 * MIB, seconds), "large-write": Timing(1, 64 * MIB, seconds)},
+        latencies={"stat": Latency(100, seconds[0] / 1000, 0.02, 0.03)},
+        sweep=sweep(100, 200, 205),
+        sweep_default=Timing(100, 0, [1.0]),
+        part_sweep=[PartStep(8 * MIB, Timing(1, 64 * MIB, seconds))],
+        cost=Cost("ebs", GIB, 0.08, 0.0, 0.0),
+    )
+
+
+def results(*targets):
+    return Results(1, "0.1", "2026-01-01", "a host", ["A method."], "a table", list(targets))
+
+
+def test_percentiles_are_by_nearest_rank():
+    assert Latency.of(range(200, 0, -1)) == Latency(200, 100, 180, 198)
+    assert Latency.of([7]) == Latency(1, 7, 7, 7)
+
+
+def test_figures_keep_three_digits_without_an_exponent():
+    values = [123456.7, 99.97, 12.34, 1.0, 0.00001234, 0]
+    assert [figure(value) for value in values] == ["123,457", "100", "12.3", "1.00", "0.0000123", "0"]
+
+
+def test_tables_give_the_median_the_spread_and_the_ratios():
+    found = {
+        table.name: table.rows for table in tables(results(target("a", [1, 2, 9]), target("b", [5, 5, 5])))
+    }
+    assert found["tree"] == [
+        ["write", "a", "2.00", "400%", "50.0", "1.00", "fastest"],
+        ["", "b", "5.00", "0%", "20.0", "0.400", "2.5 times slower"],
+    ]
+    assert [row[-1] for row in found["sweep"][:2]] == ["1.0x", "2.0x"]
+    assert found["flags"][0][-1] == "2.0 times faster for small files"
+    assert found["costs"][2] == ["1.0 TiB", "a", "ebs", "81.9", "0", "0"]
+
+
+def test_the_sweep_ends_where_more_stops_helping():
+    assert not flags.stopped_helping(sweep(100), 1)
+    assert not flags.stopped_helping(sweep(100, 105, 200), 2)
+    assert not flags.stopped_helping(sweep(100, 200, 205), 2)
+    assert flags.stopped_helping(sweep(100, 200, 205, 150), 2)
+    assert flags.best_step(sweep(100, 200, 205, 150)).in_flight == 2
+
+
+def test_efs_bills_small_requests_as_larger_ones():
+    cost = estimate(Counter({KIB: 1 << 20}), LIST_PRICES, "shared", "efs")
+    assert (cost.store_a_month, cost.write, cost.read) == pytest.approx((0.30, 40 * 0.06, 36 * 0.03))
+
+
+def test_s3_bills_each_part():
+    cost = estimate(Counter({0: 934, GIB: 1}), LIST_PRICES, "S3", "ebs")
+    assert cost.priced_as == "s3"
+    assert (cost.store_a_month, cost.write, cost.read) == pytest.approx((0.023, 0.005, 0.998 * 0.0004))
+
+
+def test_a_price_file_changes_what_it_names_and_may_price_a_label(tmp_path):
+    (tmp_path / "prices").write_text('\ufeffdate = "2027-03"\n[efs]\ngb_month = 0.16\n[io2]\ngb_month = 2\n')
+    prices = read_prices(str(tmp_path / "prices"))
+    assert "2027-03" in prices.origin
+    assert (prices.tariffs["efs"].gb_month, prices.tariffs["efs"].gb_read) == (0.16, 0.03)
+    assert estimate(Counter([GIB]), prices, "io2", "ebs").store_a_month == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[s3", "not TOML"),
+        ("gb_month = 1", "under a heading"),
+        ("[s3]\nmonth = 1", "s3.month .* not one of gb_month"),
+        ("[s3]\ngb_month = nan", "must be a number"),
+        ('[s3]\ngb_month = "1"', "must be a number"),
+    ],
+)
+def test_a_bad_price_file_is_refused_with_its_cause(tmp_path, text, cause):
+    (tmp_path / "prices").write_text(text)
+    with pytest.raises(UsageError, match=cause):
+        read_prices(str(tmp_path / "prices"))
+
+
+def test_a_comparison_tells_a_change_from_noise():
+    earlier = results(target("a", [4, 4, 4]), target("b", [1, 2, 3]))
+    found = changes(earlier, [target("a", [2, 2, 2]), target("b", [2.5, 2.5, 4]), target("new", [1, 1, 1])])
+    assert [(c.label, c.measurement, c.before, c.now, c.speed_up, c.within_spread) for c in found[:4]] == [
+        ("a", "tree-write", 25, 50, 2, False),
+        ("a", "large-write", 16, 32, 2, False),
+        ("a", "stat-p50", 4, 2, 2, None),
+        ("b", "tree-write", 50, 40, 0.8, True),
+    ]
+    assert len(found) == 6
+
+
+@pytest.mark.parametrize(("indent", "encoding"), [(None, "utf-8"), (2, "utf-16")])
+def test_stored_results_come_back_whole(tmp_path, indent, encoding):
+    saved = results(target("a", [1.5, 2.5]))
+    lines = [{"event": "plan"}, saved.as_dict() | {"added_later": 1}]
+    (tmp_path / "old").write_text("\n".join(json.dumps(line, indent=indent) for line in lines), encoding)
+    assert read_results(str(tmp_path / "old")) == saved
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "cause"),
+    [
+        ('"version": 1', '"version": 2', "version 2; this efsync reads 1"),
+        ('"summary"', '"plan"', "no summary line"),
+        ("[1.5, 2.5]", "[]", "holds no measurement"),
+        ("[1.5, 2.5]", "[0]", "holds no measurement"),
+        ("[1.5, 2.5]", "[NaN]", "seconds is missing or of the wrong kind"),
+        ('"label": "a"', '"label": 1', "label is missing or of the wrong kind"),
+        ('{"event"', "event", "not the output of"),
+    ],
+)
+def test_damaged_results_are_refused_with_their_cause(tmp_path, good, bad, cause):
+    (tmp_path / "old").write_text(json.dumps(results(target("a", [1.5, 2.5])).as_dict()).replace(good, bad))
+    with pytest.raises(UsageError, match=cause):
+        read_results(str(tmp_path / "old"))
+
+
+class Parsed(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.links, self.texts = Counter(), [], []
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags[tag] += 1
+        self.links += [value for name, value in attributes if name.endswith(("href", "src"))]
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def test_the_report_loads_nothing_and_keeps_names_as_text():
+    pytest.importorskip("matplotlib")
+    name = "_<script>$\\frac$ & 名\x1b"
+    report = Parsed(page(results(target(name, [1, 2, 3]), target("b", [5, 5, 5]))))
+    assert report.tags["svg"] == 5 and not report.tags["script"]
+    assert all(link.startswith("#") for link in report.links)
+    shown = name.replace("\x1b", "\\x1b")
+    assert report.texts.count(shown) >= report.tags["svg"] + report.tags["table"]
