@@ -1,0 +1,62 @@
+"""Fast, resumable, checked copies between file systems and S3."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from efsync.errors import EfsyncError, FatalError, SourceNotFoundError, UsageError
+from efsync.version import __version__
+
+if TYPE_CHECKING:
+    from efsync.api import copy, gc, resume, status, verify
+    from efsync.events import (
+        Difference,
+        Event,
+        Failure,
+        File,
+        JobStatus,
+        Notice,
+        Progress,
+        Start,
+        Temporary,
+        Upload,
+    )
+    from efsync.results import CopyResult, GcResult, Summary, VerifyResult
+
+__all__ = [
+    "CopyResult",
+    "Difference",
+    "EfsyncError",
+    "Event",
+    "Failure",
+    "FatalError",
+    "File",
+    "GcResult",
+    "JobStatus",
+    "Notice",
+    "Progress",
+    "SourceNotFoundError",
+    "Start",
+    "Summary",
+    "Temporary",
+    "Upload",
+    "UsageError",
+    "VerifyResult",
+    "__version__",
+    "copy",
+    "gc",
+    "resume",
+    "status",
+    "verify",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        """Loads the engine at first use, so that `import efsync` is quick."""
+        for module in ("events", "results", "api") if name in __all__ else ():
+            if hasattr(found := import_module(f"efsync.{module}"), name):
+                return getattr(found, name)
+        raise AttributeError(f"module 'efsync' has no attribute {name!r}")
+
+    def __dir__():
+        return __all__

@@ -61,6 +61,8 @@ def same_time(new: Entry, old: Entry, resolution: int = 1) -> bool:
     """
     gap = abs(new.mtime_ns - old.mtime_ns)
     return not gap or any(
-        gap < step and not old.mtime_ns % step and (step <= resolution or (old.inode and not old.ctime_ns % step))
+        gap < step
+        and not old.mtime_ns % step
+        and (step <= resolution or (old.inode and not old.ctime_ns % step))
         for step in GRANULES
     )

@@ -47,6 +47,10 @@ class AlreadyThere(ItemError):
     """The final name appeared during a transfer that may not overwrite."""
 
 
+class Unsupported(ItemError):
+    """The destination has no such kind of file. It is skipped with a warning."""
+
+
 class Denied(ItemError):
     """A remote store refused a request for lack of permission."""
 

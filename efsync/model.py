@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 SECOND = 10**9
 MAX_DEPTH = 1000
+NAMELESS = "\udc2f"
+"""Names the directory between the slashes of a key like a//b. No bytes decode to it."""
 
 
 class Kind(IntEnum):
@@ -47,6 +49,7 @@ class Entry(NamedTuple):
     device: int = 0  # of a device file
     xattrs: Mapping[str, bytes] | None = None
     is_mount: bool = False
+    has_holes: bool = False
     times: Times = Times.EXACT
     etag: str = ""
     checksum: Checksum | None = None
@@ -59,7 +62,7 @@ class Entry(NamedTuple):
 
     @property
     def key(self) -> str:
-        return self.name + "/" if self.kind is Kind.DIRECTORY else self.name
+        return self.name.replace(NAMELESS, "") + "/" if self.kind is Kind.DIRECTORY else self.name
 
 
 class Span(NamedTuple):
@@ -93,11 +96,6 @@ class Listing(NamedTuple):
         keys = self.keys[bisect_right(self.keys, span.after) : end]
         return Listing(keys, {key: self.details[key] for key in keys if key in self.details})
 
-    def below(self, name: str) -> "Listing | None":
-        """A subdirectory's own listing, if it came with this one."""
-        detail = self.details.get(name + "/")
-        return detail if isinstance(detail, Listing) else None
-
 
 class Place(NamedTuple):
     """A directory of the destination."""
@@ -123,6 +121,12 @@ class PartRecord(NamedTuple):
     sums: Sums = ()  # by the source's
 
 
+class Extent(NamedTuple):
+    number: int
+    offset: int
+    length: int
+
+
 class Partial(NamedTuple):
     """A large file under way: a multipart upload, or a hidden file that is filled in ranges."""
 
@@ -133,13 +137,12 @@ class Partial(NamedTuple):
     deadline: float | None = None  # when a lifecycle rule will abort it
 
     @property
-    def count(self) -> int:
+    def part_count(self) -> int:
         return max(1, -(-self.size // self.part_size))
 
-    def extent(self, number: int) -> tuple[int, int]:
-        """A part's offset and length."""
+    def extent(self, number: int) -> Extent:
         offset = (number - 1) * self.part_size
-        return offset, min(self.part_size, self.size - offset)
+        return Extent(number, offset, min(self.part_size, self.size - offset))
 
 
 def join(directory: str, name: str) -> str:

@@ -201,5 +201,7 @@ def _refuse_conflicts(options: Options) -> None:
     if len(rules) > 1:
         raise UsageError(f"{' and '.join(rules)} contradict each other; choose one")
     if options.delete and options.files_from is not None:
-        raise UsageError("--delete cannot go with --files-from: all that the list leaves out would be deleted")
+        raise UsageError(
+            "--delete cannot go with --files-from: all that the list leaves out would be deleted"
+        )
     Filter(options.exclude, options.include).refuse_cancelled_includes()

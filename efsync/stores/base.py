@@ -9,13 +9,13 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from efsync.checksums import Bytes
 from efsync.errors import ItemError, SourceChanged, Stopped
 from efsync.locations import Location
-from efsync.model import Checksum, Entry, Listing, Partial, PartRecord, Place, Span, Sums
+from efsync.model import Checksum, Entry, Extent, Listing, Partial, PartRecord, Place, Span, Sums
 from efsync.options import Options
 from efsync.quantities import MIB
 from efsync.stores.buffers import Buffers
@@ -32,6 +32,8 @@ class Setting:
     job: str = "0" * 12
     umask: int = 0o022
     from_objects: bool = False  # modes and owners come from object metadata, which anyone may write
+    verifying: bool = False
+    destination: str = ""  # its address, which a scan of the source must never enter
     recall: Recall = lambda scope, names: {}
     stop: threading.Event = field(default_factory=threading.Event)
     buffers: Buffers = field(default_factory=lambda: Buffers(64 * MIB))
@@ -68,6 +70,7 @@ class Remarks:
         self.notes: list[tuple[str, str, str]] = []  # (scope, name, value), for `recall`
         self.unchecked = 0  # objects that had no checksum to check
         self.throttled = False
+        self.unconfirmed = False  # a stage may hold an incomplete file, so it must not be published
 
 
 class Traits(NamedTuple):
@@ -77,13 +80,15 @@ class Traits(NamedTuple):
     waits: bool = True  # calls cross a network
     is_file_system: bool = False  # has real directories, hard links and special files
     keeps_symlinks: bool = False
-    keeps_metadata: bool = False  # mode and mtime
+    keeps_markers: bool = False  # a directory is a key prefix, with or without an object to mark it
     late_parts_are_safe: bool = True  # a part that arrives after the commit changes nothing
     read_buffer: int = MIB  # the most that a reader holds in memory
 
 
 class Reader(ABC):
     descriptor: int | None = None  # of a regular file, for copying inside the kernel
+    held: memoryview | None = None  # the content, if it is in memory already
+    held_from = 0
 
     def __init__(self, entry: Entry, folder: "Folder") -> None:
         self.entry = entry
@@ -97,20 +102,25 @@ class Reader(ABC):
     def fill(self, view: memoryview, offset: int) -> int:
         """Reads into `view`, and returns fewer bytes than it holds only at the end."""
 
-    def fill_exactly(self, view: memoryview, offset: int) -> None:
-        if self.fill(view, offset) != len(view):
-            raise SourceChanged("it shrank while it was read")
+    @contextmanager
+    def piece(self, offset: int, length: int) -> Iterator[memoryview]:
+        """A range, in memory for the length of the block."""
+        if self.held is not None:
+            yield self.held[offset - self.held_from :][:length]
+            return
+        with self.folder.store.setting.buffers.borrow(length) as view:
+            if length and self.fill(view, offset) != length:
+                raise SourceChanged("it shrank while it was read")
+            yield view
 
-    def chunks(self, offset: int, length: int, step: int = 0) -> Iterator[Bytes]:
+    def chunks(self, offset: int, length: int, step: int = 0) -> Iterator[memoryview]:
         """A range, in pieces that are each valid until the next is asked for."""
         store, end = self.folder.store, offset + length
-        with store.setting.buffers.borrow(min(length, step or store.traits.read_buffer)) as buffer:
-            while offset < end:
-                store.setting.checkpoint()
-                view = buffer[: end - offset]
-                self.fill_exactly(view, offset)
+        step = step or store.traits.read_buffer
+        for start in range(offset, end, step):
+            store.setting.checkpoint()
+            with self.piece(start, min(step, end - start)) as view:
                 yield view
-                offset += len(view)
 
     def stored_checksum(self) -> Checksum | None:
         return None
@@ -152,9 +162,10 @@ class Folder(ABC):
         self.remarks = remarks
 
     @abstractmethod
-    def scan(self, span: Span) -> Listing:
+    def scan(self, span: Span, hint: Any = None) -> Listing:
         """The keys in `span` as far as one step gets, or the whole directory if that is the only way.
 
+        `hint` is what the parent's listing had as this directory's detail.
         Raises Vanished if the directory is gone. A listing that may be incomplete is an error.
         """
 
@@ -215,6 +226,10 @@ class Folder(ABC):
         """Gives a subdirectory (or the root) its metadata, and publishes it if it is a stage."""
         return None
 
+    def discard(self, name: str) -> None:
+        """Removes an entry of a stage, with all that is below it."""
+        raise NotImplementedError
+
     def sweep(self, keep: Sequence[str], stages: bool) -> None:
         """Removes this job's temporaries, but for the tokens in `keep`."""
         return None
@@ -224,7 +239,7 @@ class Folder(ABC):
         return False
 
     def begin(self, name: str, reader: Reader) -> Resumed:
-        """Starts a large transfer."""
+        """Starts a large transfer. Where that has an unclear outcome, `abort` settles it."""
         raise ItemError("this store cannot take a file in parts")
 
     def resume(self, name: str, partial: Partial, parts: Sequence[PartRecord]) -> Resumed:
@@ -235,10 +250,10 @@ class Folder(ABC):
         """The part's full record if the store holds the source's bytes for it."""
         return None
 
-    def put_part(self, name: str, partial: Partial, number: int, reader: Reader, pace: Pace) -> PartRecord:
+    def put_part(self, name: str, partial: Partial, extent: Extent, reader: Reader, pace: Pace) -> PartRecord:
         raise NotImplementedError
 
-    def commit(self, name: str, partial: Partial, parts: Sequence[PartRecord], entry: Entry) -> None:
+    def commit(self, name: str, partial: Partial, parts: Sequence[PartRecord], reader: Reader) -> None:
         """Publishes a large transfer whose source has been confirmed."""
         raise NotImplementedError
 
@@ -312,7 +327,7 @@ class Store(ABC):
         """Files larger than this go in parts."""
         return 1 << 63
 
-    def write_buffer(self, size: int) -> int:
+    def write_buffer(self, size: int, is_part: bool) -> int:
         """The memory it takes to write `size` bytes in one call."""
         return 0
 

@@ -1,0 +1,3 @@
+from efsync.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The command: flags in, events out. It holds no logic."""

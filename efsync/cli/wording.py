@@ -1,0 +1,111 @@
+"""Events as lines for people."""
+
+from efsync.events import Difference, Event, File, JobStatus, Progress, Start, Temporary, Upload
+from efsync.quantities import format_duration, format_size
+from efsync.results import CopyResult, GcResult, VerifyResult
+from efsync.text import counted
+
+_WOULD = {
+    "copied": "copy",
+    "linked": "link",
+    "mended": "mend",
+    "deleted": "delete",
+    "aborted": "abort",
+    "removed": "remove",
+}
+
+
+def _action(action: str, dry_run: bool) -> str:
+    return f"would {_WOULD[action]}" if dry_run and action in _WOULD else action
+
+
+def _dollars(amount: float) -> str:
+    return f"${amount:,.2f} a month" if amount >= 0.005 or not amount else "under $0.01 a month"
+
+
+def lines_for(event: Event, dry_run: bool) -> list[str]:
+    match event:
+        case Start():
+            mapping = (
+                f"{event.source} ({event.source_kind}) -> {event.destination} ({event.destination_kind})"
+            )
+            return [
+                mapping,
+                *["New directories are staged hidden, and appear when complete."] * event.staging,
+            ]
+        case File():
+            return [f"{_action(event.action, dry_run)} {event.path}"]
+        case Difference():
+            return [f"{event.kind} {event.path}" + (f" ({event.detail})" if event.detail else "")]
+        case Upload():
+            facts = f"{format_size(event.bytes)}, {_dollars(event.monthly_cost)}"
+            return [
+                f"{_action(event.action, dry_run)} s3://{event.bucket}/{event.key}: {event.reason} ({facts})"
+            ]
+        case Temporary():
+            return [
+                f"{_action(event.action, dry_run)} {event.path}: {event.reason} ({format_size(event.bytes)})"
+            ]
+        case JobStatus():
+            facts = f"{format_size(event.bytes_done)} done, idle {format_duration(event.idle_seconds)}"
+            deadline = [f"  a lifecycle rule aborts it at {event.lifecycle_deadline}"] * bool(
+                event.lifecycle_deadline
+            )
+            return [
+                f"{event.id}  {event.state}, {facts}",
+                f"  {event.source} -> {event.destination}",
+                *deadline,
+            ]
+        case CopyResult():
+            return [_copy_summary(event)]
+        case VerifyResult():
+            counts = {
+                "match": event.matched,
+                "differ": event.differing,
+                "missing": event.missing,
+                "extra": event.extra,
+            }
+            return [f"{_counts(counts | {'failed': event.failed}, 2)} in {format_duration(event.seconds)}"]
+        case GcResult():
+            return [_gc_summary(event)]
+    return []
+
+
+def _counts(counts: dict[str, int], always: int) -> str:
+    return ", ".join(f"{n:,} {word}" for at, (word, n) in enumerate(counts.items()) if n or at < always)
+
+
+def _copy_summary(result: CopyResult) -> str:
+    will = result.dry_run
+    counts = {
+        "to copy" if will else "copied": result.copied,
+        "unchanged": result.skipped - result.mended,
+        "to mend" if will else "mended": result.mended,
+        "to delete" if will else "deleted": result.deleted,
+        "failed": result.failed,
+        "without a checksum": result.unchecked,
+    }
+    if will:
+        return f"Dry run: {_counts(counts, 2)}; {format_size(result.bytes)} to move"
+    rate = f" ({format_size(result.bytes / result.seconds)}/s)" if result.bytes and result.seconds else ""
+    saved = f"; resuming saved {format_size(result.bytes_resumed)}" if result.bytes_resumed else ""
+    return (
+        f"{_counts(counts, 2)}; {format_size(result.bytes)} in {format_duration(result.seconds)}{rate}{saved}"
+    )
+
+
+def _gc_summary(result: GcResult) -> str:
+    if not (result.aborted or result.removed or result.kept or result.failed):
+        return "Nothing to collect."
+    what, action = counted(result.aborted, "upload"), "aborted"
+    if result.temporaries:
+        what, action = counted(result.removed, "temporary", "temporaries"), "removed"
+    cost = f", {_dollars(result.monthly_cost)}" if result.aborted else ""
+    failed = f", {result.failed:,} failed" if result.failed else ""
+    return f"{_action(action, result.dry_run).capitalize()} {what} ({format_size(result.bytes)}{cost}); {result.kept:,} kept{failed}"
+
+
+def progress_line(event: Progress) -> str:
+    more = "+" if event.scanning else ""
+    files = f"{event.files:,} of {event.files_total:,}{more} files"
+    return f"{files}, {format_size(event.bytes)} of {format_size(event.bytes_total)}{more}"

@@ -1,0 +1,1 @@
+"""The orchestrator: prepares a job, schedules its units and keeps the journal. It never prints."""

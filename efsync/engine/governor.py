@@ -1,0 +1,110 @@
+"""How much may be in flight: operations, buffer memory, and bytes a second."""
+
+import time
+
+from efsync.host.limits import idle_cpu_seconds, usable_cpus
+from efsync.runners.base import Runner
+from efsync.work.context import Context
+from efsync.work.outcome import Outcome
+from efsync.work.units import Begin, Part, Unit
+
+_REVIEW_SECONDS = 0.1
+_PART_WEIGHT = 4  # a part keeps a connection full, where a small file mostly waits
+_OPEN_AHEAD = 8  # large files being begun at once
+
+
+def starting_range(context: Context, processes: int) -> tuple[int, int]:
+    """Operations in flight over all processes: where to start, and the most that can help."""
+    if not context.waits:
+        return processes, max(processes, 32)
+    if context.source.traits.is_file_system and context.destination.traits.is_file_system:
+        return max(processes, 96), max(processes, 128)  # an NFS mount has 64 slots
+    return max(processes, 16), max(256, 64 * min(processes, usable_cpus()))
+
+
+class Governor:
+    """Adds operations while CPUs sit idle, and sheds them when the server asks for less."""
+
+    def __init__(self, context: Context, runner: Runner) -> None:
+        options = context.options
+        self._runner = runner
+        self._fixed = options.threads or (0 if runner.on_this_host else runner.threads)
+        self._floor, self._ceiling = starting_range(context, runner.processes)
+        self._limit = self._floor
+        self._throttle = 0  # a lower limit, while the server wants one
+        self._part_weight = _PART_WEIGHT if context.waits and not self._fixed else 1
+        # Where units take a millisecond, each worker needs the next one at hand.
+        self._spare = 0 if context.waits or not runner.on_this_host else 3 * runner.processes
+        self._cpus = min(usable_cpus(), runner.processes)
+        self._memory_free = self._memory = options.max_memory
+        self._rate = options.bwlimit
+        self._next_bytes_at = 0.0
+        self._load = self._begins = 0
+        self._reviewed = (time.monotonic(), idle_cpu_seconds())
+        self._cpu_seconds = 0.0
+        self._was_full = self._was_throttled = False
+        self._tell_runner()
+
+    def _wanted(self) -> int:
+        wanted = self._fixed * self._runner.processes or self._limit
+        return min(wanted, self._throttle) if self._throttle else wanted
+
+    def _tell_runner(self) -> None:
+        if self._runner.on_this_host:
+            self._runner.threads = -(-self._wanted() // self._runner.processes)
+
+    def has_room(self) -> bool:
+        room = self._load < self._wanted() + (0 if self._throttle else self._spare)
+        self._was_full |= not room
+        return room
+
+    def fits(self, unit: Unit) -> bool:
+        if isinstance(unit, Begin):
+            return self._begins < _OPEN_AHEAD
+        if self._rate and getattr(unit, "size", 0) and time.monotonic() < self._next_bytes_at:
+            return False
+        # One unit may always run, however small the budget.
+        return getattr(unit, "memory", 0) <= self._memory_free or self._memory_free == self._memory
+
+    def sent(self, unit: Unit) -> None:
+        self._count(unit, 1)
+        if self._rate and (size := getattr(unit, "size", 0)):
+            self._next_bytes_at = max(self._next_bytes_at, time.monotonic() - 0.05) + size / self._rate
+
+    def returned(self, unit: Unit, out: Outcome | None) -> None:
+        self._count(unit, -1)
+        if out:
+            self._cpu_seconds += out.cpu_seconds
+            self._was_throttled |= out.throttled
+
+    def _count(self, unit: Unit, sign: int) -> None:
+        self._load += sign * (self._part_weight if isinstance(unit, Part) else 1)
+        self._begins += sign * isinstance(unit, Begin)
+        self._memory_free -= sign * getattr(unit, "memory", 0)
+
+    def patience(self) -> float:
+        """How long the orchestrator may wait before it must look again."""
+        until_bytes = self._next_bytes_at - time.monotonic()
+        return until_bytes if 0 < until_bytes < _REVIEW_SECONDS else _REVIEW_SECONDS
+
+    def review(self) -> None:
+        now = time.monotonic()
+        elapsed = now - self._reviewed[0]
+        if elapsed < _REVIEW_SECONDS:
+            return
+        idle, idle_before = idle_cpu_seconds(), self._reviewed[1]
+        host_has_room = (
+            idle is None or idle_before is None or idle - idle_before > 0.25 * elapsed * self._cpus
+        )
+        busy = self._cpu_seconds / (elapsed * self._cpus)
+        if self._was_throttled:
+            self._throttle = max(2, self._wanted() // 2)
+        elif self._throttle:
+            self._throttle = self._throttle + 1 if self._wanted() == self._throttle else 0
+        elif self._was_full and host_has_room and busy < 0.7:
+            self._limit = min(self._ceiling, 2 * self._limit)
+        elif busy > 0.7:
+            self._limit = max(self._floor, self._limit * 7 // 8)
+        self._reviewed, self._cpu_seconds = (now, idle), 0.0
+        self._was_full = self._was_throttled = False
+        self._tell_runner()

@@ -1,0 +1,88 @@
+"""Refusals that come before anything is changed."""
+
+import os
+
+from efsync import hidden
+from efsync.errors import FatalError, ItemError, UsageError, explain
+from efsync.filters import Filter
+from efsync.host.mounts import is_within, mount_of
+from efsync.model import WHOLE, Entry, Kind, Place, Span, join
+from efsync.options import Options
+from efsync.stores.base import Remarks, Store
+
+
+def look_up(store: Store, path: str) -> Entry | None:
+    """The entry at a path, or the file that stands where one of its parents would be."""
+    above, entry = "", None
+    for name in path.split("/"):
+        with store.folder(Place(above, above), Remarks()) as folder:
+            entry = folder.stat(name)
+        if entry is None or entry.kind is not Kind.DIRECTORY:
+            break
+        above = join(above, name)
+    return entry
+
+
+def _below(outer: Store, inner: Store) -> str | None:
+    """Where `inner` lies in `outer`, if it does."""
+    top, address = outer.address().rstrip("/"), inner.address().rstrip("/")
+    if outer.service() == inner.service() and is_within(address, top):
+        return address[len(top) + 1 :]
+    # A bind mount shows one directory under two paths.
+    anchor, above = outer.anchor(), address
+    while anchor and inner.traits.is_file_system and above.startswith("/") and above != "/":
+        if os.path.isdir(above) and ((info := os.stat(above)).st_dev, info.st_ino) == anchor:
+            return address[len(above) + 1 :]
+        above = os.path.dirname(above)
+    return None
+
+
+def refuse_overlap(source: Store, destination: Store, options: Options, verifying: bool) -> None:
+    inside = _below(source, destination)
+    if inside == "":
+        raise UsageError("the source and the destination are the same")
+    if inside and not _kept_out(source, destination, inside, options):
+        raise UsageError(f"the destination is inside the source; add --exclude '/{inside}' to allow that")
+    around = None if verifying else _below(destination, source)
+    if around and options.delete:
+        raise UsageError("--delete would remove the source, which is inside the destination")
+    if around and look_up(source, around):
+        raise UsageError(
+            f"the source is inside the destination and has '{around}', so the copy would change it"
+        )
+
+
+def _kept_out(source: Store, destination: Store, inside: str, options: Options) -> bool:
+    if Filter(options.exclude, options.include).excludes(inside, True):
+        return True
+    on_disk = source.traits.is_file_system and options.one_file_system
+    return on_disk and mount_of(destination.address()).point != mount_of(source.address()).point
+
+
+def refuse_risky_delete(source: Store, destination: Store, options: Options, source_name: str) -> None:
+    try:
+        if not options.allow_empty_source and _is_empty(source) and not _is_empty(destination):
+            raise UsageError(
+                "the source is empty, so --delete would empty the destination (is a disk not mounted?); "
+                "add --allow-empty-source if you mean it"
+            )
+        twin = look_up(destination, source_name) if source_name and not options.force else None
+        if twin and twin.kind is Kind.DIRECTORY and not look_up(source, source_name):
+            raise UsageError(
+                f"--delete would remove '{source_name}' from the destination: unlike rsync, efsync copies a "
+                f"directory's contents. Name {destination.address(source_name)} as the destination, or add --force"
+            )
+    except (OSError, ItemError) as error:
+        raise FatalError(f"cannot check that --delete is safe: {explain(error)}") from None
+
+
+def _is_empty(store: Store) -> bool:
+    span = WHOLE
+    with store.folder(Place("", ""), Remarks()) as folder:
+        while True:
+            listing = folder.scan(span)
+            if any(key != "lost+found/" and not hidden.is_hidden(key.rstrip("/")) for key in listing.keys):
+                return False
+            if listing.reached is None:
+                return True
+            span = Span(listing.reached)

@@ -1,0 +1,195 @@
+"""Steers each large file through begin, parts and commit, in step with the journal.
+
+The order is: intent, begin, record the token; part safe, then recorded; commit, then the row goes.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from efsync.engine.report import Report
+from efsync.errors import AlreadyThere, Corrupted, Denied, EfsyncError, PartialLost, SourceChanged, Vanished
+from efsync.journal.journal import Journal, TransferRecord
+from efsync.model import Entry, Partial, PartRecord, Place, join, split
+from efsync.stores.base import Resumed
+from efsync.work.context import TRIES, Context
+from efsync.work.outcome import Outcome
+from efsync.work.units import Abort, Begin, Commit, Directory, Earlier, Part, Unit
+
+_START_AGAIN = (SourceChanged, Corrupted, PartialLost)
+
+
+@dataclass
+class _Transfer:
+    directory: Directory
+    entry: Entry
+    row: int = 0  # in the journal
+    intent: int = 0  # a second row, while a Begin is under way
+    partial: Partial | None = None
+    parts: dict[int, PartRecord] = field(default_factory=dict)
+    outstanding: int = 0
+    resumed: int = 0
+    tries: int = 1
+    error: EfsyncError | None = None
+
+
+class LargeFiles:
+    def __init__(
+        self, context: Context, journal: Journal, report: Report, submit: Callable[[Unit], None]
+    ) -> None:
+        self._context = context
+        self._journal = journal
+        self._report = report
+        self._submit = submit
+        self._active: dict[str, _Transfer] = {}
+        self._unrecorded: list[tuple[int, PartRecord]] = []
+        self._abandoned: list[tuple[int, Abort]] = []  # to abort, with their rows
+        self._kept: list[tuple[int, Abort]] = []  # failed, and left for a resume
+        self._earlier: dict[str, TransferRecord] = {}
+        for record in [] if context.reads_only else journal.transfers(context.job.id):
+            usable = record.partial and context.options.resume
+            displaced = self._earlier.pop(record.path, None) if usable else record
+            if usable:
+                self._earlier[record.path] = record
+            if displaced:
+                self._abandon_record(displaced)
+
+    def _abandon_record(self, record: TransferRecord) -> None:
+        above, name = split(record.path)
+        abort = Abort(Directory(Place(above, above)), name, record.partial and record.partial.token)
+        self._abandoned.append((record.id, abort))
+
+    def _path(self, unit: Begin | Part | Commit) -> str:
+        return join(unit.directory.place.path, self._context.name_for(unit.entry))
+
+    def _abort_of(self, transfer: _Transfer) -> Abort:
+        path = transfer.directory.place.path  # by then, its stage has been published
+        name = self._context.name_for(transfer.entry)
+        return Abort(Directory(Place(path, path)), name, transfer.partial and transfer.partial.token)
+
+    def prepare(self, unit: Begin) -> Begin:
+        """Call just before a Begin is sent."""
+        path = self._path(unit)
+        transfer = self._active.setdefault(path, _Transfer(unit.directory, unit.entry))
+        transfer.intent = transfer.intent or self._journal.intend(self._context.job.id, path)
+        record = self._earlier.pop(path, None)
+        if record is None or record.partial is None:
+            return unit
+        transfer.row, transfer.partial = record.id, record.partial
+        return unit._replace(earlier=Earlier(record.version, record.partial, self._journal.parts(record.id)))
+
+    def is_doomed(self, unit: Part) -> bool:
+        return self._active[self._path(unit)].error is not None
+
+    def returned(self, unit: Begin | Part | Commit, out: Outcome) -> None:
+        transfer = self._active[self._path(unit)]
+        transfer.error = transfer.error or out.error
+        if isinstance(unit, Part):
+            transfer.outstanding -= 1
+            transfer.resumed += out.resumed
+            if out.value:
+                transfer.parts[out.value.number] = out.value
+                self._unrecorded.append((transfer.row, out.value))
+        elif isinstance(unit, Begin) and out.value:
+            self._begun(transfer, *out.value)
+        elif isinstance(unit, Commit) and not out.incomplete:
+            self.record()
+            self._journal.drop_transfer(transfer.row)
+            del self._active[self._path(unit)]
+            return
+        if out.incomplete and not out.error and not transfer.error:  # the run is stopping
+            transfer.outstanding += 1
+        if not transfer.outstanding:
+            self._advance(self._path(unit), transfer)
+
+    def _begun(self, transfer: _Transfer, entry: Entry, resumed: Resumed) -> None:
+        partial, continued = (
+            resumed.partial,
+            transfer.partial and transfer.partial.token == resumed.partial.token,
+        )
+        transfer.row, spent = (
+            (transfer.row, transfer.intent) if continued else (transfer.intent, transfer.row)
+        )
+        self._journal.record_begun(transfer.row, entry.version, partial)
+        if spent:
+            self.record()
+            self._journal.drop_transfer(spent)
+        transfer.entry, transfer.partial, transfer.intent = entry, partial, 0
+        transfer.parts = {part.number: part for part in resumed.kept}
+        transfer.resumed = sum(part.size for part in resumed.kept)
+        self._report.total.resumed += transfer.resumed
+        claimed = {part.number: part for part in resumed.doubtful}
+        for number in range(1, partial.part_count + 1):
+            if number not in transfer.parts:
+                extent, claim = partial.extent(number), claimed.get(number)
+                memory = self._context.memory_for(extent.length, is_part=True)
+                transfer.outstanding += 1
+                self._submit(
+                    Part(
+                        transfer.directory,
+                        entry,
+                        partial,
+                        extent,
+                        claim,
+                        0 if claim else extent.length,
+                        memory,
+                    )
+                )
+
+    def _advance(self, path: str, transfer: _Transfer) -> None:
+        error, partial = transfer.error, transfer.partial
+        if error is None:
+            assert partial
+            parts = [transfer.parts[number] for number in sorted(transfer.parts)]
+            self._submit(Commit(transfer.directory, transfer.entry, partial, parts))
+        elif isinstance(error, _START_AGAIN) and transfer.tries < TRIES:
+            self._report.warn(f"{error}; starting it again", path)
+            self._report.total.resumed -= transfer.resumed
+            transfer.tries, transfer.error, transfer.resumed = transfer.tries + 1, None, 0
+            # An entry with no ETag is looked up afresh.
+            self._submit(
+                Begin(transfer.directory, transfer.entry._replace(etag=""), partial and Earlier("", partial))
+            )
+        else:
+            self._give_up(path, transfer, error)
+
+    def _give_up(self, path: str, transfer: _Transfer, error: EfsyncError) -> None:
+        del self._active[path]
+        abort = self._abort_of(transfer)
+        if transfer.intent and isinstance(error, (Denied, Vanished, *_START_AGAIN)):
+            self._journal.drop_transfer(transfer.intent)
+        elif transfer.intent or not transfer.partial:
+            self._abandoned.append((transfer.intent, abort._replace(token=None)))
+        if transfer.partial:
+            hopeless = isinstance(error, (Vanished, AlreadyThere, *_START_AGAIN))
+            (self._abandoned if hopeless else self._kept).append((transfer.row, abort))
+        out = Outcome()
+        if isinstance(error, AlreadyThere):
+            out.skipped = 1
+        elif not self._report.fatal:
+            out.fail(join(transfer.directory.place.path, transfer.entry.name), error)
+        self._report.absorb(out)
+
+    def record(self) -> None:
+        if self._unrecorded:
+            total = self._report.total
+            parts, self._unrecorded = self._unrecorded, []
+            self._journal.record_progress(self._context.job.id, total.moved + total.resumed, parts)
+
+    def tokens_to_keep(self, clean: bool) -> list[str]:
+        earlier = (
+            [] if clean else [record.partial.token for record in self._earlier.values() if record.partial]
+        )
+        return earlier + [abort.token for _, abort in self._kept if abort.token]
+
+    def take_abandoned(self, clean: bool = False) -> list[tuple[int, Abort]]:
+        """What must be aborted now. A `clean` end adds the earlier transfers that nothing claimed."""
+        while clean and self._earlier:
+            self._abandon_record(self._earlier.popitem()[1])
+        abandoned, self._abandoned = self._abandoned, []
+        return abandoned
+
+    def take_unjournalled(self) -> list[tuple[int, Abort]]:
+        """With no journal nothing can resume, and what is left open would leak."""
+        if self._journal.database.usable:
+            return []
+        return self._kept + [(0, self._abort_of(transfer)) for transfer in self._active.values()]

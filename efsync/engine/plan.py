@@ -1,0 +1,124 @@
+"""Turns SRC, DST and the options into a job, by the path rules. It changes nothing."""
+
+import dataclasses
+import hashlib
+import json
+import os
+from typing import NamedTuple
+
+from efsync.engine import guards
+from efsync.errors import SourceNotFoundError, UsageError
+from efsync.listfiles import Selection, relative_names, selection_of
+from efsync.locations import PATH, S3, URL, Location
+from efsync.model import Entry, Kind, Place
+from efsync.options import Options
+from efsync.stores.base import Store
+from efsync.work.context import Context
+from efsync.work.units import Directory, Enter
+
+
+class Sides(NamedTuple):
+    """Both ends of a job, resolved."""
+
+    source: Store
+    destination: Store
+    entry: Entry  # the source's root, or its one file
+    old: Entry | None  # the destination's root
+    renamed: str | None  # that one file's name in the destination
+    options: Options  # with --files-from made relative
+
+    @property
+    def addresses(self) -> tuple[str, str]:
+        return self.source.address(self.entry.name), self.destination.address(self.renamed or "")
+
+    @property
+    def job_id(self) -> str:
+        """A job is its resolved ends, their endpoints and the selection."""
+        options = self.options
+        selection = (
+            options.exclude,
+            options.include,
+            options.files_from,
+            options.one_file_system,
+            options.follow_symlinks,
+        )
+        return job_id(self.addresses, self.source.service(), self.destination.service(), selection)
+
+
+class Plan(NamedTuple):
+    context: Context
+    first_unit: Enter
+
+
+def job_id(*identity: object) -> str:
+    return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:12]
+
+
+def last_name(location: Location) -> str:
+    path = os.path.abspath(location.path) if location.scheme == PATH else location.path
+    if location.scheme == URL:  # in a chain such as zip://a/b::file.zip, the first link is the path
+        path = path.partition("::")[0].partition("?")[0]
+    return path.rstrip("/").rpartition("/")[2]
+
+
+def find_source(source: Store) -> Entry:
+    """The source's root, or its one file, in which case the store's root becomes that file's parent."""
+    entry = source.inspect()
+    if entry is None:
+        hint = "no key is at or below it" if source.location.scheme == S3 else "check the path"
+        raise SourceNotFoundError(f"the source {source.location} does not exist; {hint}")
+    return entry if entry.kind is Kind.DIRECTORY else entry._replace(name=source.descend())
+
+
+def place_one_file(destination: Store, name: str | None) -> str:
+    """The name that a single file gets. The store's root becomes the directory it goes into."""
+    location, found = destination.location, destination.inspect()
+    is_directory = found is not None and found.kind is Kind.DIRECTORY
+    if not (is_directory or location.path.endswith("/")):
+        if found and found.kind is Kind.SPECIAL:
+            raise UsageError(
+                f"{location} is a device or pipe, which efsync never opens; - is standard output"
+            )
+        return destination.descend()
+    if found and not is_directory:
+        raise UsageError(f"{location} ends in / but is no directory")
+    if name is None:
+        raise UsageError(f"{location} is a directory; a stream needs the full name of its file")
+    return name
+
+
+def resolve(source: Store, destination: Store, options: Options, verifying: bool) -> Sides:
+    entry = find_source(source)
+    if entry.kind is not Kind.DIRECTORY:
+        if options.files_from is not None or options.delete:
+            flag = "--delete" if options.delete else "--files-from"
+            raise UsageError(f"{flag} needs a directory as the source, and {source.location} is a file")
+        sides = Sides(
+            source, destination, entry, None, place_one_file(destination, last_name(source.location)), options
+        )
+        if len(set(sides.addresses)) == 1 and source.service() == destination.service():
+            raise UsageError("the source and the destination are the same")
+        return sides
+    old = destination.inspect()
+    if old and old.kind is not Kind.DIRECTORY:
+        raise UsageError(f"the source is a directory, but the destination {destination.location} is a file")
+    guards.refuse_overlap(source, destination, options, verifying)
+    if options.delete and old:
+        guards.refuse_risky_delete(source, destination, options, last_name(source.location))
+    if options.files_from is not None:
+        roots = [source.address(), os.path.abspath(source.location.path)][: 1 + source.traits.is_file_system]
+        options = dataclasses.replace(options, files_from=tuple(relative_names(options.files_from, roots)))
+    return Sides(source, destination, entry, old, None, options)
+
+
+def first_unit(sides: Sides) -> Enter:
+    destination = sides.destination
+    only: Selection | None = None
+    if sides.renamed:
+        is_new = destination.traits.is_file_system and destination.anchor() is None
+        root = Directory(Place("", "", is_new))
+        return Enter(root, Entry("", Kind.DIRECTORY), None, only={sides.entry.name: None})
+    if sides.options.files_from is not None:
+        only = selection_of(list(sides.options.files_from))
+    is_new = sides.old is None and not destination.traits.keeps_markers
+    return Enter(Directory(Place("", "", is_new)), sides.entry, sides.old, only=only)

@@ -1,0 +1,77 @@
+"""A job's entry in the journal: its lock, what a later `--resume` needs, and who overwrote whom."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from efsync.engine.guards import look_up
+from efsync.engine.plan import Sides
+from efsync.errors import ItemError, UsageError
+from efsync.host.mounts import is_within
+from efsync.journal.journal import JobRecord, Journal
+from efsync.locations import URL, mask_secrets
+from efsync.options import FIELDS, Options
+
+_NOT_STORED = {"scheduler", "storage_options", "state_dir", "dry_run", "verbose", "debug", "resume"}
+
+
+def stored_options(options: Options) -> dict[str, Any]:
+    """Those that differ from their defaults. None of them is a secret."""
+    defaults = Options()
+    return {
+        name: getattr(options, name)
+        for name in sorted(FIELDS - _NOT_STORED)
+        if getattr(options, name) != getattr(defaults, name)
+    }
+
+
+def record_of(sides: Sides) -> JobRecord:
+    stores = (sides.source, sides.destination)
+    urls = [store.location.path for store in stores if store.location.scheme == URL]
+    secret = sides.options.storage_options or any(mask_secrets(url) != url for url in urls)
+    settings = {
+        "options": stored_options(sides.options)
+        | sides.source.pinned_options()
+        | sides.destination.pinned_options(),
+        "mounts": [store.mount() for store in stores],
+        "service": sides.destination.service(),
+        "single": sides.renamed is not None,
+        "obstacle": "its password or storage options were not stored; run its own command again"
+        if secret
+        else "",
+    }
+    return JobRecord(sides.job_id, *sides.addresses, settings)
+
+
+@contextmanager
+def running(journal: Journal, record: JobRecord) -> Iterator[None]:
+    lock = journal.lock(record.id)
+    try:
+        if not lock.acquire():
+            raise UsageError(f"this job ({record.id}) is already running; see `efsync status`")
+    except OSError as error:
+        journal.database.give_up(error)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def mark_overwritten(journal: Journal, record: JobRecord, sides: Sides) -> None:
+    """An unfinished job that writes to the same place from another source must not resume unasked."""
+    overwritten = []
+    for other in journal.jobs():
+        if other.source == record.source or other.settings.get("service") != record.settings["service"]:
+            continue
+        ours, theirs = record.destination.rstrip("/"), other.destination.rstrip("/")
+        try:
+            if is_within(ours, theirs) or (
+                is_within(theirs, ours)
+                and not sides.renamed
+                and look_up(sides.source, theirs[len(ours) + 1 :])
+            ):
+                overwritten.append(other.id)
+        except (OSError, ItemError):
+            overwritten.append(other.id)
+    if overwritten:
+        journal.mark_overwritten(overwritten, record.source)

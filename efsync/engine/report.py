@@ -1,0 +1,104 @@
+"""Adds up outcomes into progress events and the final result."""
+
+import time
+
+from efsync.errors import EfsyncError
+from efsync.events import Difference, Event, Failure, Listener, Notice, Progress
+from efsync.results import CopyResult, Summary, VerifyResult
+from efsync.text import counted
+from efsync.work.outcome import Outcome
+
+_PROGRESS_SECONDS = 0.1
+_COUNTS = (
+    *("copied", "skipped", "mended", "deleted", "failed", "matched", "symlinks", "unchecked"),
+    *("moved", "resumed", "found_files", "found_bytes", "left_out", "only_changing"),
+)
+
+
+class Report:
+    def __init__(self, listener: Listener) -> None:
+        self.total = Outcome()
+        self.fatal: EfsyncError | None = None
+        self.not_copied: set[str] = set()
+        self._listener = listener
+        self._started = self._last_progress = time.monotonic()
+        self._topics: set[str] = set()
+        self._errors: list[Failure] = []
+        self._differences: list[Difference] = []
+
+    def emit(self, event: Event) -> None:
+        if isinstance(event, Failure):
+            self._errors.append(event)
+        elif isinstance(event, Difference):
+            self._differences.append(event)
+        self._listener(event)
+
+    def warn(self, message: str, path: str | None = None) -> None:
+        self.emit(Notice(message, path))
+
+    def fail(self, message: str, path: str | None = None) -> None:
+        self.total.failed += 1
+        self.emit(Failure(message, path))
+
+    def absorb(self, out: Outcome) -> None:
+        total, counts = self.total, vars(out)
+        for name in _COUNTS:
+            if counts.get(name):
+                setattr(total, name, getattr(total, name) + counts[name])
+        for topic, message in out.warnings.items():
+            if topic not in self._topics:
+                self._topics.add(topic)
+                self.warn(message)
+        self.not_copied.update(out.not_copied)
+        for event in out.events:
+            self.emit(event)
+
+    def progress(self, scanning: bool, final: bool = False) -> None:
+        now, total = time.monotonic(), self.total
+        if final or now - self._last_progress >= _PROGRESS_SECONDS:
+            self._last_progress = now
+            files = total.copied + total.skipped + total.failed + total.matched + len(self._differences)
+            done = total.moved + total.resumed
+            self.emit(
+                Progress(
+                    min(files, total.found_files),
+                    total.found_files,
+                    done,
+                    max(done, total.found_bytes),
+                    scanning,
+                )
+            )
+
+    def conclude(self, filtered: bool) -> None:
+        """The warnings that need the whole run's counts."""
+        total = self.total
+        if total.symlinks:
+            self.warn(
+                f"{counted(total.symlinks, 'symlink')} stored as objects that hold the link's target; "
+                "--follow-symlinks copies what they point to instead"
+            )
+        if filtered and not total.found_files and not total.failed:
+            self.warn("the filters or the file list selected no file")
+
+    def _closed(self, result: Summary, signal: int, differs: bool = False) -> None:
+        if self.fatal:
+            self.fail(str(self.fatal))
+        result.failed, result.bytes, result.errors = self.total.failed, self.total.moved, self._errors
+        result.seconds, result.interrupted = round(time.monotonic() - self._started, 3), bool(signal)
+        result.exit_code = 128 + signal if signal else 1 if result.failed else 3 if differs else 0
+
+    def copy_result(self, signal: int, dry_run: bool) -> CopyResult:
+        total = self.total
+        result = CopyResult(
+            copied=total.copied, skipped=total.skipped, deleted=total.deleted, mended=total.mended
+        )
+        result.bytes_resumed, result.unchecked, result.dry_run = total.resumed, total.unchecked, dry_run
+        self._closed(result, signal)
+        return result
+
+    def verify_result(self, signal: int) -> VerifyResult:
+        kinds = [difference.kind for difference in self._differences]
+        result = VerifyResult(matched=self.total.matched, differences=self._differences)
+        result.missing, result.extra, result.differing = map(kinds.count, ("missing", "extra", "differs"))
+        self._closed(result, signal, bool(kinds))
+        return result

@@ -1,0 +1,86 @@
+"""A bare `--resume`: finishes the journal's interrupted jobs with the options they were started with."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from efsync.engine.control import Control
+from efsync.engine.report import Report
+from efsync.engine.run import run_job
+from efsync.errors import EfsyncError, UsageError
+from efsync.journal.journal import JobRecord, Journal
+from efsync.locations import parse_location
+from efsync.options import flag, read_options
+from efsync.text import shell_word
+
+_SELECTION = ("exclude", "exclude_from", "include", "files_from", "one_file_system", "follow_symlinks")
+_DELETING = ("delete", "max_delete", "allow_empty_source", "force")
+
+
+def resume_all(direction: str, keywords: Mapping[str, Any], report: Report, control: Control) -> int:
+    """`keywords` outrank the stored options. Returns how many jobs there were."""
+    for name in (*_SELECTION, "delete"):
+        if keywords.get(name):
+            raise UsageError(f"{flag(name)} needs SRC and DST; a bare --resume uses each job's own")
+    with Journal.existing(read_options(keywords).state_dir) as journal:
+        jobs = [job for job in journal.jobs() if _goes(job, direction)]
+        running = {job.id for job in jobs if journal.lock(job.id).is_held()}
+        journal.insist()
+    for job in jobs:
+        name = f"{job.id} ({job.source} -> {job.destination})"
+        if job.id in running:
+            report.warn(f"job {name} is still running")
+            continue
+        try:
+            _resume(job, keywords, report, control)
+        except EfsyncError as error:
+            report.fail(f"passed over job {name}: {error}. `efsync status --forget {job.id}` drops it")
+        if report.fatal:
+            report.fail(str(report.fatal))
+            report.fatal = None
+        if control.signal:
+            break
+    return len(jobs)
+
+
+def _goes(job: JobRecord, direction: str) -> bool:
+    side = {"upload": job.destination, "download": job.source}.get(direction)
+    return side is None or parse_location(side).is_remote
+
+
+def _resume(job: JobRecord, keywords: Mapping[str, Any], report: Report, control: Control) -> None:
+    if job.settings.get("obstacle"):
+        raise UsageError(job.settings["obstacle"])
+    if job.overwritten_by:
+        raise UsageError(f"a later job has overwritten its destination from {job.overwritten_by}")
+    stored = job.settings.get("options", {})
+    given = {name: value for name, value in keywords.items() if value is not None}
+    options = read_options({name: value for name, value in stored.items() if name not in _DELETING} | given)
+    source, destination = parse_location(job.source), parse_location(job.destination)
+    run_job(source, destination, options, report, control, approve=partial(_approve, job))
+    if stored.get("delete"):
+        report.warn(f"--resume never deletes. To delete as this job would have, run: {_command(job, stored)}")
+
+
+def _approve(stored: JobRecord, now: JobRecord) -> None:
+    for before, after in zip(stored.settings.get("mounts", ()), now.settings["mounts"], strict=False):
+        if before != after:
+            raise UsageError(f"its mounts have changed, from {before} to {after}")
+    if now.id != stored.id:
+        raise UsageError("its paths or endpoint now lead somewhere else")
+    now.settings["options"] |= {
+        name: value for name, value in stored.settings["options"].items() if name in _DELETING
+    }
+
+
+def _command(job: JobRecord, options: Mapping[str, Any]) -> str:
+    words = ["efsync", "copy", job.source, job.destination]
+    for name, value in options.items():
+        if isinstance(value, bool):
+            words.append(flag(name if value else "no_" + name))
+        elif isinstance(value, dict):
+            words += [word for key, text in value.items() for word in (flag(name), f"{key}={text}")]
+        else:
+            values = value if isinstance(value, list) else [f"{value}s" if name == "timeout" else value]
+            words += [word for item in values for word in (flag(name), str(item))]
+    return " ".join(map(shell_word, words))

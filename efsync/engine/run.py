@@ -1,0 +1,149 @@
+"""Runs one copy or verify from its arguments to its result."""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+
+from efsync.engine import plan, registry
+from efsync.engine.control import Control
+from efsync.engine.phases import Phases
+from efsync.engine.report import Report
+from efsync.engine.scheduler import Scheduler
+from efsync.errors import UsageError
+from efsync.events import Start
+from efsync.host.limits import current_umask, usable_cpus
+from efsync.journal.index import IndexReader
+from efsync.journal.journal import JobRecord, Journal
+from efsync.locations import PATH, S3, STREAM, URL, Location
+from efsync.options import Options
+from efsync.quantities import MIB
+from efsync.runners.base import Runner
+from efsync.stores import open_store
+from efsync.stores.base import Setting
+from efsync.work.context import Context, Job
+
+_MOST_PROCESSES = 16
+_WORKER_MODULES = {
+    PATH: ["efsync.stores.posix.store"],
+    S3: ["efsync.stores.s3.store", "efsync.stores.s3.crt", "efsync.journal.index", "awscrt.checksums"],
+    URL: ["efsync.stores.fsspec.store"],
+}
+
+
+def choose_runner(source: Location, destination: Location, options: Options) -> Runner:
+    if options.scheduler not in (None, "inline"):
+        from efsync.runners.dask import DaskRunner
+
+        return DaskRunner(options)
+    one_small_file = (
+        source.scheme == PATH and os.path.isfile(source.path) and os.path.getsize(source.path) <= 8 * MIB
+    )
+    if options.scheduler or one_small_file:
+        from efsync.runners.inline import InlineRunner
+
+        return InlineRunner()
+    from efsync.runners.processes import ProcessRunner
+
+    modules = _WORKER_MODULES[source.scheme] + _WORKER_MODULES[destination.scheme]
+    return ProcessRunner(options.processes or min(usable_cpus(), _MOST_PROCESSES), modules)
+
+
+def run_job(
+    source: Location,
+    destination: Location,
+    options: Options,
+    report: Report,
+    control: Control,
+    verifying: bool = False,
+    approve: Callable[[JobRecord], None] = lambda record: None,
+) -> None:
+    """Raises if the job cannot start. All that happens after that is in the report.
+
+    `approve` sees the resolved job before anything is changed, and may refuse it by raising.
+    """
+    if STREAM in (source.scheme, destination.scheme):
+        if verifying:
+            raise UsageError("verify cannot read a stream")
+        from efsync.engine.streams import run_stream
+
+        run_stream(source, destination, options, report)
+        return
+    with ExitStack() as stack:
+        runner = stack.enter_context(closing(choose_runner(source, destination, options)))
+        setting = Setting(options, umask=current_umask(), from_objects=source.is_remote, verifying=verifying)
+        stores = [open_store(source, setting, True), open_store(destination, setting, False)]
+        for store in stores:
+            stack.callback(store.close)
+        sides = plan.resolve(stores[0], stores[1], options, verifying)
+        record = registry.record_of(sides)
+        approve(record)
+        changes = not (verifying or options.dry_run)
+        journal = stack.enter_context(Journal(options.state_dir, report.warn, create=changes))
+        if changes:
+            stack.enter_context(registry.running(journal, record))
+        setting.job = record.id
+        setting.recall = stack.enter_context(closing(IndexReader(journal.database.path))).recall
+        stack.callback(runner.close)  # the workers are gone before the lock is let go
+        _carry_out(sides, record, runner, journal, report, control)
+
+
+def _job_for(sides: plan.Sides, record: JobRecord, runner: Runner, journal: Journal) -> Job:
+    source, destination, options = sides.source, sides.destination, sides.options
+    traits, local = destination.traits, runner.on_this_host
+    # A stage is confirmed from its listing, and a unit on another host may write into it too late.
+    staging = traits.is_file_system and traits.waits and options.stage_dirs and local
+    return Job(
+        record.id,
+        source.location,
+        destination.location,
+        destination.address(),
+        dataclasses.replace(options, scheduler=None, files_from=None),
+        destination.setting.verifying,
+        sides.renamed,
+        staging and options.files_from is None and not sides.renamed and not destination.setting.verifying,
+        any(job.id == record.id for job in journal.jobs())
+        and not (options.dry_run or destination.setting.verifying),
+        destination.setting.umask,
+        runner.processes,
+        journal.database.path if local and journal.database.usable else None,
+        (source.handover(local), destination.handover(local)),
+    )
+
+
+def _carry_out(
+    sides: plan.Sides, record: JobRecord, runner: Runner, journal: Journal, report: Report, control: Control
+) -> None:
+    source, destination, options = sides.source, sides.destination, sides.options
+    first = plan.first_unit(sides)
+    if not (options.dry_run or destination.setting.verifying):
+        destination.create_root(None if sides.renamed else sides.entry)
+    context = Context(_job_for(sides, record, runner, journal), source, destination)
+    runner.start(context)
+    scheduler = Scheduler(context, runner, journal, report, control, first.directory)
+    phases = Phases(plan.Plan(context, first), scheduler, journal, report)
+    if not context.reads_only:
+        registry.mark_overwritten(journal, record, sides)
+        journal.start_job(record)
+    labels = source.traits.label, destination.traits.label
+    staging = context.job.staging
+    report.emit(
+        Start(
+            record.id, *sides.addresses, *labels, runner.processes, runner.threads, staging, options.dry_run
+        )
+    )
+    control.is_polled = True
+    try:
+        phases.run()
+    finally:
+        control.is_polled = False
+        runner.close()
+        scheduler.save()
+        phases.abort_what_would_leak()
+    report.progress(scanning=False, final=True)
+    if not scheduler.stopping:
+        report.conclude(
+            filtered=bool(options.include or report.total.left_out) or options.files_from is not None
+        )
+        if not (context.reads_only or report.total.failed):
+            journal.drop_job(record.id)

@@ -1,0 +1,242 @@
+"""Standard input and output: parts in parallel, in order and in bounded memory, in this process."""
+
+import dataclasses
+import mmap
+import os
+import sys
+import tempfile
+import time
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import count
+
+from efsync.engine import plan, registry
+from efsync.engine.report import Report
+from efsync.errors import AlreadyThere, EfsyncError, FatalError, ItemError, UsageError, explain
+from efsync.events import Start
+from efsync.host.limits import current_umask
+from efsync.journal.journal import JobRecord, Journal
+from efsync.locations import STREAM, Location
+from efsync.model import Entry, Extent, Kind, Partial, PartRecord, Place, Sums
+from efsync.options import Options
+from efsync.quantities import MIB
+from efsync.stores import open_store
+from efsync.stores.base import Folder, Pace, Setting, Store
+from efsync.stores.buffers import Buffers
+from efsync.stores.memory import MemoryReader
+from efsync.work.context import persist
+from efsync.work.outcome import Outcome
+
+_ROOT = Place("", "")
+_THREADS = 8
+NOT_RESUMABLE = "a stream cannot be resumed"
+
+
+def run_stream(source: Location, destination: Location, options: Options, report: Report) -> None:
+    if source.scheme == destination.scheme:
+        raise UsageError("only one side can be a stream")
+    if options.delete or options.files_from is not None:
+        raise UsageError("--delete and --files-from need a directory as the source")
+    incoming = source.scheme == STREAM
+    setting = Setting(
+        options, umask=current_umask(), from_objects=True, buffers=Buffers(options.max_memory // 4)
+    )
+    out = Outcome()
+    with closing(open_store(destination if incoming else source, setting, not incoming)) as store:
+        entry = Entry(plan.place_one_file(store, None), Kind.FILE) if incoming else plan.find_source(store)
+        if entry.kind in (Kind.DIRECTORY, Kind.SPECIAL):
+            raise UsageError(f"{source} is not a regular file, so it cannot go to standard output")
+        ends = [("-", "stream"), (store.address(entry.name), store.traits.label)][:: 1 if incoming else -1]
+        setting.job = plan.job_id(ends, os.urandom(8).hex())
+        threads = options.threads or _THREADS
+        report.emit(
+            Start(
+                setting.job,
+                ends[0][0],
+                ends[1][0],
+                ends[0][1],
+                ends[1][1],
+                1,
+                threads,
+                False,
+                options.dry_run,
+            )
+        )
+        report.total.found_files, report.total.found_bytes = 1, entry.size
+        try:
+            if not options.dry_run:
+                (_Receiver if incoming else _Sender)(store, entry, report, out).run()
+            out.copied = 1
+        except AlreadyThere:
+            out.skipped = 1
+        except FatalError as error:
+            report.fatal = error
+        except (OSError, EfsyncError) as error:
+            report.fail(explain(error), entry.name)
+        report.absorb(out)
+
+
+class _Stream:
+    def __init__(self, store: Store, entry: Entry, report: Report, out: Outcome) -> None:
+        self._store = store
+        self._entry = entry
+        self._report = report
+        self._out = out
+        self._options = store.setting.options
+        self._threads = self._options.threads or _THREADS
+        self._pace = Pace(store.setting)
+
+    @contextmanager
+    def _pool(self) -> Iterator[ThreadPoolExecutor]:
+        pool = ThreadPoolExecutor(self._threads)
+        try:
+            yield pool
+        except BaseException:
+            self._store.setting.stop.set()
+            raise
+        finally:
+            pool.shutdown(cancel_futures=True)
+            self._store.setting.stop.clear()
+
+    def _folder(self) -> Folder:
+        return self._store.folder(_ROOT, self._out)
+
+    def _moved(self, size: int) -> None:
+        self._report.total.moved += size
+        self._report.progress(scanning=False)
+
+
+class _Sender(_Stream):
+    """To standard output. The last part is held back until the whole has passed its checksum."""
+
+    def run(self) -> None:
+        step = min(self._store.traits.read_buffer, 8 * MIB)
+        ahead = max(1, min(self._threads, self._options.max_memory // step - 1))
+        with self._folder() as folder, folder.open(self._entry, whole=False) as reader, self._pool() as pool:
+            entry = reader.load()
+            waiting: deque[Future[tuple[ExitStack, memoryview, Sums]]] = deque()
+            offsets, sums = iter(range(0, entry.size, step)), list[tuple[int, int, int]]()
+            for start in range(0, entry.size, step):
+                while len(waiting) < ahead and (offset := next(offsets, None)) is not None:
+                    waiting.append(pool.submit(self._fetch, entry, offset, min(step, entry.size - offset)))
+                held, piece, more = waiting.popleft().result()
+                with held:
+                    sums += more
+                    if start + step >= entry.size:
+                        reader.confirm(tuple(sums))
+                    self._pace(len(piece))
+                    sys.stdout.buffer.write(piece)
+                    self._moved(len(piece))
+            sys.stdout.buffer.flush()
+
+    def _fetch(self, entry: Entry, offset: int, length: int) -> tuple[ExitStack, memoryview, Sums]:
+        with ExitStack() as stack, self._folder() as folder, folder.open(entry, whole=False) as reader:
+            piece = stack.enter_context(reader.piece(offset, length))
+            reader.confirm_version()
+            return stack.pop_all(), piece, reader.sums()
+
+
+class _Receiver(_Stream):
+    """From standard input. Whatever goes wrong, nothing is published and the upload is aborted."""
+
+    def run(self) -> None:
+        self._entry = self._entry._replace(mtime_ns=time.time_ns())
+        self._store.create_root(None)
+        with self._folder() as folder, ExitStack() as held:
+            old = folder.stat(self._entry.name) if self._options.no_overwrite else None
+            if old:
+                raise AlreadyThere
+            if problem := folder.objection(self._entry.name, self._entry, None):
+                raise ItemError(problem)
+            size = self._store.stream_part_size(1)
+            first = self._read(size, held) if size else self._spool(None, held)
+            if len(first) == size > 0:
+                self._in_parts(folder, first, held.pop_all())
+                return
+            self._pace(len(first))
+            reader = MemoryReader(self._entry._replace(size=len(first)), folder, first)
+            persist(folder, lambda: folder.put(self._entry.name, reader, None, _unpaced(self._store)))
+            self._moved(len(first))
+
+    def _read(self, size: int, held: ExitStack) -> memoryview:
+        if size > self._options.max_memory:
+            return self._spool(size, held)
+        view, filled = held.enter_context(self._store.setting.buffers.borrow(size)), 0
+        while filled < size and (got := sys.stdin.buffer.readinto(view[filled:])):  # type: ignore[union-attr]
+            filled += got
+        return view[:filled]
+
+    def _spool(self, limit: int | None, held: ExitStack) -> memoryview:
+        """A part that is larger than --max-memory waits in a temporary file."""
+        file = held.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        while chunk := sys.stdin.buffer.read(MIB if limit is None else min(MIB, limit - file.tell())):
+            file.write(chunk)
+        file.flush()
+        return memoryview(mmap.mmap(file.fileno(), 0) if file.tell() else b"")
+
+    def _in_parts(self, folder: Folder, first: memoryview, held: ExitStack) -> None:
+        store, name = self._store, self._entry.name
+        settings = {
+            "options": registry.stored_options(self._options) | store.pinned_options(),
+            "single": True,
+        }
+        record = JobRecord(
+            store.setting.job, "-", store.address(name), {**settings, "obstacle": NOT_RESUMABLE}
+        )
+        with (
+            Journal(self._options.state_dir, self._report.warn) as journal,
+            registry.running(journal, record),
+        ):
+            journal.start_job(record)
+            row, token = journal.intend(record.id, name), None
+            try:
+                partial = folder.begin(name, MemoryReader(self._entry, folder, b"")).partial
+                token = partial.token
+                journal.record_begun(row, "", partial)
+                parts = self._send_parts(partial, first, held)
+                whole = self._entry._replace(size=sum(part.size for part in parts))
+                folder.commit(name, partial, parts, MemoryReader(whole, folder, b""))
+            except BaseException:
+                with suppress(OSError, EfsyncError):  # if this fails, the row stays for gc
+                    folder.abort(name, token)
+                    journal.drop_transfer(row)
+                raise
+            else:
+                journal.drop_transfer(row)
+            finally:
+                journal.drop_job(record.id)
+
+    def _send_parts(self, partial: Partial, data: memoryview, held: ExitStack) -> list[PartRecord]:
+        parts: list[PartRecord] = []
+        waiting: deque[Future[PartRecord]] = deque()
+        offset = 0
+        with self._pool() as pool:
+            for number in count(1):
+                if data:
+                    self._pace(len(data))
+                    waiting.append(
+                        pool.submit(self._send, partial, Extent(number, offset, len(data)), data, held)
+                    )
+                offset, size = offset + len(data), self._store.stream_part_size(number + 1)
+                ended = len(data) < self._store.stream_part_size(number)
+                most = 0 if ended else min(self._threads, self._options.max_memory // size - 1)
+                while waiting and (len(waiting) > most or waiting[0].done()):
+                    parts.append(waiting.popleft().result())
+                    self._moved(parts[-1].size)
+                if ended:
+                    break
+                held = ExitStack()
+                data = self._read(size, held)
+        return parts
+
+    def _send(self, partial: Partial, extent: Extent, data: memoryview, held: ExitStack) -> PartRecord:
+        with held, self._folder() as folder:
+            reader = MemoryReader(self._entry, folder, data, extent.offset)
+            return folder.put_part(self._entry.name, partial, extent, reader, _unpaced(self._store))
+
+
+def _unpaced(store: Store) -> Pace:
+    """The stream is paced where it is read."""
+    return Pace(dataclasses.replace(store.setting, options=Options()))

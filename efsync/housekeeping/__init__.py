@@ -1,0 +1,1 @@
+"""gc and status: what interrupted jobs leave behind."""

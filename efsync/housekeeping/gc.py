@@ -1,0 +1,69 @@
+"""gc: chooses what to look at from its target."""
+
+import time
+from contextlib import closing
+
+from efsync.errors import FatalError, ItemError, UsageError
+from efsync.events import Listener
+from efsync.housekeeping.ledger import Ledger
+from efsync.journal.journal import Journal
+from efsync.locations import PATH, S3, Location
+from efsync.options import Options
+from efsync.results import GcResult
+from efsync.text import counted
+
+
+def collect_garbage(
+    target: Location | None,
+    older_than: float,
+    lifecycle_days: int | None,
+    options: Options,
+    listener: Listener,
+) -> GcResult:
+    if target and target.scheme not in (PATH, S3):
+        raise UsageError("gc works on s3://bucket[/prefix] or on a path")
+    if lifecycle_days is not None and not (target and target.scheme == S3 and 0 < lifecycle_days < 1 << 31):
+        raise UsageError("--set-lifecycle needs 1 day or more, and an s3://bucket[/prefix] as the target")
+    ledger, started = Ledger(listener, options.dry_run), time.monotonic()
+    with Journal(options.state_dir, ledger.warn if target else lambda message: None, create=False) as journal:
+        if target and target.scheme == PATH:
+            from efsync.housekeeping.temporaries import TemporaryCollector
+
+            TemporaryCollector(journal, older_than, ledger).below(target)
+        else:
+            _collect_uploads(target, older_than, lifecycle_days, options, journal, ledger)
+    ledger.result.seconds = round(time.monotonic() - started, 3)
+    return ledger.result
+
+
+def _collect_uploads(
+    target: Location | None,
+    older_than: float,
+    days: int | None,
+    options: Options,
+    journal: Journal,
+    ledger: Ledger,
+) -> None:
+    from efsync.housekeeping.uploads import UploadCollector
+    from efsync.stores.base import Setting
+    from efsync.stores.s3.lifecycle import set_abort_rule
+    from efsync.stores.s3.store import S3Store
+
+    collector = UploadCollector(journal, options, older_than, ledger)
+    if target is None:
+        collector.in_journal()
+        journal.insist()
+        return
+    with closing(S3Store(target, Setting(options), False, None)) as store:
+        collector.in_bucket(store)
+        if days is None:
+            return
+        try:
+            if not options.dry_run:
+                set_abort_rule(store.client, store.prefix, days)
+        except ItemError as error:
+            raise FatalError(f"cannot set the lifecycle rule: {error}") from None
+        ledger.warn(
+            f"a lifecycle rule {'would abort' if options.dry_run else 'now aborts'} uploads below "
+            f"{store.address()} {counted(days, 'day')} after they begin, even if they are still running"
+        )

@@ -1,0 +1,107 @@
+"""The journal's unfinished jobs: listing them, and reaching their two ends again."""
+
+import dataclasses
+import time
+from contextlib import closing
+from datetime import UTC, datetime
+
+from efsync.errors import EfsyncError, FatalError, ItemError, UsageError, explain
+from efsync.events import JobStatus
+from efsync.journal.journal import JobRecord, Journal, TransferRecord
+from efsync.locations import parse_location
+from efsync.model import Place, split
+from efsync.options import Options, read_options
+from efsync.stores import open_store
+from efsync.stores.base import Remarks, Setting, Store
+
+_CONNECTION = ("profile", "region", "ca_bundle", "no_verify_ssl", "transport", "timeout")
+
+
+def statuses(journal: Journal) -> list[JobStatus]:
+    found = []
+    for job in journal.jobs():
+        rows = journal.transfers(job.id)
+        deadline = min(
+            (row.partial.deadline for row in rows if row.partial and row.partial.deadline), default=None
+        )
+        in_parts = sum(part.size for row in rows for part in journal.parts(row.id))
+        found.append(
+            JobStatus(
+                job.id,
+                job.source,
+                job.destination,
+                "running" if journal.lock(job.id).is_held() else "interrupted",
+                max(job.bytes_done, in_parts),
+                len(rows),
+                round(max(0.0, time.time() - job.updated), 1),
+                None if deadline is None else datetime.fromtimestamp(deadline, UTC).isoformat(),
+            )
+        )
+    journal.insist()
+    return found
+
+
+def options_of(job: JobRecord, given: Options) -> Options:
+    """The job's own options, but for how the caller asks to connect."""
+    asked = {
+        name: getattr(given, name) for name in _CONNECTION if getattr(given, name) != getattr(Options(), name)
+    }
+    return dataclasses.replace(read_options(job.settings.get("options", {})), **asked)
+
+
+def job_store(job: JobRecord, options: Options, is_source: bool) -> Store:
+    location = parse_location(job.source if is_source else job.destination)
+    store = open_store(location, Setting(options, job.id), is_source)
+    if job.settings.get("single"):
+        store.descend()
+    if not is_source and store.service() != job.settings.get("service", store.service()):
+        raise FatalError("its endpoint is not the one that is configured now")
+    return store
+
+
+def source_has_changed(job: JobRecord, row: TransferRecord, given: Options) -> bool:
+    """False unless that is certain: a source that is missing, unreadable or unmounted may come back."""
+    above, name = split(row.path)
+    if job.settings.get("single"):
+        name = split(job.source)[1]
+    try:
+        with closing(job_store(job, options_of(job, given), True)) as store:
+            if store.mount() != job.settings["mounts"][0]:
+                return False
+            with store.folder(Place(above, above), Remarks()) as folder:
+                entry = folder.stat(name)
+    except (OSError, EfsyncError):
+        return False
+    return entry is not None and not entry.problem and entry.version != row.version
+
+
+def forget(journal: Journal, wanted: str, given: Options, dry_run: bool) -> tuple[JobRecord, int]:
+    """Aborts a job's open transfers and drops it. Returns it, and how many there were."""
+    matching = [job for job in journal.jobs() if wanted and job.id.startswith(wanted)]
+    if len(matching) != 1:
+        raise UsageError(
+            f"{'several jobs have' if matching else 'no job has'} the id {wanted}; see `efsync status`"
+        )
+    job, lock = matching[0], journal.lock(matching[0].id)
+    try:
+        if not lock.acquire():
+            raise UsageError(f"job {job.id} is running; stop it first")
+        rows = journal.transfers(job.id)
+        if dry_run:
+            return job, len(rows)
+        if rows:
+            with closing(job_store(job, options_of(job, given), False)) as store:
+                for row in rows:
+                    above, name = split(row.path)
+                    with store.folder(Place(above, above), Remarks()) as folder:
+                        folder.abort(name, row.partial and row.partial.token)
+                    journal.drop_transfer(row.id)
+        journal.drop_job(job.id)
+        journal.insist()
+        return job, len(rows)
+    except (OSError, ItemError) as error:
+        raise FatalError(
+            f"job {job.id} is kept, as its transfers could not be dropped: {explain(error)}"
+        ) from None
+    finally:
+        lock.release()

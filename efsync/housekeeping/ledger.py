@@ -1,0 +1,34 @@
+"""Collects what gc does, as events and as its result."""
+
+from efsync.errors import explain
+from efsync.events import Failure, Listener, Notice, Temporary, Upload
+from efsync.results import GcResult
+
+
+class Ledger:
+    def __init__(self, listener: Listener, dry_run: bool) -> None:
+        self.result = GcResult(dry_run=dry_run)
+        self.dry_run = dry_run
+        self._listener = listener
+
+    def warn(self, message: str) -> None:
+        self._listener(Notice(message))
+
+    def fail(self, path: str, error: Exception) -> None:
+        self.result.failed += 1
+        self.result.exit_code = 1
+        self.result.errors.append(Failure(explain(error), path))
+        self._listener(self.result.errors[-1])
+
+    def add(self, event: Upload | Temporary) -> None:
+        result, gone = self.result, event.action != "kept"
+        result.kept += not gone
+        result.bytes += event.bytes * gone
+        if isinstance(event, Upload):
+            result.aborted += gone
+            result.monthly_cost += event.monthly_cost * gone
+            result.uploads.append(event)
+        else:
+            result.removed += gone
+            result.temporaries.append(event)
+        self._listener(event)

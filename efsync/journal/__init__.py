@@ -1,0 +1,1 @@
+"""The SQLite database that remembers jobs, open transfers and object metadata."""

@@ -1,0 +1,77 @@
+"""The child side of the process runner: one fresh interpreter that imports once and forks the workers.
+
+Forking here is safe, as this process has no threads. Sixteen workers then cost little more than one,
+and the caller needs no main guard.
+"""
+
+import gc
+import importlib
+import os
+import signal
+import socket
+import time
+import traceback
+from contextlib import suppress
+from typing import NoReturn
+
+from efsync.host.limits import raise_descriptor_limit
+from efsync.runners.channel import Channel
+from efsync.runners.threads import Crew
+from efsync.work.context import Context
+from efsync.work.outcome import Outcome
+
+
+def main(control_descriptor: int, modules: list[str]) -> NoReturn:
+    for number in (signal.SIGINT, signal.SIGTERM):  # the orchestrator decides how a run ends
+        signal.signal(number, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    for module in modules:
+        with suppress(ImportError):  # the store that needs it will say so
+            importlib.import_module(module)
+    raise_descriptor_limit()
+    gc.freeze()  # keeps the imported objects' pages shared
+    gc.set_threshold(20_000)
+    control = socket.socket(fileno=control_descriptor)
+    with suppress(ConnectionError):
+        while descriptors := socket.recv_fds(control, 1, 1)[1]:
+            if os.fork() == 0:
+                control.close()
+                _work(Channel(socket.socket(fileno=descriptors[0])))
+            os.close(descriptors[0])
+    with suppress(ChildProcessError):
+        while True:
+            os.wait()
+    os._exit(0)
+
+
+def _work(channel: Channel) -> NoReturn:
+    """Serves until the orchestrator's end closes, for whatever reason, and then dies at once."""
+    reported = [time.process_time()]
+
+    def deliver(ticket: int, outcome: Outcome) -> None:
+        before, reported[0] = reported[0], time.process_time()
+        outcome.cpu_seconds = reported[0] - before
+        try:
+            channel.send((ticket, outcome))
+        except Exception:  # dying gets the unit run again; a dead thread would leave it hanging
+            os._exit(1)
+
+    try:
+        while not (messages := channel.receive()):
+            pass
+        context = Context.in_worker(messages.pop(0))
+        if not context.job.destination.is_remote:
+            os.umask(0)  # files are created with their final mode, which saves a request
+        crew = Crew(context, deliver)
+        while True:
+            for message in messages:
+                if message is None:
+                    context.setting.stop.set()
+                else:
+                    crew.add(*message)
+            messages = channel.receive()
+    except EOFError:
+        os._exit(0)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)

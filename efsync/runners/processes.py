@@ -1,0 +1,117 @@
+"""Runs units in worker processes on this host, and replaces a worker that dies."""
+
+import selectors
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+from efsync.errors import FatalError
+from efsync.runners.base import Done, Runner
+from efsync.runners.channel import Channel
+from efsync.work.context import Context
+from efsync.work.units import Unit
+
+_BOOT = (
+    "import sys; sys.path[:] = {path!r}; from efsync.runners.launcher import main; main({fd}, {modules!r})"
+)
+_EXIT_SECONDS = 3.0
+
+
+class _Worker:
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
+        self.tickets: set[int] = set()
+
+
+class ProcessRunner(Runner):
+    def __init__(self, processes: int, preload: Sequence[str]) -> None:
+        """Starts the launcher at once, so that its imports overlap the caller's own preparations."""
+        self.processes = processes
+        self._preload = list(preload)
+        self._workers: list[_Worker] = []
+        self._selector = selectors.DefaultSelector()
+        self._launchers: list[subprocess.Popen[bytes]] = []
+        self._start_launcher()
+
+    def _start_launcher(self) -> None:
+        self._control, theirs = socket.socketpair()
+        boot = _BOOT.format(
+            path=[str(entry) for entry in sys.path], fd=theirs.fileno(), modules=self._preload
+        )
+        # It inherits this thread's mask, so a Ctrl-C cannot reach it before it ignores that.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
+        try:
+            with theirs:
+                quiet = subprocess.DEVNULL
+                command = [sys.executable, "-P", "-X", f"utf8={sys.flags.utf8_mode}", "-c", boot]
+                self._launchers.append(
+                    subprocess.Popen(command, stdin=quiet, stdout=quiet, pass_fds=[theirs.fileno()])
+                )
+        except OSError as error:
+            raise FatalError(f"cannot start worker processes: {error.strerror}") from None
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def start(self, context: Context) -> None:
+        self._job = context.job
+
+    def _add_worker(self) -> _Worker:
+        if self._launchers[-1].poll() is not None:
+            self._control.close()
+            self._start_launcher()
+        ours, theirs = socket.socketpair()
+        worker = _Worker(Channel(ours))
+        with theirs, suppress(ConnectionError):  # a failure shows as the end of its channel
+            socket.send_fds(self._control, [b"w"], [theirs.fileno()], getattr(socket, "MSG_NOSIGNAL", 0))
+        self._workers.append(worker)
+        self._selector.register(ours, selectors.EVENT_READ, worker)
+        self._tell(worker, self._job)
+        return worker
+
+    def _tell(self, worker: _Worker, message: object) -> None:
+        with suppress(ConnectionError):
+            worker.channel.send(message)
+
+    def submit(self, ticket: int, unit: Unit) -> None:
+        worker = min(self._workers, key=lambda worker: len(worker.tickets), default=None)
+        if worker is None or (worker.tickets and len(self._workers) < self.processes):
+            worker = self._add_worker()
+        worker.tickets.add(ticket)
+        self._tell(worker, (ticket, unit, self.threads))
+
+    def collect(self, timeout: float) -> list[Done]:
+        done: list[Done] = []
+        for key, _ in self._selector.select(timeout):
+            worker: _Worker = key.data
+            try:
+                results = worker.channel.receive()
+            except EOFError:
+                done += [(ticket, None) for ticket in worker.tickets]
+                self._selector.unregister(worker.channel.socket)
+                self._workers.remove(worker)
+                worker.channel.socket.close()
+                continue
+            worker.tickets.difference_update(ticket for ticket, _ in results)
+            done += results
+        return done
+
+    def stop(self) -> None:
+        for worker in self._workers:
+            self._tell(worker, None)
+
+    def close(self) -> None:
+        unused = not self._workers
+        while self._workers:
+            self._workers.pop().channel.socket.close()
+        self._control.close()
+        self._selector.close()
+        while self._launchers:
+            launcher = self._launchers.pop()
+            try:
+                launcher.wait(0 if unused else _EXIT_SECONDS)
+            except subprocess.TimeoutExpired:  # still importing, or a worker is stuck in the kernel
+                launcher.kill()
+                launcher.wait()

@@ -1,0 +1,93 @@
+"""Moves a range of bytes into a file by the cheapest means that works, and keeps holes."""
+
+import errno
+import os
+import sys
+from collections.abc import Iterator
+
+from efsync.quantities import KIB, MIB
+from efsync.stores.base import Pace, Reader, Setting
+
+_CANNOT = {errno.EXDEV, errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP, errno.EPERM, errno.EBADF}
+_BLOCK = 4 * KIB
+_ZEROS = bytes(_BLOCK)
+
+
+def _copy_file_range(source: int, target: int, offset: int, length: int) -> int:
+    return os.copy_file_range(source, target, length, offset, offset)  # a reflink, where there is one
+
+
+def _sendfile(source: int, target: int, offset: int, length: int) -> int:
+    if offset:
+        os.lseek(target, offset, os.SEEK_SET)
+    return os.sendfile(target, source, offset, length)
+
+
+class Copier:
+    def __init__(self, setting: Setting) -> None:
+        options = setting.options
+        self._make_holes = options.sparse
+        self._step = min(16 * MIB, max(_BLOCK, options.bwlimit // 8)) if options.bwlimit else 16 * MIB
+        in_kernel = sys.platform == "linux" and hasattr(os, "copy_file_range") and not options.sparse
+        self._calls = [_copy_file_range, _sendfile] if in_kernel else []
+
+    def leaves_holes(self, reader: Reader) -> bool:
+        """If so, the file may end short of its size."""
+        return self._make_holes or reader.entry.has_holes
+
+    def copy(self, reader: Reader, target: int, offset: int, length: int, pace: Pace) -> None:
+        """`target` is freshly opened, and holds zeros or the same bytes in this range."""
+        if reader.descriptor is None or not reader.entry.has_holes:
+            self._copy_data(reader, target, offset, offset + length, pace)
+            return
+        for start, end in _data_stretches(reader.descriptor, offset, offset + length):
+            self._copy_data(reader, target, start, end, pace)
+
+    def _copy_data(self, reader: Reader, target: int, offset: int, end: int, pace: Pace) -> None:
+        while offset < end and reader.descriptor is not None and (calls := self._calls):
+            length = min(end - offset, self._step)
+            pace(length)
+            try:
+                moved = calls[0](reader.descriptor, target, offset, length)
+            except OSError as error:
+                if error.errno not in _CANNOT:
+                    raise
+                self._calls = calls[1:]
+                continue
+            if not moved:
+                break  # the plain read below finds out why
+            offset += moved
+        if offset >= end:
+            return
+        for chunk in reader.chunks(offset, end - offset):
+            pace(len(chunk))
+            for start, stop in _without_zeros(chunk) if self._make_holes else [(0, len(chunk))]:
+                while start < stop:
+                    start += os.pwrite(target, chunk[start:stop], offset + start)
+            offset += len(chunk)
+
+
+def _data_stretches(source: int, offset: int, end: int) -> Iterator[tuple[int, int]]:
+    while offset < end:
+        try:
+            start = os.lseek(source, offset, os.SEEK_DATA)
+            offset = os.lseek(source, start, os.SEEK_HOLE)
+        except OSError as error:
+            if error.errno == errno.ENXIO:  # only a hole is left
+                return
+            if error.errno not in _CANNOT:
+                raise
+            start, offset = offset, end
+        if start < end:
+            yield start, min(offset, end)
+
+
+def _without_zeros(chunk: memoryview) -> Iterator[tuple[int, int]]:
+    start = 0
+    for at in range(0, len(chunk), _BLOCK):
+        if _ZEROS.startswith(chunk[at : at + _BLOCK]):
+            if start < at:
+                yield start, at
+            start = at + _BLOCK
+    if start < len(chunk):
+        yield start, len(chunk)

@@ -1,0 +1,203 @@
+"""Listing a directory and reading its files."""
+
+import errno
+import os
+import stat
+import time
+from abc import ABC
+from typing import TYPE_CHECKING, Any
+
+from efsync import hidden
+from efsync.errors import SourceChanged, Vanished, explain
+from efsync.model import SECOND, Entry, Kind, Listing, Place, Span
+from efsync.stores.base import Folder, Reader, Remarks
+from efsync.stores.memory import MemoryReader
+from efsync.stores.posix import xattrs
+from efsync.stores.posix.syscalls import revalidate
+
+if TYPE_CHECKING:
+    from efsync.stores.posix.store import PosixStore
+
+WALK = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
+_KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.DIRECTORY, stat.S_IFLNK: Kind.SYMLINK}
+_CLOCK_TICK_NS = 20_000_000
+_GONE = (FileNotFoundError, NotADirectoryError)
+
+
+def entry_of(name: str, info: os.stat_result) -> Entry:
+    mode, inode, _, links, uid, gid, size = info[:7]
+    kind = _KINDS.get(mode & 0o170000, Kind.SPECIAL)
+    if kind is Kind.DIRECTORY:
+        size, links = 0, 1
+    entry = Entry(name, kind, size, info.st_mtime_ns, mode, uid, gid, info.st_ctime_ns, inode, links)
+    if kind is Kind.SPECIAL:
+        return entry._replace(size=0, device=info.st_rdev)
+    return entry._replace(has_holes=True) if info.st_blocks * 512 < size and kind is Kind.FILE else entry
+
+
+class FileReader(Reader):
+    descriptor: int
+
+    def __init__(self, entry: Entry, folder: "ReadingFolder", descriptor: int) -> None:
+        self.entry = entry
+        self.folder = folder
+        self.descriptor = descriptor
+
+    def fill(self, view: memoryview, offset: int) -> int:
+        filled = 0
+        while filled < len(view) and (got := os.preadv(self.descriptor, [view[filled:]], offset + filled)):
+            filled += got
+        return filled
+
+    def confirm_version(self) -> None:
+        if self.folder.store.traits.waits:
+            revalidate(self.descriptor)
+        now, then = os.fstat(self.descriptor), self.entry
+        if (
+            now.st_ctime_ns != then.ctime_ns
+            or now.st_mtime_ns != then.mtime_ns
+            or now.st_size != then.size
+            or now.st_ino != then.inode
+        ):
+            raise SourceChanged("it changed while it was read")
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+
+
+class ReadingFolder(Folder, ABC):
+    store: "PosixStore"
+
+    def __init__(self, store: "PosixStore", place: Place, remarks: Remarks) -> None:
+        super().__init__(store, place, remarks)
+        self._descriptor = -1
+        self._follow = store.is_source and store.setting.options.follow_symlinks
+        self._ancestors: set[tuple[int, int]] = set()
+
+    @property
+    def fd(self) -> int:
+        """Reached one name at a time, so that no symlink is followed and no path is too long."""
+        if self._descriptor < 0:
+            current = self.store.open_root()
+            for name in self.place.at.split("/") if self.place.at else ():
+                try:
+                    self._note_ancestor(current)
+                    below = os.open(name, WALK if self._follow else WALK | os.O_NOFOLLOW, dir_fd=current)
+                finally:
+                    os.close(current)
+                current = below
+            self._descriptor = current
+            self._note_ancestor(current)
+        return self._descriptor
+
+    def _note_ancestor(self, directory: int) -> None:
+        if self._follow:
+            info = os.fstat(directory)
+            self._ancestors.add((info.st_dev, info.st_ino))
+
+    def close(self) -> None:
+        if self._descriptor >= 0:
+            os.close(self._descriptor)
+            self._descriptor = -1
+
+    def recover(self, error: OSError) -> bool:
+        if error.errno != errno.ESTALE:
+            return False
+        self.close()
+        self.store.forget_root()
+        return True
+
+    def scan(self, span: Span, hint: Any = None) -> Listing:
+        try:
+            readable = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=self.fd)
+        except _GONE:
+            raise Vanished from None
+        keys, temporaries = [], []
+        try:
+            with os.scandir(readable) as found:
+                for item in found:
+                    name = item.name
+                    if name[0] == "." and hidden.is_hidden(name):
+                        temporaries.append(name)
+                    else:
+                        keys.append(name + "/" if self._is_directory(item) else name)
+        finally:
+            os.close(readable)
+        keys.sort()
+        return Listing(keys, hidden=temporaries)
+
+    def _is_directory(self, item: os.DirEntry[str]) -> bool:
+        try:
+            return item.is_dir(follow_symlinks=self._follow)
+        except OSError:
+            return False  # `stat` reports the cause
+
+    def entries(self, listing: Listing) -> list[Entry]:
+        found = []
+        for key in listing.keys:
+            name = key.rstrip("/")
+            try:
+                entry = self._entry(name)
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                if error.errno == errno.ESTALE:
+                    raise
+                entry = Entry(name, Kind.FILE if name == key else Kind.DIRECTORY, problem=explain(error))
+            found.append(entry)
+        return found
+
+    def stat(self, name: str) -> Entry | None:
+        try:
+            return self._entry(name)
+        except _GONE:
+            return None
+
+    def _entry(self, name: str) -> Entry:
+        directory = self.fd
+        info = os.lstat(name, dir_fd=directory)
+        followed = self._follow and stat.S_ISLNK(info.st_mode)
+        if followed:
+            try:
+                info = os.stat(name, dir_fd=directory)
+            except OSError as error:
+                return Entry(name, Kind.FILE, problem=f"cannot follow the symlink: {error.strerror}")
+        entry = entry_of(name, info)
+        if entry.kind is Kind.SYMLINK:
+            target = os.readlink(name, dir_fd=directory)
+            entry = entry._replace(target=target, size=len(os.fsencode(target)))
+        elif entry.kind is Kind.DIRECTORY and self.store.is_source:
+            entry = self._source_directory(entry, info)
+        if followed:
+            entry = entry._replace(links=1)
+        if self.store.setting.options.xattrs:
+            entry = entry._replace(xattrs=xattrs.read(directory, name, followed))
+        return entry
+
+    def _source_directory(self, entry: Entry, info: os.stat_result) -> Entry:
+        identity = (info.st_dev, info.st_ino)
+        if info.st_dev != os.fstat(self.fd).st_dev:
+            entry = entry._replace(is_mount=True)
+        if entry.name != "." and identity in self._ancestors:
+            return entry._replace(problem="a symlink loop leads back here; leave it out with --exclude")
+        if identity == self.store.destination_identity:
+            return entry._replace(problem="this is the destination itself; leave it out with --exclude")
+        return entry
+
+    def open(self, entry: Entry, whole: bool = True) -> Reader:
+        if entry.kind is not Kind.FILE:
+            return MemoryReader(entry, self, os.fsencode(entry.target or ""))
+        # A write in the same clock tick as our stat, or one still under way, would leave no trace in
+        # the times. So a fresh change is given time to show.
+        settled_in = entry.ctime_ns + _CLOCK_TICK_NS + min(2 * entry.size, SECOND) - time.time_ns()
+        if 0 < settled_in < 2 * SECOND and self.store.is_source:
+            self.store.setting.wait(settled_in / SECOND)
+        flags = os.O_RDONLY | os.O_NONBLOCK | (0 if self._follow else os.O_NOFOLLOW)
+        try:
+            return FileReader(entry, self, os.open(entry.name, flags, dir_fd=self.fd))
+        except _GONE:
+            raise Vanished from None
+        except OSError as error:
+            if error.errno == errno.ELOOP:
+                raise SourceChanged("it became a symlink") from None
+            raise

@@ -1,0 +1,194 @@
+"""Lists one directory of a bucket in as few requests as its shape allows.
+
+A page without a delimiter also brings whole subdirectories, which then cost no request of their own. A
+long directory comes a page at a time, with guesses at where further listings can start beside it.
+"""
+
+import os
+from itertools import pairwise
+from typing import NamedTuple
+
+from efsync import hidden
+from efsync.model import NAMELESS, SECOND, WHOLE, Entry, Kind, Listing, Span, Times
+from efsync.stores.base import Remarks
+from efsync.stores.s3 import replies
+from efsync.stores.s3.client import Call, Client
+from efsync.stores.s3.keyspace import guess_cuts
+
+Row = tuple[str, int, str, int]
+"""An object: its key below the directory, size, ETag and LastModified in nanoseconds."""
+
+_LAST_CHARACTER = os.fsdecode("\U0010ffff".encode())
+SHADOWED = "the bucket has both this key and keys below it, and only one can have the name"
+
+
+class Page(NamedTuple):
+    rows: list[Row]
+    directories: list[str]
+    token: str | None
+
+
+def listed(name: str, row: Row, kind: Kind = Kind.FILE) -> Entry:
+    _, size, etag, modified = row
+    return Entry(
+        name, kind, size, modified // SECOND * SECOND, ctime_ns=modified, times=Times.LISTED, etag=etag
+    )
+
+
+def subdirectory(key: str) -> Entry:
+    return Entry(key[:-1] or NAMELESS, Kind.DIRECTORY, times=Times.UPLOADED)
+
+
+class Lister:
+    def __init__(self, client: Client, prefix: str, remarks: Remarks) -> None:
+        self._client = client
+        self._prefix = prefix
+        self._remarks = remarks
+
+    def _page(self, query: dict[str, str]) -> Page:
+        size = str(self._client.setting.options.page_size)
+        query = {"list-type": "2", "encoding-type": "url", "prefix": self._prefix, "max-keys": size, **query}
+        call = Call("ListObjectsV2", "GET", query=query)
+        return self._client.retrying(
+            lambda: parse_page(self._client.attempt(call).body, self._prefix), self._remarks
+        )
+
+    def has_keys(self) -> bool:
+        page = self._page({"max-keys": "1"})
+        while page.token and not page.rows:
+            page = self._page({"max-keys": "1", "continuation-token": page.token})
+        return bool(page.rows)
+
+    def scan(self, span: Span, deep: bool, is_source: bool) -> Listing:
+        found = self._in_order(span, deep) if self._client.lists_in_order else None
+        if found is None:
+            self._client.lists_in_order = False
+            found = self._everything()
+        listing, complete = found
+        keys, reached = listing.keys, None
+        if not complete:
+            # The last key stays for the next page: it shows that the one before has no directory twin.
+            reached = keys[-2] if len(keys) > 1 and keys[-2] > span.after else keys[-1]
+            if span.until is not None and keys[-1] >= span.until:
+                reached = None
+        mine = listing.within(Span(span.after, reached or span.until)) or Listing()
+        if is_source:
+            mark_shadowed(mine, listing, self._twins_beyond(mine, keys[-1]) if not complete else [])
+        cuts = guess_cuts(mine.keys, span.until) if reached else ()
+        return mine._replace(reached=reached, cuts=cuts, marker=listing.marker)
+
+    def _twins_beyond(self, listing: Listing, last: str) -> list[str]:
+        """Directories that share a name with a listed file, and sort after the page's last key."""
+        undecided = [
+            key + "/" for key in listing.keys if last.startswith(key) and last < key + "/" and key[-1] != "/"
+        ]
+        return [
+            key for key in undecided if Lister(self._client, self._prefix + key, self._remarks).has_keys()
+        ]
+
+    def _in_order(self, span: Span, deep: bool) -> tuple[Listing, bool] | None:
+        """At least one key past the span's start, or all that are left. None if keys come unsorted."""
+        start = span.after + _LAST_CHARACTER if span.after.endswith("/") else span.after
+        start = os.fsdecode(os.fsencode(start).decode(errors="replace").partition("\ufffd")[0].encode())
+        query = {} if deep else {"delimiter": "/"}
+        page = self._page({**query, "start-after": self._prefix + start} if start else query)
+        rows, directories = list(page.rows), list(page.directories)
+        while True:
+            if not all(a[0] < b[0] for a, b in pairwise(rows)) or (start and rows and rows[0][0] <= start):
+                return None
+            listing = group(rows, directories)
+            if not page.token:
+                return listing, True
+            if listing.keys and listing.keys[-1] > span.after:
+                break
+            page = self._page({**query, "continuation-token": page.token})
+            rows += page.rows
+            directories += page.directories
+        details, last = dict(listing.details), listing.keys[-1]
+        unfinished = details.pop(last, []) if last.endswith("/") else []
+        if 2 * len(unfinished) > len(rows) and (span.until is None or last < span.until):
+            # Subdirectories are large here. A delimiter finds them faster than paging through them.
+            shallow = self._in_order(span, deep=False)
+            return shallow and (shallow[0]._replace(details={**details, **shallow[0].details}), shallow[1])
+        return listing._replace(details=details), False
+
+    def _everything(self) -> tuple[Listing, bool]:
+        pages = [self._page({"delimiter": "/"})]
+        while token := pages[-1].token:
+            pages.append(self._page({"delimiter": "/", "continuation-token": token}))
+        rows = [row for page in pages for row in page.rows]
+        return group(rows, [key for page in pages for key in page.directories]), True
+
+
+def from_hint(rows: list[Row], is_source: bool) -> Listing:
+    whole = group(rows, [])
+    listing = whole.within(WHOLE) or Listing()
+    if is_source:
+        mark_shadowed(listing, whole, [])
+    return listing._replace(marker=whole.marker)
+
+
+def group(rows: list[Row], directories: list[str]) -> Listing:
+    """A file's detail is its row. A subdirectory's is the rows below it, where the page had them."""
+    details: dict[str, Row | list[Row]] = {}
+    marker = None
+    for row in rows:
+        name, slash, rest = row[0].partition("/")
+        if slash:
+            below = details.setdefault(name + "/", [])
+            assert isinstance(below, list)
+            below.append((rest, *row[1:]))
+        elif name:
+            details[name] = row
+        else:
+            marker = listed("", row, Kind.DIRECTORY)
+    for key in directories:  # some servers list a directory's marker beside the directory
+        details.pop(key, None)
+    return Listing(sorted({*details, *directories}), details, marker=marker)
+
+
+def mark_shadowed(listing: Listing, page: Listing, more: list[str]) -> None:
+    """Where both `x` and `x/y` exist the directory wins, and `x` is marked to fail."""
+    assert isinstance(listing.details, dict)
+    for key in (*page.keys, *more):
+        if key[-1] == "/" and key[:-1] in listing.details:
+            listing.details[key[:-1]] = None
+
+
+def entries_of(listing: Listing) -> list[Entry]:
+    found = []
+    for key in listing.keys:
+        if key[0] == "." and hidden.is_hidden(key.rstrip("/")):
+            continue
+        if key[-1] == "/":
+            found.append(subdirectory(key))
+        else:
+            row = listing.details[key]
+            found.append(listed(key, row) if row else Entry(key, Kind.FILE, problem=SHADOWED))
+    return found
+
+
+def parse_page(body: bytes, prefix: str) -> Page:
+    root = replies.document(body, "ListBucketResult")
+    encoded = root.findtext("EncodingType") == "url"
+
+    def below_prefix(text: str) -> str:
+        key = replies.key_of(text, encoded)
+        if not key.startswith(prefix):
+            raise replies.BadReply("the server listed a key outside the prefix that was asked for")
+        return key[len(prefix) :]
+
+    rows = [
+        (
+            below_prefix(replies.text_of(item, "Key")),
+            replies.number(item.findtext("Size")),
+            replies.etag_of(item.findtext("ETag")),
+            round((replies.iso_time(item.findtext("LastModified")) or 0) * 1000) * 10**6,
+        )
+        for item in root.iterfind("Contents")
+    ]
+    directories = [below_prefix(replies.text_of(item, "Prefix")) for item in root.iterfind("CommonPrefixes")]
+    if any(key.find("/") != len(key) - 1 for key in directories):
+        raise replies.BadReply("the server listed a malformed common prefix")
+    token = replies.text_of(root, "NextContinuationToken") if replies.is_truncated(root) else None
+    return Page(rows, [key for key in directories if key], token)

@@ -1,0 +1,124 @@
+"""Sends one part of a multipart upload, reading its bytes once."""
+
+from collections.abc import Iterator
+
+from efsync import checksums
+from efsync.checksums import Bytes
+from efsync.errors import Corrupted
+from efsync.model import Extent, Partial, PartRecord
+from efsync.quantities import MIB
+from efsync.stores.base import Pace, Reader
+from efsync.stores.s3 import replies
+from efsync.stores.s3.client import Call
+from efsync.stores.s3.replies import S3Error
+from efsync.stores.s3.transport import Response, Streamed
+from efsync.stores.s3.writing import WritingFolder
+
+COMPOSITE = "-composite"
+"""Ends the algorithm of an adopted upload whose checksum is one of parts."""
+
+
+def algorithm_of(partial: Partial) -> str:
+    return partial.algorithm.removesuffix(COMPOSITE)
+
+
+class PartSender:
+    def __init__(
+        self, folder: WritingFolder, name: str, partial: Partial, extent: Extent, reader: Reader
+    ) -> None:
+        self._folder = folder
+        self._extent = extent
+        self._reader = reader
+        self._algorithm = algorithm_of(partial)
+        self._field = "x-amz-checksum-" + self._algorithm
+        self._step = min(reader.folder.store.traits.read_buffer, 8 * MIB)
+        self._crc: int | None = None
+        query = {"partNumber": str(extent.number), "uploadId": partial.token}
+        self._call = Call("UploadPart", "PUT", folder.prefix + name, query)
+
+    def send(self, pace: Pace) -> PartRecord:
+        number, offset, length = self._extent
+        source = self._folder.on_same_server(self._reader)
+        if source:
+            sent = self._folder.copy_source(source)
+            if length < source.entry.size:
+                sent["x-amz-copy-source-range"] = f"bytes={offset}-{offset + length - 1}"
+            call = self._call._replace(operation="UploadPartCopy", headers=sent)
+            root = self._folder.client.xml(call, "CopyPartResult", self._folder.remarks)
+            text = root.findtext("Checksum" + self._algorithm.upper()) if self._algorithm else None
+            crc = checksums.decode(self._algorithm, text) if text else None
+            return PartRecord(number, length, replies.etag_of(replies.text_of(root, "ETag")), crc)
+        held = self._reader.held is not None or length <= self._folder.store.largest_buffer
+        response = self._from_memory(pace) if held else self._streamed(pace)
+        self._reader.confirm_version()
+        if self._algorithm and response.headers.get(self._field, self._encoded()) != self._encoded():
+            raise Corrupted("the server stored other bytes than were sent")
+        etag = replies.etag_of(response.headers.get("etag"))
+        return PartRecord(number, length, etag, self._crc, self._reader.sums())
+
+    def _encoded(self) -> str:
+        return checksums.encode(self._algorithm, self._crc or 0)
+
+    def _with_checksum(self, body: Bytes | Streamed) -> Response:
+        sent = {self._field: self._encoded()} if self._algorithm else {}
+        return self._folder.send(self._call._replace(headers=sent, body=body))
+
+    def _from_memory(self, pace: Pace) -> Response:
+        with self._reader.piece(*self._extent[1:]) as body:
+            pace(len(body))
+            self._crc = checksums.crc(self._algorithm, body) if self._algorithm else None
+            return self._with_checksum(body)
+
+    def _chunks(self, pace: Pace | None) -> Iterator[memoryview]:
+        crc = 0
+        for chunk in self._reader.chunks(*self._extent[1:], self._step):
+            if pace:
+                pace(len(chunk))
+            if self._algorithm:
+                self._crc = crc = checksums.crc(self._algorithm, chunk, crc)
+            yield chunk
+
+    def _streamed(self, pace: Pace) -> Response:
+        client = self._folder.client
+        if self._algorithm and client.reads_trailers:
+            try:
+                response = self._with_trailer(pace)
+                if self._field in response.headers:
+                    return response
+            except S3Error as error:
+                if error.status not in (400, 411, 501):
+                    raise
+            # Some servers store the framing as data. The part is replaced, at the cost of a second read.
+            client.reads_trailers = False
+        if self._algorithm:
+            for _ in self._chunks(None):
+                pass
+        return self._with_checksum(Streamed(lambda: self._chunks(pace), self._extent.length))
+
+    def _with_trailer(self, pace: Pace) -> Response:
+        """A header must precede the bytes, so a part that is not held has its CRC after them."""
+
+        def opening(size: int) -> bytes:
+            return b"%x\r\n" % size
+
+        def ending() -> bytes:
+            return f"0\r\n{self._field}:{self._encoded()}\r\n\r\n".encode()
+
+        def produce() -> Iterator[Bytes]:
+            closing = b""
+            for chunk in self._chunks(pace):
+                yield closing + opening(len(chunk))
+                yield chunk
+                closing = b"\r\n"
+            yield closing + ending()
+
+        length = self._extent.length
+        framing = sum(len(opening(min(self._step, length - at))) + 2 for at in range(0, length, self._step))
+        body = Streamed(produce, length + framing + len(ending()), "STREAMING-UNSIGNED-PAYLOAD-TRAILER")
+        sent = {
+            "content-encoding": "aws-chunked",
+            "x-amz-trailer": self._field,
+            "x-amz-decoded-content-length": str(length),
+            "x-amz-content-sha256": body.payload,
+        }
+        return self._folder.send(self._call._replace(headers=sent, body=body))

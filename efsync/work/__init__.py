@@ -1,0 +1,1 @@
+"""The units of work, and how a worker carries each out."""

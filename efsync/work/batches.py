@@ -1,0 +1,26 @@
+"""Packs entries for the trip through the orchestrator, which never looks inside."""
+
+import pickle
+from collections.abc import Sequence
+
+from efsync.model import Entry
+
+Item = tuple[Entry, Entry | None, bool]
+"""A source entry, what the destination has, and whether mending is enough."""
+
+
+def pack_items(items: Sequence[Item]) -> bytes:
+    # Plain tuples pickle several times faster than named ones.
+    return pickle.dumps([(new[:], old and old[:], mend) for new, old, mend in items])
+
+
+def unpack_items(packed: bytes) -> list[Item]:
+    return [(Entry._make(new), old and Entry._make(old), mend) for new, old, mend in pickle.loads(packed)]
+
+
+def pack_names(entries: Sequence[Entry]) -> bytes:
+    return pickle.dumps([entry[:2] for entry in entries])
+
+
+def unpack_names(packed: bytes) -> list[Entry]:
+    return [Entry(name, kind) for name, kind in pickle.loads(packed)]

@@ -1,0 +1,108 @@
+"""A job as workers get it, and what each worker builds from it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from efsync.filters import Filter
+from efsync.locations import Location
+from efsync.model import Entry, Place
+from efsync.options import Options
+from efsync.quantities import MIB
+from efsync.stores import open_store
+from efsync.stores.base import Folder, Remarks, Setting, Store
+from efsync.stores.buffers import Buffers
+
+T = TypeVar("T")
+TRIES = 3
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str
+    source: Location
+    destination: Location
+    destination_address: str
+    options: Options
+    verifying: bool
+    renamed: str | None  # the name in the destination, when the source is one file
+    staging: bool
+    rerun: bool  # an earlier run of this job did not finish
+    umask: int
+    processes: int
+    index: str | None  # the database that `recall` reads, for workers on this host
+    handovers: tuple[Any, Any]
+
+
+class Context:
+    def __init__(self, job: Job, source: Store, destination: Store) -> None:
+        self.job = job
+        self.options = job.options
+        self.source = source
+        self.destination = destination
+        self.setting = destination.setting
+        self.filter = Filter(job.options.exclude, job.options.include)
+        self.threshold = destination.threshold(source.traits)
+        self.waits = source.traits.waits or destination.traits.waits
+        self.reads_only = job.verifying or job.options.dry_run
+        self.lists_files = job.options.verbose or job.options.dry_run
+
+    @classmethod
+    def in_worker(cls, job: Job) -> "Context":
+        setting = Setting(
+            job.options, job.id, job.umask, job.source.is_remote, job.verifying, job.destination_address
+        )
+        setting.buffers = Buffers(job.options.max_memory // (4 * job.processes))
+        if job.index and (job.source.is_remote or job.destination.is_remote):
+            from efsync.journal.index import IndexReader
+
+            setting.recall = IndexReader(job.index).recall
+        source = open_store(job.source, setting, True, job.handovers[0])
+        return cls(job, source, open_store(job.destination, setting, False, job.handovers[1]))
+
+    def close(self) -> None:
+        self.source.close()
+        self.destination.close()
+
+    def name_for(self, entry: Entry) -> str:
+        return self.job.renamed or entry.name
+
+    def memory_for(self, size: int, is_part: bool = False) -> int:
+        """The buffers that moving `size` bytes in one go takes."""
+        source = self.source.traits
+        reading = 0 if source.is_file_system else min(size, source.read_buffer)
+        return reading + self.destination.write_buffer(size, is_part)
+
+    def batch_limits(self, files: int) -> tuple[int, int]:
+        """Files and bytes in a batch: many where calls return at once, few where each one waits."""
+        most, size = (min(16, max(2, files // 16)), 4 * MIB) if self.waits else (256, 32 * MIB)
+        return most, min(size, self.options.bwlimit // 8) if self.options.bwlimit else size
+
+
+class Folders:
+    """One directory on both sides, for the length of a unit."""
+
+    def __init__(self, context: Context, place: Place, remarks: Remarks) -> None:
+        self.source = context.source.folder(Place(place.path, place.path), remarks)
+        self.destination = context.destination.folder(place, remarks)
+
+    def __enter__(self) -> "Folders":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.source.close()
+        self.destination.close()
+
+    def recover(self, error: OSError) -> bool:
+        return self.source.recover(error) | self.destination.recover(error)
+
+
+def persist(folders: Folders | Folder, action: Callable[[], T]) -> T:
+    """Runs an action again after an error that the stores can mend, such as a stale NFS handle."""
+    for _ in range(TRIES - 1):
+        try:
+            return action()
+        except OSError as error:
+            if not folders.recover(error):
+                raise
+    return action()
