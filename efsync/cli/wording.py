@@ -102,7 +102,8 @@ def _gc_summary(result: GcResult) -> str:
         what, action = counted(result.removed, "temporary", "temporaries"), "removed"
     cost = f", {_dollars(result.monthly_cost)}" if result.aborted else ""
     failed = f", {result.failed:,} failed" if result.failed else ""
-    return f"{_action(action, result.dry_run).capitalize()} {what} ({format_size(result.bytes)}{cost}); {result.kept:,} kept{failed}"
+    verb = _action(action, result.dry_run).capitalize()
+    return f"{verb} {what} ({format_size(result.bytes)}{cost}); {result.kept:,} kept{failed}"
 
 
 def progress_line(event: Progress) -> str:
