@@ -63,6 +63,6 @@ def same_time(new: Entry, old: Entry, resolution: int = 1) -> bool:
     return not gap or any(
         gap < step
         and not old.mtime_ns % step
-        and (step <= resolution or (old.inode and not old.ctime_ns % step))
+        and (step <= resolution or (resolution == 1 and old.inode and not old.ctime_ns % step))
         for step in GRANULES
     )

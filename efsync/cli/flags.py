@@ -1,10 +1,9 @@
 """Each flag, declared once. A command takes whole groups of them as keyword arguments."""
 
-import inspect
 from collections.abc import Callable
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-import typer
+import click
 
 F = TypeVar("F", bound=Callable[..., None])
 
@@ -102,25 +101,39 @@ OBJECTS = (
 )
 
 
+def argument(name: str, metavar: str) -> tuple[Flag]:
+    """A positional argument: optional if `metavar` starts with "[", and repeatable if it ends in "..."."""
+    return (Flag(name, list[str] if metavar.endswith("...") else str, metavar, ""),)
+
+
+def _declaration(flag: Flag) -> Callable[[F], F]:
+    many = flag.kind == list[str]
+    if not flag.spellings.startswith("-"):
+        required = not flag.metavar.startswith("[")
+        return click.argument(flag.name, metavar=flag.metavar, nargs=-1 if many else 1, required=required)
+    if flag.kind is bool:
+        return click.option(*flag.spellings.split(), flag.name, help=flag.help, is_flag=True, default=None)
+    kind = str if many else flag.kind
+    return click.option(
+        *flag.spellings.split(), flag.name, help=flag.help, metavar=flag.metavar, type=kind, multiple=many
+    )
+
+
 def takes(*groups: tuple[Flag, ...]) -> Callable[[F], F]:
-    """Declares a command's `**flags` to typer. A flag that was not given arrives as None."""
+    """Declares a command's arguments and flags. One that was not given arrives as None, or as ()."""
 
     def declare(command: F) -> F:
-        own = [
-            each for each in inspect.signature(command).parameters.values() if each.kind != each.VAR_KEYWORD
-        ]
-        for flag in (flag for group in groups for flag in group):
-            option = typer.Option(
-                *flag.spellings.split(), help=flag.help, metavar=flag.metavar or None, show_default=False
-            )
-            annotation = Annotated[flag.kind | None, option]  # type: ignore[name-defined]
-            own.append(
-                inspect.Parameter(
-                    flag.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
-                )
-            )
-        command.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
-        command.__annotations__ = {each.name: each.annotation for each in own}
+        for flag in reversed([flag for group in groups for flag in group]):
+            command = _declaration(flag)(command)
         return command
 
     return declare
+
+
+def library_keywords(flags: dict[str, Any]) -> dict[str, Any]:
+    """The flags that were given, less those that only concern the output."""
+    return {
+        name: value
+        for name, value in flags.items()
+        if name not in ("json", "quiet") and value not in (None, ())
+    }

@@ -1,26 +1,20 @@
 """gc and status."""
 
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from efsync.cli import flags as groups
-from efsync.cli.flags import takes
-from efsync.cli.transfer import library_keywords
+from efsync.cli.flags import Flag, argument, library_keywords, takes
+
+_GC = (
+    Flag("--older-than", str, "DURATION", "How long it must have been idle. Default: 7d."),
+    Flag("--set-lifecycle", int, "DAYS", "Also add a bucket rule that aborts uploads at this age."),
+)
+_STATUS = (Flag("--forget", str, "ID", "Drop this job and abort its uploads."),)
+_SHARED = (groups.DRY_RUN, groups.OUTPUT, groups.STATE, groups.CONNECTION)
 
 
-@takes(groups.DRY_RUN, groups.OUTPUT, groups.STATE, groups.CONNECTION)
-def gc(
-    target: Annotated[str | None, typer.Argument(metavar="[TARGET]", show_default=False)] = None,
-    older_than: Annotated[
-        str, typer.Option(metavar="DURATION", help="How long it must have been idle.")
-    ] = "7d",
-    set_lifecycle: Annotated[
-        int | None,
-        typer.Option(metavar="DAYS", help="Also add a bucket rule that aborts uploads at this age."),
-    ] = None,
-    **flags: Any,
-) -> None:
+@takes(argument("target", "[TARGET]"), _GC, *_SHARED)
+def gc(target: str | None, **flags: Any) -> None:
     """Abort stale multipart uploads; remove stale temporaries.
 
     With no TARGET it looks at the uploads in the journal. With s3://bucket[/prefix] it looks at every
@@ -42,19 +36,12 @@ def gc(
 
     output, keywords = Output(flags), library_keywords(flags)
     with output.session(GcResult()):
-        result = api.gc(
-            target, older_than=older_than, set_lifecycle=set_lifecycle, on_event=output, **keywords
-        )
+        result = api.gc(target, on_event=output, **keywords)
     output.exit(result.exit_code)
 
 
-@takes(groups.DRY_RUN, groups.OUTPUT, groups.STATE, groups.CONNECTION)
-def status(
-    forget: Annotated[
-        str | None, typer.Option(metavar="ID", help="Drop this job and abort its uploads.")
-    ] = None,
-    **flags: Any,
-) -> None:
+@takes(_STATUS, *_SHARED)
+def status(forget: str | None, **flags: Any) -> None:
     """List unfinished jobs. Needs no network.
 
     \b

@@ -1,12 +1,10 @@
 """The `efsync` command."""
 
-import sys
-from importlib import import_module
-from typing import Annotated
+import gc
 
-import typer
+import click
 
-from efsync.cli import transfer
+from efsync.cli import bench, doctor, housekeeping, transfer
 from efsync.version import __version__
 
 _ABOUT = """Move data between EBS, EFS/NFS and S3: parallel, resumable and checked.
@@ -38,46 +36,26 @@ _SPELLINGS = {
 }
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"efsync {__version__}")
-        raise typer.Exit
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
 
 
-def _top(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    pass
-
-
-def build(only: str | None = None) -> typer.Typer:
-    """With `only`, the other commands are left out: declaring them all takes most of a short run."""
-    app = typer.Typer(
-        help=_ABOUT,
-        callback=_top,
-        no_args_is_help=True,
-        add_completion=False,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
+def build() -> click.Group:
+    group = _InOrder("efsync", help=_ABOUT, context_settings={"help_option_names": ["-h", "--help"]})
+    click.version_option(__version__, message="efsync %(version)s")(group)
     for name, (purpose, examples) in _SPELLINGS.items():
-        if only in (None, name):
-            shown = "".join(f"\n  efsync {name} {example}" for example in examples)
-            app.command(name, help=f"{purpose}\n\n{_PATHS}\n\n\b\nExamples:{shown}")(
-                transfer.copy_command(name)
-            )
-    for name, module in _OTHERS.items():
-        if only in (None, name):
-            app.command(name)(getattr(import_module(f"efsync.cli.{module}"), name))
-    return app
-
-
-_OTHERS = {"verify": "transfer", "status": "housekeeping", "gc": "housekeeping"}
+        shown = "".join(f"\n  efsync {name} {example}" for example in examples)
+        text = f"{purpose}\n\n{_PATHS}\n\n\b\nExamples:{shown}"
+        group.command(name, help=text)(transfer.copy_command(name))
+    for command in (transfer.verify, housekeeping.status, housekeeping.gc, bench.bench, doctor.doctor):
+        group.command(command.__name__)(command)
+    return group
 
 
 def main() -> None:
-    wanted = sys.argv[1] if len(sys.argv) > 1 else None
-    build(wanted if wanted in (*_SPELLINGS, *_OTHERS) else None)(prog_name="efsync")
+    gc.set_threshold(20_000)  # a run makes many objects and next to no cycles
+    try:
+        build()(prog_name="efsync")
+    finally:
+        gc.freeze()  # spares the interpreter a last collection as it exits

@@ -1,30 +1,28 @@
 """copy in its four spellings, and verify."""
 
 from collections.abc import Callable
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from efsync.cli import flags as groups
-from efsync.cli.flags import takes
+from efsync.cli.flags import argument, library_keywords, takes
 
-Source = Annotated[str | None, typer.Argument(metavar="SRC", show_default=False)]
-Destination = Annotated[str | None, typer.Argument(metavar="DST", show_default=False)]
 _SHARED = (groups.PARALLEL, groups.SELECTION)
 _REMOTE = (groups.CONNECTION, groups.TWO_SIDES)
 
 
-def library_keywords(flags: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: value
-        for name, value in flags.items()
-        if name not in ("json", "quiet") and value not in (None, [])
-    }
-
-
 def copy_command(spelling: str) -> Callable[..., None]:
-    @takes(groups.DRY_RUN, groups.OUTPUT, *_SHARED, groups.COPYING, groups.STATE, *_REMOTE, groups.OBJECTS)
-    def command(src: Source = None, dst: Destination = None, **flags: Any) -> None:
+    @takes(
+        argument("src", "[SRC]"),
+        argument("dst", "[DST]"),
+        groups.DRY_RUN,
+        groups.OUTPUT,
+        *_SHARED,
+        groups.COPYING,
+        groups.STATE,
+        *_REMOTE,
+        groups.OBJECTS,
+    )
+    def command(src: str | None, dst: str | None, **flags: Any) -> None:
         _copy(spelling, src, dst, flags)
 
     return command
@@ -76,12 +74,8 @@ def _copy(spelling: str, src: str | None, dst: str | None, flags: dict[str, Any]
     output.exit(result.exit_code, advice)
 
 
-@takes(groups.OUTPUT, *_SHARED, groups.STATE, *_REMOTE)
-def verify(
-    src: Annotated[str, typer.Argument(metavar="SRC")],
-    dst: Annotated[str, typer.Argument(metavar="DST")],
-    **flags: Any,
-) -> None:
+@takes(argument("src", "SRC"), argument("dst", "DST"), groups.OUTPUT, *_SHARED, groups.STATE, *_REMOTE)
+def verify(src: str, dst: str, **flags: Any) -> None:
     """Compare content and metadata, and list each difference.
 
     Changes nothing. Exits 3 if anything is missing, extra or different. Stored checksums are used where

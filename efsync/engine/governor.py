@@ -6,7 +6,7 @@ from efsync.host.limits import idle_cpu_seconds, usable_cpus
 from efsync.runners.base import Runner
 from efsync.work.context import Context
 from efsync.work.outcome import Outcome
-from efsync.work.units import Begin, Part, Unit
+from efsync.work.units import Begin, Part, Transfer, Unit
 
 _REVIEW_SECONDS = 0.1
 _PART_WEIGHT = 4  # a part keeps a connection full, where a small file mostly waits
@@ -32,10 +32,10 @@ class Governor:
         self._floor, self._ceiling = starting_range(context, runner.processes)
         self._limit = self._floor
         self._throttle = 0  # a lower limit, while the server wants one
-        self._part_weight = _PART_WEIGHT if context.waits and not self._fixed else 1
-        # Where units take a millisecond, each worker needs the next one at hand.
-        self._spare = 0 if context.waits or not runner.on_this_host else 3 * runner.processes
+        self._part_weight = 1 if context.waits and self._fixed else _PART_WEIGHT
         self._cpus = min(usable_cpus(), runner.processes)
+        # Where units take a millisecond, each worker needs the next one at hand.
+        self._spare = 0 if context.waits or not runner.on_this_host else 16 * self._cpus
         self._memory_free = self._memory = options.max_memory
         self._rate = options.bwlimit
         self._next_bytes_at = 0.0
@@ -78,7 +78,8 @@ class Governor:
             self._was_throttled |= out.throttled
 
     def _count(self, unit: Unit, sign: int) -> None:
-        self._load += sign * (self._part_weight if isinstance(unit, Part) else 1)
+        heavy = isinstance(unit, Part) or (self._spare and isinstance(unit, Transfer))
+        self._load += sign * (self._part_weight if heavy else 1)
         self._begins += sign * isinstance(unit, Begin)
         self._memory_free -= sign * getattr(unit, "memory", 0)
 

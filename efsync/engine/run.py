@@ -15,7 +15,7 @@ from efsync.events import Start
 from efsync.host.limits import current_umask, usable_cpus
 from efsync.journal.index import IndexReader
 from efsync.journal.journal import JobRecord, Journal
-from efsync.locations import PATH, S3, STREAM, URL, Location
+from efsync.locations import PATH, STREAM, Location
 from efsync.options import Options
 from efsync.quantities import MIB
 from efsync.runners.base import Runner
@@ -24,18 +24,13 @@ from efsync.stores.base import Setting
 from efsync.work.context import Context, Job
 
 _MOST_PROCESSES = 16
-_WORKER_MODULES = {
-    PATH: ["efsync.stores.posix.store"],
-    S3: ["efsync.stores.s3.store", "efsync.stores.s3.crt", "efsync.journal.index", "awscrt.checksums"],
-    URL: ["efsync.stores.fsspec.store"],
-}
 
 
 def choose_runner(source: Location, destination: Location, options: Options) -> Runner:
     if options.scheduler not in (None, "inline"):
         from efsync.runners.dask import DaskRunner
 
-        return DaskRunner(options)
+        return DaskRunner(options, (source, destination))
     one_small_file = (
         source.scheme == PATH and os.path.isfile(source.path) and os.path.getsize(source.path) <= 8 * MIB
     )
@@ -43,9 +38,9 @@ def choose_runner(source: Location, destination: Location, options: Options) -> 
         from efsync.runners.inline import InlineRunner
 
         return InlineRunner()
-    from efsync.runners.processes import ProcessRunner
+    from efsync.runners.processes import WORKER_MODULES, ProcessRunner
 
-    modules = _WORKER_MODULES[source.scheme] + _WORKER_MODULES[destination.scheme]
+    modules = WORKER_MODULES[source.scheme] + WORKER_MODULES[destination.scheme]
     return ProcessRunner(options.processes or min(usable_cpus(), _MOST_PROCESSES), modules)
 
 

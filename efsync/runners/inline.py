@@ -17,10 +17,10 @@ class InlineRunner(Runner):
 
     def start(self, context: Context) -> None:
         self._context = Context.in_worker(context.job)  # its own, so that stopping it spares the caller's
-        self._crew = Crew(self._context, lambda ticket, outcome: self._done.put((ticket, outcome)))
+        self._crew = Crew(self._context, lambda ticket, outcome, _: self._done.put((ticket, outcome)))
 
     def submit(self, ticket: int, unit: Unit) -> None:
-        self._crew.add(ticket, unit, self.threads)
+        self._crew.add([(ticket, unit)], self.threads)
 
     def collect(self, timeout: float) -> list[Done]:
         try:

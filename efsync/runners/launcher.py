@@ -9,6 +9,7 @@ import importlib
 import os
 import signal
 import socket
+import threading
 import time
 import traceback
 from contextlib import suppress
@@ -19,6 +20,8 @@ from efsync.runners.channel import Channel
 from efsync.runners.threads import Crew
 from efsync.work.context import Context
 from efsync.work.outcome import Outcome
+
+_HOLD_SECONDS = 0.02
 
 
 def main(control_descriptor: int, modules: list[str]) -> NoReturn:
@@ -44,29 +47,49 @@ def main(control_descriptor: int, modules: list[str]) -> NoReturn:
     os._exit(0)
 
 
+class _Outbox:
+    """Sends the outcomes of quick units together: waking the orchestrator costs more than they do."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._held: list[tuple[int, Outcome]] = []
+        self._lock = threading.Lock()
+        self._sent_at = time.monotonic()
+        self._cpu_seconds = time.process_time()
+
+    def deliver(self, ticket: int, outcome: Outcome, more_soon: bool) -> None:
+        with self._lock:
+            self._held.append((ticket, outcome))
+            if more_soon and not outcome.error and time.monotonic() - self._sent_at < _HOLD_SECONDS:
+                return
+            before, self._cpu_seconds, self._sent_at = (
+                self._cpu_seconds,
+                time.process_time(),
+                time.monotonic(),
+            )
+            outcome.cpu_seconds = self._cpu_seconds - before
+            batch, self._held = self._held, []
+            try:
+                self._channel.send(batch)
+            except Exception:  # dying gets the units run again; a dead thread would leave them hanging
+                os._exit(1)
+
+
 def _work(channel: Channel) -> NoReturn:
     """Serves until the orchestrator's end closes, for whatever reason, and then dies at once."""
-    reported = [time.process_time()]
-
-    def deliver(ticket: int, outcome: Outcome) -> None:
-        before, reported[0] = reported[0], time.process_time()
-        outcome.cpu_seconds = reported[0] - before
-        try:
-            channel.send((ticket, outcome))
-        except Exception:  # dying gets the unit run again; a dead thread would leave it hanging
-            os._exit(1)
-
     try:
         while not (messages := channel.receive()):
             pass
         context = Context.in_worker(messages.pop(0))
         if not context.job.destination.is_remote:
             os.umask(0)  # files are created with their final mode, which saves a request
-        crew = Crew(context, deliver)
+        crew = Crew(context, _Outbox(channel).deliver)
         while True:
             for message in messages:
                 if message is None:
                     context.setting.stop.set()
+                elif isinstance(message, float):  # a lease: SIGALRM ends even a process that was frozen
+                    signal.setitimer(signal.ITIMER_REAL, max(1e-6, message - time.monotonic()))
                 else:
                     crew.add(*message)
             messages = channel.receive()

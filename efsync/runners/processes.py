@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from efsync.errors import FatalError
+from efsync.locations import PATH, S3, URL
 from efsync.runners.base import Done, Runner
 from efsync.runners.channel import Channel
 from efsync.work.context import Context
@@ -18,12 +19,18 @@ _BOOT = (
     "import sys; sys.path[:] = {path!r}; from efsync.runners.launcher import main; main({fd}, {modules!r})"
 )
 _EXIT_SECONDS = 3.0
+WORKER_MODULES = {
+    PATH: ["efsync.stores.posix.store"],
+    S3: ["efsync.stores.s3.store", "efsync.stores.s3.crt", "efsync.journal.index", "awscrt.checksums"],
+    URL: ["efsync.stores.fsspec.store"],
+}
 
 
 class _Worker:
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
         self.tickets: set[int] = set()
+        self.unsent: list[tuple[int, Unit]] = []
 
 
 class ProcessRunner(Runner):
@@ -34,6 +41,7 @@ class ProcessRunner(Runner):
         self._workers: list[_Worker] = []
         self._selector = selectors.DefaultSelector()
         self._launchers: list[subprocess.Popen[bytes]] = []
+        self._lease = 0.0
         self._start_launcher()
 
     def _start_launcher(self) -> None:
@@ -69,7 +77,15 @@ class ProcessRunner(Runner):
         self._workers.append(worker)
         self._selector.register(ours, selectors.EVENT_READ, worker)
         self._tell(worker, self._job)
+        if self._lease:
+            self._tell(worker, self._lease)
         return worker
+
+    def lease(self, until: float) -> None:
+        """The workers die at this time of the monotonic clock, unless a later call puts it off."""
+        self._lease = until
+        for worker in self._workers:
+            self._tell(worker, until)
 
     def _tell(self, worker: _Worker, message: object) -> None:
         with suppress(ConnectionError):
@@ -80,14 +96,18 @@ class ProcessRunner(Runner):
         if worker is None or (worker.tickets and len(self._workers) < self.processes):
             worker = self._add_worker()
         worker.tickets.add(ticket)
-        self._tell(worker, (ticket, unit, self.threads))
+        worker.unsent.append((ticket, unit))
 
     def collect(self, timeout: float) -> list[Done]:
+        for waiting in self._workers:
+            if waiting.unsent:
+                self._tell(waiting, (waiting.unsent, self.threads))
+                waiting.unsent = []
         done: list[Done] = []
         for key, _ in self._selector.select(timeout):
             worker: _Worker = key.data
             try:
-                results = worker.channel.receive()
+                results = [result for batch in worker.channel.receive() for result in batch]
             except EOFError:
                 done += [(ticket, None) for ticket in worker.tickets]
                 self._selector.unregister(worker.channel.socket)

@@ -2,26 +2,30 @@
 
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from efsync.work.context import Context
 from efsync.work.execute import execute
 from efsync.work.outcome import Outcome
-from efsync.work.units import Unit
+from efsync.work.units import Enter, Finish, Scan, Unit
+
+_RESERVE = 3  # units to keep busy with while the orchestrator sends more
 
 
 class Crew:
-    def __init__(self, context: Context, deliver: Callable[[int, Outcome], None]) -> None:
+    def __init__(self, context: Context, deliver: Callable[[int, Outcome, bool], None]) -> None:
+        """`deliver` is also told if another outcome will follow at once."""
         self._context = context
         self._deliver = deliver
         self._queue: queue.SimpleQueue[tuple[int, Unit] | None] = queue.SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._unfinished: set[int] = set()
 
-    def add(self, ticket: int, unit: Unit, most_threads: int) -> None:
-        self._unfinished.add(ticket)
-        self._queue.put((ticket, unit))
-        if len(self._threads) < min(most_threads, len(self._unfinished)):
+    def add(self, tasks: Sequence[tuple[int, Unit]], most_threads: int) -> None:
+        for task in tasks:
+            self._unfinished.add(task[0])
+            self._queue.put(task)
+        while len(self._threads) < min(most_threads, len(self._unfinished)):
             self._threads.append(threading.Thread(target=self._serve, name="efsync", daemon=True))
             self._threads[-1].start()
 
@@ -30,7 +34,10 @@ class Crew:
             ticket, unit = task
             outcome = execute(self._context, unit)
             self._unfinished.discard(ticket)
-            self._deliver(ticket, outcome)
+            quick = not self._context.waits and isinstance(unit, Enter | Scan | Finish)
+            self._deliver(
+                ticket, outcome, quick and len(self._threads) == 1 and self._queue.qsize() > _RESERVE
+            )
 
     def dismiss(self) -> None:
         threads, self._threads = self._threads, []

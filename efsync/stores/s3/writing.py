@@ -106,6 +106,7 @@ class WritingFolder(ReadingFolder, ABC):
             reader.confirm()
             pace(len(body))
             if algorithm:
+                sent["x-amz-sdk-checksum-algorithm"] = algorithm.upper()
                 sent["x-amz-checksum-" + algorithm] = checksums.encode(
                     algorithm, checksums.crc(algorithm, body)
                 )
