@@ -3,6 +3,7 @@
 import importlib.util
 import os
 from html import escape
+from pathlib import Path
 
 from efsync.bench.results import Results
 from efsync.bench.tables import Table, tables
@@ -40,6 +41,10 @@ def check_can_write(path: str) -> None:
     )
     if not path or os.path.isdir(path) or not writable:
         raise UsageError(f"--report: cannot write {path}; name a file in a directory that you may write to")
+
+
+def write_report(results: Results, path: str) -> None:
+    Path(path).write_text(page(results), encoding="utf-8")
 
 
 def page(results: Results) -> str:

@@ -4,6 +4,7 @@ import os
 import random
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from efsync.errors import UsageError, explain
@@ -12,6 +13,8 @@ from efsync.quantities import KIB, MIB
 SMALLEST, LARGEST = 4 * KIB, 36 * KIB
 FILES_A_DIRECTORY = 16
 LARGE_NAME = "large"
+_BLOCK = 4 * KIB
+_PROBES = 5 * MIB  # for timing start-up and single operations
 
 
 @dataclass(frozen=True)
@@ -27,9 +30,25 @@ class Scale:
 
 
 FULL = Scale(
-    2000, 512 * MIB, 3, tuple(2**n for n in range(10)), 2, 1.0, 8.0, (8 * MIB, 16 * MIB, 64 * MIB, 128 * MIB)
+    files=2000,
+    large=512 * MIB,
+    repeats=3,
+    in_flight=(1, 2, 4, 8, 16, 32, 64, 128, 256, 512),
+    patience=2,
+    step_seconds=0.7,
+    latency_seconds=8.0,
+    part_sizes=(8 * MIB, 16 * MIB, 64 * MIB, 128 * MIB),
 )
-QUICK = Scale(400, 64 * MIB, 3, (1, 4, 16, 64, 256), 1, 0.3, 1.5, (8 * MIB, 32 * MIB))
+QUICK = Scale(
+    files=320,
+    large=48 * MIB,
+    repeats=2,
+    in_flight=(1, 4, 16, 64, 256),
+    patience=1,
+    step_seconds=0.2,
+    latency_seconds=1.0,
+    part_sizes=(8 * MIB, 24 * MIB),
+)
 
 
 @dataclass(frozen=True)
@@ -45,31 +64,78 @@ class Tree:
     def bytes(self) -> int:
         return sum(size * count for size, count in self.sizes.items())
 
+    @property
+    def room(self) -> int:
+        return self.bytes + self.files * _BLOCK
 
-def small_sizes(count: int) -> list[int]:
+
+class Workload:
+    """Its sizes are known at once; `generate` writes the data below `scratch`."""
+
+    def __init__(self, scale: Scale, own_tree: Tree | None, scratch: str) -> None:
+        self.scale = scale
+        self.few = Tree(f"{scratch}/few", Counter(_small_sizes(2)))
+        self.tree = own_tree or Tree(f"{scratch}/tree", Counter(_small_sizes(scale.files)))
+        self.flat = None if own_tree else Tree(f"{scratch}/flat", self.tree.sizes)
+        self.sweep = Tree(f"{scratch}/sweep", Counter(_small_sizes(2 * max(scale.files, FILES_A_DIRECTORY))))
+        self.large = Tree(f"{scratch}/large", Counter([scale.large]))
+        self.received = f"{scratch}/received"
+
+    def generate(self) -> None:
+        """Random bytes, in which storage finds nothing to compress or share."""
+        _write_small(self.few, 1)
+        _write_small(self.sweep, FILES_A_DIRECTORY)
+        if self.flat:
+            _write_small(self.tree, FILES_A_DIRECTORY)
+            _write_small(self.flat, self.flat.files)
+        os.mkdir(self.large.path)
+        with open(os.path.join(self.large.path, LARGE_NAME), "wb") as file:
+            for offset in range(0, self.scale.large, MIB):
+                file.write(os.urandom(min(MIB, self.scale.large - offset)))
+
+    @contextmanager
+    def share_of_sweep(self, files: float) -> Iterator[Tree]:
+        """About that many of the sweep's files, moved to a tree of their own: filters change a copy."""
+        share = f"{self.sweep.path}-share"
+        for name in sorted(os.listdir(self.sweep.path))[: max(2, round(files / FILES_A_DIRECTORY))]:
+            os.makedirs(share, exist_ok=True)
+            os.rename(f"{self.sweep.path}/{name}", f"{share}/{name}")
+        yield survey(share)
+        for name in os.listdir(share):
+            os.rename(f"{share}/{name}", f"{self.sweep.path}/{name}")
+
+    @property
+    def part_sizes(self) -> list[int]:
+        return [size for size in self.scale.part_sizes if size < self.scale.large]
+
+    def scratch_bytes(self) -> int:
+        generated = [self.sweep, self.large, *([self.tree, self.flat] if self.flat else [])]
+        return sum(tree.room for tree in generated) + max(self.tree.room, self.large.room)
+
+    def bytes_written(self, to_bucket: bool) -> int:
+        """At most: the sweep may end early, and takes fewer files where they are slow."""
+        small = self.tree.bytes * (2 if self.flat else 1) + self.sweep.bytes * (len(self.scale.in_flight) + 1)
+        large = self.large.bytes * (2 + len(self.part_sizes) if to_bucket else 1)
+        return self.scale.repeats * (small + large) + _PROBES
+
+    def bytes_held(self, in_bucket: bool) -> int:
+        repeats = self.scale.repeats
+        large = self.large.room * (max(2, repeats) if in_bucket else 1)
+        return max(self.tree.room, self.sweep.room * repeats, large) + _PROBES
+
+
+def _small_sizes(count: int) -> list[int]:
     """The same in every run, so that runs can be compared."""
     generator = random.Random(0)
     return [generator.randint(SMALLEST, LARGEST) for _ in range(count)]
 
 
-def write_small(path: str, count: int, flat: bool) -> Tree:
-    """The files lie below `path`, never in it: a copy treats new directories as a real tree's."""
-    sizes = small_sizes(count)
-    for number, size in enumerate(sizes):
-        directory = os.path.join(path, "all" if flat else f"{number // FILES_A_DIRECTORY:04}")
+def _write_small(tree: Tree, files_a_directory: int) -> None:
+    for number, size in enumerate(_small_sizes(tree.files)):
+        directory = os.path.join(tree.path, f"{number // files_a_directory:06}")
         os.makedirs(directory, exist_ok=True)
-        with open(os.path.join(directory, f"{number:06}"), "wb") as file:
+        with open(os.path.join(directory, f"{number:07}"), "wb") as file:
             file.write(os.urandom(size))
-    return Tree(path, Counter(sizes))
-
-
-def write_large(path: str, size: int) -> Tree:
-    """A directory of one file, in which nothing repeats that storage could compress or share."""
-    os.makedirs(path)
-    with open(os.path.join(path, LARGE_NAME), "wb") as file:
-        for offset in range(0, size, MIB):
-            file.write(os.urandom(min(MIB, size - offset)))
-    return Tree(path, Counter([size]))
 
 
 def files_below(path: str) -> Iterator[os.DirEntry[str]]:

@@ -1,0 +1,75 @@
+"""Times runs of the engine, without what it takes to start one."""
+
+import dataclasses
+import os
+import time
+from typing import Any
+
+from efsync.engine.control import Control, Interrupted
+from efsync.engine.report import Report
+from efsync.engine.run import run_job
+from efsync.errors import FatalError
+from efsync.events import Event, Listener, Notice, Start
+from efsync.housekeeping.gc import collect_garbage
+from efsync.locations import parse_location
+from efsync.options import Options
+
+_EMPTYING = {"delete": True, "allow_empty_source": True}
+
+
+class Copies:
+    def __init__(self, options: Options, scratch: str, control: Control, emit: Listener) -> None:
+        # A journal of its own, so that `--resume` never takes up a measurement.
+        self._options = dataclasses.replace(options, state_dir=f"{scratch}/state")
+        self._empty = f"{scratch}/empty"
+        os.mkdir(self._empty)
+        self._control = control
+        self._emit = emit
+        self._warned: set[str] = set()
+        self._began = 0.0
+        self.start_up_seconds = 0.0
+
+    def timed(self, source: str, destination: str, **changes: Any) -> float:
+        """From the moment the run could hand out work until its workers have ended."""
+        self._run(source, destination, changes, time.perf_counter() + self.start_up_seconds)
+        return time.perf_counter() - self._began
+
+    def timed_delete(self, destination: str) -> float:
+        return self.timed(self._empty, destination, **_EMPTYING)
+
+    def learn_start_up(self, source: str, destination: str) -> None:
+        """A run of two files is nearly all start-up. The first also pays for this process's imports."""
+        seconds = []
+        for number in range(2):
+            started = time.perf_counter()
+            self._run(source, f"{destination}/{number}", {})
+            seconds.append(time.perf_counter() - started)
+        self.start_up_seconds = min(seconds)
+
+    def empty(self, destination: str) -> None:
+        self._run(self._empty, destination, _EMPTYING)
+
+    def wind_up(self) -> None:
+        """Aborts what a failed or interrupted run left open, and lets the runs that clean up go ahead."""
+        self._control = Control()
+        for failure in collect_garbage(None, 0, None, self._options, lambda event: None).errors:
+            self._emit(Notice(f"an upload may be left open: {failure.message}", failure.path))
+
+    def _run(self, source: str, destination: str, changes: dict[str, Any], ready: float = 0) -> None:
+        def on_event(event: Event) -> None:
+            if isinstance(event, Start):
+                # The workers' interpreter is still loading. Holding the run here keeps that off the clock.
+                time.sleep(max(0, ready - time.perf_counter()))
+                self._began = time.perf_counter()
+            elif isinstance(event, Notice) and event.message not in self._warned:
+                self._warned.add(event.message)
+                self._emit(event)
+
+        report, options = Report(on_event), dataclasses.replace(self._options, **changes)
+        run_job(parse_location(source), parse_location(destination), options, report, self._control)
+        if self._control.signal:
+            raise Interrupted
+        if report.fatal:
+            raise report.fatal
+        for failure in report.copy_result(0, options.dry_run).errors:
+            raise FatalError(f"{failure.path}: {failure.message}" if failure.path else failure.message)

@@ -1,0 +1,133 @@
+"""Everything that is measured on one target."""
+
+import functools
+import itertools
+import time
+from collections.abc import Callable
+
+from efsync.bench import flags
+from efsync.bench.copies import Copies
+from efsync.bench.discard import timed_discard
+from efsync.bench.events import Measuring
+from efsync.bench.latency import latencies
+from efsync.bench.results import PartStep, Step, TargetResult, Timing
+from efsync.bench.scratch import remove_tree
+from efsync.bench.targets import Target
+from efsync.bench.workload import LARGE_NAME, Tree, Workload
+from efsync.events import Listener
+from efsync.host.limits import usable_cpus
+from efsync.quantities import MIB
+
+
+class Measurer:
+    def __init__(
+        self, target: Target, workload: Workload, copies: Copies, drop_names: bool, emit: Listener
+    ) -> None:
+        self._target, self._workload, self._copies = target, workload, copies
+        self._scale, self._drop_names, self._emit = workload.scale, drop_names, emit
+        self._result = TargetResult(target.label, str(target.location), target.kind)
+        self._names = (str(number) for number in itertools.count())
+
+    def run(self) -> TargetResult:
+        result, workload = self._result, self._workload
+        self._say("start-up")
+        self._copies.learn_start_up(workload.few.path, self._target.below("start-up"))
+        result.start_up_seconds = self._copies.start_up_seconds
+        self._small_files("tree", workload.tree, "small files in directories")
+        if workload.flat:
+            self._small_files("flat", workload.flat, "small files in one directory")
+        self._large_file()
+        self._say("latency")
+        result.latencies = latencies(self._target, self._scale.latency_seconds, self._drop_names)
+        self._sweep()
+        if self._target.is_bucket:
+            self._part_sweep()
+        result.best_flags = flags.best_flags(result)
+        return result
+
+    def _say(self, what: str) -> None:
+        self._emit(Measuring(self._target.label, what))
+
+    def _record(self, name: str, files: int, size: int, seconds: float) -> None:
+        self._result.timings.setdefault(name, Timing(files, size)).seconds.append(seconds)
+
+    def _flushed(self, work: Callable[[], float]) -> float:
+        self._target.flush()  # What is dirty now is not this work's to pay for.
+        seconds = work()
+        started = time.perf_counter()
+        self._target.flush()
+        return seconds + time.perf_counter() - started
+
+    def _write(self, tree: Tree, name: str, **changes: object) -> float:
+        return self._flushed(lambda: self._copies.timed(tree.path, self._target.below(name), **changes))
+
+    def _read(self, name: str) -> float:
+        self._target.cool(name, self._drop_names)
+        seconds = self._copies.timed(self._target.below(name), self._workload.received)
+        remove_tree(self._workload.received)
+        return seconds
+
+    def _list(self, name: str) -> float:
+        if self._drop_names:
+            self._target.cool(name, drop_names=True)
+        return self._copies.timed(self._target.below(name), self._workload.received, dry_run=True)
+
+    def _small_files(self, group: str, tree: Tree, title: str) -> None:
+        self._say(title)
+        for name in itertools.islice(self._names, self._scale.repeats):
+            self._record(f"{group}-write", tree.files, tree.bytes, self._write(tree, name))
+            self._record(f"{group}-list", tree.files, 0, self._list(name))
+            self._record(f"{group}-read", tree.files, tree.bytes, self._read(name))
+            deleting = functools.partial(self._copies.timed_delete, self._target.below(name))
+            self._record(f"{group}-delete", tree.files, 0, self._flushed(deleting))
+
+    def _large_file(self) -> None:
+        self._say("the large file")
+        target, large = self._target, self._workload.large
+        for parent in itertools.islice(self._names, self._scale.repeats):
+            name = f"{parent}/written"
+            self._record("large-write", 1, large.bytes, self._write(large, name))
+            target.cool(name, self._drop_names)
+            self._result.caches = target.cache_state(f"{name}/{LARGE_NAME}", self._drop_names)
+            self._record("large-read", 1, large.bytes, self._read(name))
+            if target.is_bucket:
+                self._record("large-discard", 1, large.bytes, timed_discard(target, name, LARGE_NAME))
+                seconds = self._copies.timed(target.below(name), target.below(f"{parent}/copied"))
+                self._record("large-copy", 1, large.bytes, seconds)
+            target.clear(parent, self._copies)
+
+    def _repeated_writes(self, tree: Tree, **changes: object) -> Timing:
+        parent = next(self._names)
+        seconds = [
+            self._write(tree, f"{parent}/{repeat}", **changes) for repeat in range(self._scale.repeats)
+        ]
+        self._target.clear(parent, self._copies)
+        return Timing(tree.files, tree.bytes, seconds)
+
+    def _sweep(self) -> None:
+        """Each step writes as many files as should take `step_seconds`, so that slow storage gets few."""
+        result, scale = self._result, self._scale
+
+        def write(files: float, **changes: int) -> Timing:
+            with self._workload.share_of_sweep(files) as tree:
+                return self._repeated_writes(tree, **changes)
+
+        rate, last = 1 / result.latencies["write"].p50, 1
+        for in_flight in scale.in_flight:
+            processes = min(in_flight, usable_cpus())
+            threads = in_flight // processes
+            self._say(f"{processes * threads} in flight")
+            files = max(rate * in_flight / last * scale.step_seconds, 4 * in_flight)
+            result.sweep.append(Step(processes, threads, write(files, processes=processes, threads=threads)))
+            rate, last = result.sweep[-1].timing.files_a_second, in_flight
+            if flags.stopped_helping(result.sweep, scale.patience):
+                break
+        self._say("the default in flight")
+        result.sweep_default = write(flags.best_step(result.sweep).timing.files)
+
+    def _part_sweep(self) -> None:
+        large = self._workload.large
+        for part_size in self._workload.part_sizes:
+            self._say(f"parts of {part_size // MIB}M")
+            timing = self._repeated_writes(large, part_size=part_size)
+            self._result.part_sweep.append(PartStep(part_size, timing))

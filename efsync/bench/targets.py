@@ -1,0 +1,175 @@
+"""The storage to measure, and the fresh folder or prefix in which that happens."""
+
+import dataclasses
+import os
+import re
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from typing import ClassVar
+from urllib.parse import urlsplit
+
+from efsync.bench import caches
+from efsync.bench.copies import Copies
+from efsync.bench.scratch import IN_MEMORY, check_room, remove_tree
+from efsync.errors import EfsyncError, UsageError
+from efsync.host.limits import current_umask
+from efsync.host.mounts import mount_of
+from efsync.locations import PATH, S3, Location, parse_location
+from efsync.model import WHOLE, Entry, Kind, Place
+from efsync.options import Options
+from efsync.stores import open_store
+from efsync.stores.base import Pace, Remarks, Setting, Store
+from efsync.stores.memory import MemoryReader
+from efsync.stores.posix.syscalls import sync_file_system
+
+ROOT = Place("", "")
+
+
+class Target(ABC):
+    is_bucket: ClassVar[bool]
+    kind: str
+    likeness: str  # the AWS service whose prices apply
+    folder: str
+
+    def __init__(self, label: str, location: Location, options: Options) -> None:
+        self.label = label
+        self.location = location
+        self.options = options
+
+    def below(self, name: str) -> str:
+        return f"{self.folder}/{name}"
+
+    def open(self, name: str, options: Options | None = None) -> Store:
+        setting = Setting(options or self.options, umask=current_umask())
+        return open_store(parse_location(self.below(name)), setting, is_source=False)
+
+    @abstractmethod
+    def check(self, room: int) -> None:
+        """Raises unless the target exists and has room. Changes nothing."""
+
+    @abstractmethod
+    def create(self) -> None:
+        """Makes the fresh folder. Raises unless it can be written, listed, read and emptied."""
+
+    @abstractmethod
+    def clear(self, name: str, copies: Copies) -> None:
+        """Removes all below `name`. With "", the fresh folder itself, if there is one."""
+
+    def flush(self) -> None:
+        return None
+
+    def cool(self, name: str, drop_names: bool) -> None:
+        """Takes what is below `name` out of this host's caches."""
+        return None
+
+    @abstractmethod
+    def cache_state(self, file: str, drop_names: bool) -> str:
+        """What `cool` achieved, judging by one file."""
+
+
+class Directory(Target):
+    is_bucket = False
+
+    def __init__(self, label: str, location: Location, options: Options) -> None:
+        super().__init__(label, location, options)
+        self.path = os.path.realpath(location.path)
+        self.folder = os.path.join(self.path, _fresh_name())
+        self._mount = mount = mount_of(self.path)
+        place = "network" if mount.is_network else "memory" if mount.type in IN_MEMORY else "local"
+        self.kind, self.likeness = f"{place}, {mount.type}", "efs" if mount.is_network else "ebs"
+
+    def check(self, room: int) -> None:
+        with closing(open_store(self.location, Setting(self.options), is_source=False)) as store:
+            entry = store.inspect()
+        if entry is None or entry.kind is not Kind.DIRECTORY:
+            raise UsageError("it is not an existing directory")
+        check_room(self.path, room)
+
+    def create(self) -> None:
+        os.mkdir(self.folder, 0o700)
+
+    def clear(self, name: str, copies: Copies) -> None:
+        path = self.below(name)
+        if not os.path.isdir(path):
+            return
+        if self._mount.is_network and os.listdir(path):
+            with suppress(EfsyncError):  # Only for speed: what it leaves goes next.
+                copies.empty(path)
+        remove_tree(path)
+
+    def flush(self) -> None:
+        # Through the kernel even on a network mount, where a store leaves it to each file's close.
+        descriptor = os.open(self.folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            sync_file_system(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def cool(self, name: str, drop_names: bool) -> None:
+        caches.evict_content(self.below(name))
+        if drop_names:
+            caches.drop_names()
+
+    def cache_state(self, file: str, drop_names: bool) -> str:
+        if self._mount.type in IN_MEMORY:
+            return "warm: it is memory"
+        share = caches.cached_share(self.below(file))
+        content = "perhaps warm" if share is None else "cold" if share < 0.05 else f"{share:.0%} warm"
+        return f"content {content}, names {'cold' if drop_names else 'warm'}"
+
+
+class Prefix(Target):
+    is_bucket = True
+    likeness = "s3"
+
+    def __init__(self, label: str, location: Location, options: Options) -> None:
+        super().__init__(label, location, options)
+        self.folder = f"{str(location).removesuffix('/')}/{_fresh_name()}"
+        self.kind = "S3"
+        self._used = False
+
+    def check(self, room: int) -> None:
+        with closing(self.open("")) as store:
+            store.inspect()
+            self.kind = f"S3 at {urlsplit(store.service()).netloc}" if store.service() else "S3"
+
+    def create(self) -> None:
+        # Writing comes last: without the other permissions, what it left could not be removed.
+        strict = dataclasses.replace(self.options, delete=True)
+        with closing(self.open("", strict)) as store, store.folder(ROOT, Remarks()) as folder:
+            folder.scan(WHOLE)
+            entry = Entry("probe", Kind.FILE, size=1)
+            folder.stat(entry.name)
+            for error in folder.remove([entry]).values():
+                raise error
+            self._used = True
+            folder.put(entry.name, MemoryReader(entry, folder, b"1"), None, Pace(store.setting))
+
+    def clear(self, name: str, copies: Copies) -> None:
+        if self._used:
+            copies.empty(self.below(name))
+
+    def cache_state(self, file: str, drop_names: bool) -> str:
+        return "none on this host"
+
+
+def _fresh_name() -> str:
+    return f"efsync-bench-{secrets.token_hex(6)}"
+
+
+def parse_targets(words: Sequence[str], options: Options) -> list[Target]:
+    targets: dict[str, Target] = {}
+    for word in words:
+        labelled = None if os.path.isdir(word) else re.fullmatch(r"([^/:=]+)=(.*)", word, re.S)
+        location = parse_location(labelled[2] if labelled else word)
+        if location.scheme == PATH and labelled:  # A shell expands no ~ after a label such as "gp-3=".
+            location = location._replace(path=os.path.expanduser(location.path))
+        label = labelled[1] if labelled else str(location)
+        if location.scheme not in (PATH, S3):
+            raise UsageError(f"bench measures directories and s3:// prefixes, and {location} is neither")
+        if label in targets:
+            raise UsageError(f"two targets are called {label}; label them apart, as in a=PATH b=PATH")
+        targets[label] = (Prefix if location.scheme == S3 else Directory)(label, location, options)
+    return list(targets.values())

@@ -1,0 +1,47 @@
+"""Examines the host, then each target."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from efsync.doctor.findings import ADVICE, OK, PROBLEM, UNKNOWN, Diagnosis, Finding
+from efsync.doctor.host import examine_host
+from efsync.doctor.interfaces import examine_interfaces
+from efsync.doctor.kernel import Kernel
+from efsync.doctor.mount import examine_path
+from efsync.doctor.tcp import examine_tcp
+from efsync.errors import UsageError
+from efsync.events import Listener
+from efsync.host.mounts import mounts
+from efsync.locations import PATH, S3, Location, parse_location
+from efsync.options import Options, read_options
+
+
+def diagnose(targets: Sequence[str], keywords: Mapping[str, Any], emit: Listener) -> Diagnosis:
+    """With no targets, every NFS mount is one."""
+    options = read_options(keywords)
+    given = targets or [mount.point for mount in mounts() if mount.type in ("nfs", "nfs4")]
+    locations = list(dict.fromkeys(map(parse_location, given)))
+    for location in locations:
+        if location.scheme not in (PATH, S3):
+            raise UsageError(f"doctor examines paths and s3:// buckets, and {location} is neither")
+    counts: Counter[str] = Counter()
+    for finding in _findings(locations, options):
+        counts[finding.status] += 1
+        emit(finding)
+    return Diagnosis(counts[OK], counts[ADVICE], counts[PROBLEM], counts[UNKNOWN], int(counts[PROBLEM] > 0))
+
+
+def _findings(locations: list[Location], options: Options) -> Iterator[Finding]:
+    kernel = Kernel()
+    yield from examine_host(options.state_dir)
+    yield from examine_tcp(kernel)
+    yield from examine_interfaces(kernel, os.cpu_count() or 1)
+    for location in locations:
+        if location.scheme == PATH:
+            yield from examine_path(location.path, kernel)
+            continue
+        from efsync.doctor.bucket import examine_bucket
+
+        yield from examine_bucket(location, options)
