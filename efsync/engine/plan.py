@@ -97,7 +97,7 @@ def resolve(source: Store, destination: Store, options: Options, verifying: bool
             source, destination, entry, None, place_one_file(destination, last_name(source.location)), options
         )
         if len(set(sides.addresses)) == 1 and source.service() == destination.service():
-            raise UsageError("the source and the destination are the same")
+            raise UsageError(f"the source and the destination are the same: {sides.addresses[0]}")
         return sides
     old = destination.inspect()
     if old and old.kind is not Kind.DIRECTORY:

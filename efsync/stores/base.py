@@ -188,6 +188,10 @@ class Folder(ABC):
     def put(self, name: str, reader: Reader, old: Entry | None, pace: Pace) -> None:
         """Writes an entry that is no directory. It shows under `name` only after `reader.confirm()`."""
 
+    def put_natively(self, source: "Folder", entry: Entry) -> bool:
+        """A short cut for open and put, with the same promise. False if it does not apply."""
+        return False
+
     def objection(self, name: str, entry: Entry, old: Entry | None) -> str:
         """Why this store cannot take the entry, found without a request."""
         return ""

@@ -88,6 +88,8 @@ class Mover:
                 out.follow.append(Begin(self._directory, entry))
                 return
             try:
+                if not context.job.renamed and folders.destination.put_natively(folders.source, entry):
+                    break
                 with folders.source.open(entry) as reader:
                     folders.destination.put(context.name_for(entry), reader, old, self._pace)
                 entry = reader.entry

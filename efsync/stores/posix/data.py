@@ -3,7 +3,7 @@
 import errno
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from efsync.quantities import KIB, MIB
 from efsync.stores.base import Pace, Reader, Setting
@@ -30,6 +30,11 @@ class Copier:
         self._step = min(16 * MIB, max(_BLOCK, options.bwlimit // 8)) if options.bwlimit else 16 * MIB
         in_kernel = sys.platform == "linux" and hasattr(os, "copy_file_range") and not options.sparse
         self._calls = [_copy_file_range, _sendfile] if in_kernel else []
+
+    @property
+    def kernel_call(self) -> Callable[[int, int, int, int], int] | None:
+        """The best call that has not failed here."""
+        return next(iter(self._calls), None)
 
     def leaves_holes(self, reader: Reader) -> bool:
         """If so, the file may end short of its size."""

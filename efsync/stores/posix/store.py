@@ -44,6 +44,9 @@ class PosixStore(Store):
             late_parts_are_safe=False,
         )
         self.copier = Copier(setting)
+        options = setting.options
+        extras = options.fsync or options.xattrs or options.no_overwrite or options.bwlimit
+        self.copies_plainly = not (extras or self.traits.waits)
 
     @cached_property
     def attributes(self) -> Attributes:

@@ -10,8 +10,9 @@ from contextlib import suppress
 from efsync import hidden
 from efsync.errors import AlreadyThere, ItemError, Unsupported
 from efsync.model import NAMELESS, WHOLE, Entry, Kind, Place, split
-from efsync.stores.base import Pace, Reader, subplace
+from efsync.stores.base import Folder, Pace, Reader, subplace
 from efsync.stores.posix import names
+from efsync.stores.posix.plain import PlainCopier
 from efsync.stores.posix.reading import ReadingFolder, entry_of
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW
@@ -20,6 +21,23 @@ _MAX_NAME = 255
 
 
 class WritingFolder(ReadingFolder, ABC):
+    _plain: PlainCopier | None = None
+
+    def put_natively(self, source: Folder, entry: Entry) -> bool:
+        return self._plain is not None and self._plain.copy(entry)
+
+    def _learn_plain(self, entry: Entry, created: os.stat_result, source: Folder) -> None:
+        """A file that was born with the right mode and owner shows that the next like it will be too."""
+        store = self.store
+        born_right = (created.st_mode, created.st_uid, created.st_gid) == (entry.mode, entry.uid, entry.gid)
+        if (
+            born_right
+            and store.copies_plainly
+            and isinstance(source, ReadingFolder)
+            and not source.store.traits.waits
+        ):
+            self._plain = PlainCopier(source, self, entry)
+
     def objection(self, name: str, entry: Entry, old: Entry | None) -> str:
         if name in (".", "..", NAMELESS) or "\0" in name:
             return "its key has no safe place on disk: a segment is empty, '.' or '..', or holds NUL"
@@ -28,6 +46,7 @@ class WritingFolder(ReadingFolder, ABC):
         return ""
 
     def recover(self, error: OSError) -> bool:
+        self._plain = None  # it holds descriptors that may be about to close
         if error.errno != errno.EACCES or not (self.place.path or self.store.may_unlock_root):
             return super().recover(error)
         # A read-only directory is opened up until `finish_directory` gives it its mode again.
@@ -79,6 +98,7 @@ class WritingFolder(ReadingFolder, ABC):
             self.seal(working, file, entry, created)
         finally:
             os.close(file)
+        self._learn_plain(entry, created, reader.folder)
         return created.st_ino
 
     def seal(self, working: str, file: int, entry: Entry, now: os.stat_result) -> None:

@@ -52,6 +52,7 @@ class Client:
         self.credentials = credentials
         self.lists_in_order = not endpoint.is_directory_bucket
         self.reads_trailers = True
+        self.probe_had_keys = False  # saves asking again
         self._reached = True
         payer = setting.options.request_payer
         self._common_headers = {"x-amz-request-payer": payer} if payer else {}
@@ -69,7 +70,8 @@ class Client:
             client._reached = False
             query = {"list-type": "2", "max-keys": "1", "prefix": probe, "encoding-type": "url"}
             try:
-                client.xml(Call("ListObjectsV2", "GET", query=query), "ListBucketResult")
+                found = client.xml(Call("ListObjectsV2", "GET", query=query), "ListBucketResult")
+                client.probe_had_keys = found.find("Contents") is not None
             except ItemError as error:
                 region = error.region if isinstance(error, S3Error) else ""
                 if region and region != endpoint.region and region.replace("-", "").isalnum():

@@ -5,7 +5,6 @@ import re
 from abc import ABC
 from collections.abc import Mapping
 from contextlib import ExitStack
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from efsync import checksums
@@ -138,6 +137,7 @@ class ObjectReader(Reader):
         self.key = folder.prefix + entry.name
         self.headers: Mapping[str, str] = {}
         self._whole = whole
+        self._tally = entry.checksum and checksums.Tally(entry.checksum)
         self._cleanup = ExitStack()
 
     def close(self) -> None:
@@ -196,7 +196,8 @@ class ObjectReader(Reader):
         if found.size != self.entry.size or (self.entry.etag and found.etag != self.entry.etag):
             raise SourceChanged("it was replaced while it was read")
         self.headers = headers
-        self.entry = found._replace(checksum=self._checksum_in(headers))
+        stored = self._checksum_in(headers)
+        self.entry, self._tally = found._replace(checksum=stored), stored and checksums.Tally(stored)
 
     def _checksum_in(self, headers: Mapping[str, str]) -> Checksum | None:
         for algorithm in checksums.WIDTHS:
@@ -223,10 +224,6 @@ class ObjectReader(Reader):
         except (S3Error, BadReply):
             return 0
 
-    @cached_property
-    def _tally(self) -> checksums.Tally | None:
-        return checksums.Tally(self.entry.checksum) if self.entry.checksum else None
-
     def fill(self, view: memoryview, offset: int) -> int:
         if len(view) == self.entry.size:
             self._get(view, {})
@@ -250,7 +247,8 @@ class ObjectReader(Reader):
             return
         if sums == () and self.entry.size:
             return  # the server copied it, and nothing passed through here
-        if checksums.Tally(stored, self.sums() if sums is None else sums).matches():
+        tally = self._tally if sums is None else checksums.Tally(stored, sums)
+        if tally and tally.matches():
             return
         full_parts = range(2, self.entry.size // stored.part_size + 1) if stored.part_size else ()
         if any(self._part_size(number) != stored.part_size for number in full_parts):

@@ -62,7 +62,8 @@ class S3Store(Store):
                         return above.entry_from(key, response.headers)
                 except Denied as error:  # without s3:ListBucket, that is also the answer for no such key
                     denied = error
-            if Lister(self.client, self.prefix, Remarks()).has_keys() or not (key or self.is_source):
+            exists = self.client.probe_had_keys or not (key or self.is_source)
+            if exists or Lister(self.client, self.prefix, Remarks()).has_keys():
                 return Entry("", Kind.DIRECTORY, times=Times.UPLOADED)
             if denied:
                 raise denied
