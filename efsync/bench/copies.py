@@ -14,7 +14,7 @@ from efsync.housekeeping.gc import collect_garbage
 from efsync.locations import parse_location
 from efsync.options import Options
 
-_EMPTYING = {"delete": True, "allow_empty_source": True}
+_EMPTYING = {"delete": True, "allow_empty_source": True, "dir_markers": "none"}
 
 
 class Copies:
@@ -37,17 +37,17 @@ class Copies:
     def timed_delete(self, destination: str) -> float:
         return self.timed(self._empty, destination, **_EMPTYING)
 
-    def learn_start_up(self, source: str, destination: str) -> None:
-        """A run of two files is nearly all start-up. The first also pays for this process's imports."""
-        seconds = []
-        for number in range(2):
-            started = time.perf_counter()
-            self._run(source, f"{destination}/{number}", {})
-            seconds.append(time.perf_counter() - started)
-        self.start_up_seconds = min(seconds)
+    def learn_start_up(self, source: str, destination: str) -> float:
+        """From a run of two files, which is nearly all start-up. Returns what stays on the clock of one."""
+        started = time.perf_counter()
+        self._run(source, f"{destination}/first", {})
+        self.start_up_seconds = time.perf_counter() - started
+        least = self.timed(source, f"{destination}/second")
+        self.start_up_seconds = max(0.0, self.start_up_seconds - least)
+        return least
 
     def empty(self, destination: str) -> None:
-        self._run(self._empty, destination, _EMPTYING)
+        self._run(self._empty, destination, {**_EMPTYING, "scheduler": "inline"})
 
     def wind_up(self) -> None:
         """Aborts what a failed or interrupted run left open, and lets the runs that clean up go ahead."""

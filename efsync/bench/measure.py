@@ -31,7 +31,7 @@ class Measurer:
     def run(self) -> TargetResult:
         result, workload = self._result, self._workload
         self._say("start-up")
-        self._copies.learn_start_up(workload.few.path, self._target.below("start-up"))
+        result.least_seconds = self._copies.learn_start_up(workload.few.path, self._target.below("start-up"))
         result.start_up_seconds = self._copies.start_up_seconds
         self._small_files("tree", workload.tree, "small files in directories")
         if workload.flat:
@@ -92,7 +92,9 @@ class Measurer:
             self._record("large-read", 1, large.bytes, self._read(name))
             if target.is_bucket:
                 self._record("large-discard", 1, large.bytes, timed_discard(target, name, LARGE_NAME))
-                seconds = self._copies.timed(target.below(name), target.below(f"{parent}/copied"))
+                # With a checksum, some servers refuse to copy parts, and the data would pass through here.
+                copied = target.below(f"{parent}/copied")
+                seconds = self._copies.timed(target.below(name), copied, checksum_algorithm="none")
                 self._record("large-copy", 1, large.bytes, seconds)
             target.clear(parent, self._copies)
 

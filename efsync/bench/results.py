@@ -104,7 +104,8 @@ class TargetResult:
     location: str
     kind: str
     caches: str = ""
-    start_up_seconds: float = 0.0
+    start_up_seconds: float = 0.0  # left out of every timing
+    least_seconds: float = 0.0  # the timing of two files: the fixed cost that every timing includes
     timings: dict[str, Timing] = field(default_factory=dict)
     latencies: dict[str, Latency] = field(default_factory=dict)
     sweep: list[Step] = field(default_factory=list)

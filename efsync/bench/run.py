@@ -179,6 +179,6 @@ def _method(scale: Scale, own_tree: Tree | None, scratch: str, drop_caches: bool
         f"Figures are medians of {counted(scale.repeats, 'run')}. Spread is their range over the median.",
         f"{data} is random. It is written from, and read into, {scratch} ({mount_of(scratch).type}).",
         "Times run from when efsync's workers can start until they have ended, and include connecting. "
-        "Writes and deletes include the flush, and a delete its listing. A real copy adds the start-up.",
+        "Writes and deletes include the flush, and a delete its listing.",
         f"A server's own caches, and those of a disk, may be warm.{names}",
     ]

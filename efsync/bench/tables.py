@@ -63,8 +63,12 @@ def _spread(timing: Timing) -> str:
 
 
 def _targets(targets: list[TargetResult]) -> Table:
-    rows = [[t.label, t.kind, f"{t.start_up_seconds:.2f}", t.caches] for t in targets]
-    return Table("targets", "Targets", ["Target", "Kind", ">Start-up s", "Caches when reading"], rows)
+    rows = [
+        [t.label, t.kind, f"{t.start_up_seconds:.2f}", f"{t.least_seconds:.2f}", t.caches] for t in targets
+    ]
+    columns = ["Target", "Kind", ">Start-up s", ">Least s", "Caches when reading"]
+    note = "Start-up is left out of the times below. Least is the fixed cost in each: the time of two files."
+    return Table("targets", "Targets", columns, rows, note)
 
 
 def _timings(group: str, targets: list[TargetResult]) -> Table:
@@ -72,7 +76,8 @@ def _timings(group: str, targets: list[TargetResult]) -> Table:
     for name in (name for name in TITLES if name.startswith(group)):
         timings = {target.label: target.timings[name] for target in targets if name in target.timings}
         for label, timing in timings.items():
-            size = size or f"{counted(timing.files, 'file')}, {format_size(timing.bytes)}"
+            count = "" if group == "large" else f"{counted(timing.files, 'file')}, "
+            size = size or count + format_size(timing.bytes)
             slower = timing.median / min(other.median for other in timings.values())
             rank = "" if len(timings) == 1 else "fastest" if slower == 1 else f"{slower:,.1f} times slower"
             rates = [figure(timing.bytes_a_second / MIB) if timing.bytes else ""]

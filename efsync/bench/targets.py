@@ -133,7 +133,7 @@ class Prefix(Target):
     def check(self, room: int) -> None:
         with closing(self.open("")) as store:
             store.inspect()
-            self.kind = f"S3 at {urlsplit(store.service()).netloc}" if store.service() else "S3"
+            self.kind = f"S3 at {urlsplit(store.service()).hostname}" if store.service() else "S3"
 
     def create(self) -> None:
         # Writing comes last: without the other permissions, what it left could not be removed.

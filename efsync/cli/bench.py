@@ -23,9 +23,8 @@ MEASURING = (
 def bench(targets: tuple[str, ...], **flags: Any) -> None:
     """Measure EBS, EFS and S3 side by side.
 
-    A TARGET is [LABEL=]DIRECTORY or [LABEL=]s3://bucket[/prefix].
-    bench first says how much it will write, works in a
-    fresh folder or prefix there, and removes it at the end.
+    A TARGET is [LABEL=]DIRECTORY or [LABEL=]s3://bucket[/prefix]. bench first says how much it will
+    write, works in a fresh folder or prefix there, and removes it at the end.
 
     \b
     Examples:

@@ -16,7 +16,7 @@ from efsync.stores.base import Setting
 from efsync.stores.s3 import replies
 from efsync.stores.s3.client import Call, Client
 from efsync.stores.s3.config import Access, new_session, resolve
-from efsync.stores.s3.replies import S3Error
+from efsync.stores.s3.lifecycle import read_rules
 from efsync.stores.s3.uploads import OpenUpload, list_parts, uploads_below
 from efsync.text import counted, shell_word
 
@@ -167,13 +167,11 @@ class _Bucket:
 
     def _lifecycle(self, client: Client, server: str) -> Finding:
         why = "A rule that aborts incomplete uploads stops the bill for those that nobody resumes."
-        check, rules = Check(self._subject, "lifecycle rule", why), []
+        check = Check(self._subject, "lifecycle rule", why)
         try:
-            call = Call("GetBucketLifecycleConfiguration", "GET", query={"lifecycle": ""})
-            rules = client.xml(call, "LifecycleConfiguration").findall("Rule")
+            rules = read_rules(client)[0].findall("Rule")
         except ItemError as error:
-            if not (isinstance(error, S3Error) and error.status == 404):
-                return check.unknown(str(error))
+            return check.unknown(str(error))
         if days := [found for rule in rules if (found := self._abort_days(rule)) is not None]:
             return check.ok(f"aborts incomplete uploads after {counted(min(days), 'day')}")
         if server.startswith("MinIO"):
