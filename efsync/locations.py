@@ -9,7 +9,9 @@ from efsync.errors import UsageError
 PATH, S3, URL, STREAM = "path", "s3", "url", "stream"
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://|(?:[a-z]+::)+[a-z0-9]+://")
-_PASSWORD = re.compile(r"(://[^/:@]*):[^/]*@")
+# The second form is a password with a bare slash: what follows the colon is no port, link or IPv6 address.
+_PASSWORD = re.compile(r"(://[^/:]*):(?:[^/]*|(?![0-9]*/|:|[0-9a-f:.]*\])[^@]*)@", re.I)
+_QUERY = re.compile(r"(https?://[^?]*)\?.+", re.I | re.S)
 
 
 class Location(NamedTuple):
@@ -29,7 +31,7 @@ class Location(NamedTuple):
 
 
 def mask_secrets(text: str) -> str:
-    return re.sub(r"(https?://[^?\s]*)\?\S+", r"\1?***", _PASSWORD.sub(r"\1:***@", text))
+    return _QUERY.sub(r"\1?***", _PASSWORD.sub(r"\1:***@", text))
 
 
 def parse_location(given: str | os.PathLike[str]) -> Location:

@@ -1,0 +1,1 @@
+"""Any other fsspec URL: SFTP, HTTP, archives, and whatever driver is installed."""
