@@ -10,6 +10,7 @@ from efsync.engine.scheduler import Scheduler
 from efsync.errors import explain
 from efsync.events import Difference
 from efsync.journal.journal import Journal
+from efsync.model import split
 from efsync.text import counted
 from efsync.work.context import Folders
 from efsync.work.execute import execute
@@ -124,7 +125,8 @@ class Phases:
 
     def _sweep(self) -> None:
         scheduler, clean = self._scheduler, not self._report.total.failed
-        keep = scheduler.large.tokens_to_keep(clean)
+        live_stages = [split(node.directory.place.at)[1] for node in self._tree.stages()]
+        keep = scheduler.large.tokens_to_keep(clean) + live_stages
         while scheduler.to_sweep:
             node = scheduler.to_sweep.pop()
             scheduler.submit(Sweep(node.directory, keep, stages=clean), node)

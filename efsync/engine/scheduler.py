@@ -227,7 +227,7 @@ class Scheduler:
         for unit in unfinished:
             if _needs_confirming(unit, self._node_of(unit)):
                 self._node_of(unit).taint()
-        stages = [self.tree.closing_unit(node) for node in self.tree.publishable_stages()]
+        stages = [self.tree.closing_unit(node) for node in self.tree.stages() if not node.tainted]
         queued = [unit for unit in unfinished if isinstance(unit, Finish) and not unit.directory.place.staged]
         return [unit for unit in (*queued, *stages) if isinstance(unit, Finish) and unit.place.staged]
 

@@ -95,5 +95,5 @@ class Tree:
             return Finish(node.parent.directory, directory.place, entry, old)
         return None
 
-    def publishable_stages(self) -> list[Node]:
-        return [node for node in self._nodes.values() if node.is_stage and not node.tainted]
+    def stages(self) -> list[Node]:
+        return [node for node in self._nodes.values() if node.is_stage]

@@ -4,8 +4,11 @@ It uses the CRT's connections rather than its S3 client, which would hold a seco
 retry on its own terms.
 """
 
+import ctypes
+import os
 import time
 from concurrent.futures import Future
+from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -32,10 +35,36 @@ _POLL_SECONDS = 0.25
 _MAX_IDLE_SECONDS = 4.0  # S3 drops idle connections soon after
 
 
+class _EventLoop:
+    """One thread: its callbacks need the GIL, so the other cores are for other processes."""
+
+    def __init__(self) -> None:
+        group = io.EventLoopGroup(1)
+        self.bootstrap = io.ClientBootstrap(group, io.DefaultHostResolver(group))
+        self._has_thread_state = False
+
+    def keep_thread_state(self) -> None:
+        """Call from a callback.
+
+        CPython makes and frees a thread state, with an mmap, for each call from a foreign thread: here
+        for each 16 KiB. One Ensure that is never released keeps the state.
+        """
+        if not self._has_thread_state:
+            self._has_thread_state = True
+            ctypes.pythonapi.PyGILState_Ensure()
+
+
+@cache
+def _event_loop(process: int) -> _EventLoop:
+    """By process, as the thread does not survive a fork."""
+    return _EventLoop()
+
+
 class _Exchange:
     """One request's two bodies. The CRT's event loop calls it, so it only ever touches memory."""
 
-    def __init__(self, body: Bytes | None, into: memoryview | None) -> None:
+    def __init__(self, loop: _EventLoop, body: Bytes | None, into: memoryview | None) -> None:
+        self._loop = loop
         self._body = memoryview(body or b"")
         self._into = into
         self._pieces: list[bytes] = []
@@ -55,6 +84,7 @@ class _Exchange:
         self.sent = offset
 
     def on_response(self, status_code: int, headers: list[tuple[str, str]], **_: object) -> None:
+        self._loop.keep_thread_state()
         self.status, self._headers = status_code, headers
         if status_code >= 300:
             self._into = None
@@ -88,9 +118,7 @@ class CrtTransport(Transport):
         self._tls = self._tls_options() if url.scheme == "https" else None
         self._socket = io.SocketOptions()
         self._socket.connect_timeout_ms = int(1000 * min(CONNECT_SECONDS, setting.options.timeout))
-        # One loop: its callbacks need the GIL, so the other cores are used by other processes.
-        loops = io.EventLoopGroup(1)
-        self._bootstrap = io.ClientBootstrap(loops, io.DefaultHostResolver(loops))
+        self._loop = _event_loop(os.getpid())
         self._idle: list[tuple[Any, float]] = []
         self._signing: tuple[Keys | None, int, Any] = (None, 0, None)
 
@@ -109,7 +137,7 @@ class CrtTransport(Transport):
         headers = [("host", self._authority), *request.headers.items()]
         if body is not None:
             headers.append(("content-length", str(len(body))))
-        exchange = _Exchange(body, request.into)
+        exchange = _Exchange(self._loop, body, request.into)
         target = self._base + request.target
         message = http.HttpRequest(
             request.method,
@@ -176,10 +204,10 @@ class CrtTransport(Transport):
         except IndexError:
             pass
         opening = http.HttpClientConnection.new(
-            self._host, self._port, self._bootstrap, self._socket, self._tls
+            self._host, self._port, self._loop.bootstrap, self._socket, self._tls
         )
         try:
-            self._await(opening, _Exchange(None, None), 3 * CONNECT_SECONDS)
+            self._await(opening, _Exchange(self._loop, None, None), 3 * CONNECT_SECONDS)
             return opening.result()
         except (AwsCrtError, RuntimeError, NetworkError) as error:
             name = getattr(error, "name", "")
