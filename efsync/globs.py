@@ -34,6 +34,11 @@ class Rule(NamedTuple):
     negated: bool
 
 
+def escape(path: str) -> str:
+    """A pattern for exactly this path."""
+    return re.sub(r"[\\*?[]| $", r"\\\g<0>", path)
+
+
 def translate(pattern: str) -> Rule | None:
     """None for a comment or a blank."""
     text = pattern.rstrip(" ")

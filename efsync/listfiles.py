@@ -18,13 +18,23 @@ def read_lines(path: str | os.PathLike[str], nul_separated: bool = False) -> lis
     """The lines that are not blank. "-" is standard input."""
     try:
         if path == "-":
-            raw = sys.stdin.buffer.read()
+            raw = _read_list(sys.stdin.fileno())
         else:
             with open(path, "rb") as file:
-                raw = file.read()
+                raw = _read_list(file.fileno())
     except OSError as error:
         raise UsageError(f"cannot read {os.fspath(path)}: {error.strerror or explain(error)}") from None
-    return split_lines(raw, os.fspath(path), nul_separated)
+    return split_lines(raw, "standard input" if path == "-" else os.fspath(path), nul_separated)
+
+
+def _read_list(descriptor: int) -> bytes:
+    """Stops well inside a line that is too long, as it may never end. `split_lines` refuses it."""
+    raw, line_start = bytearray(), 0
+    while len(raw) - line_start <= 2 * MAX_LINE and (chunk := os.read(descriptor, MAX_LINE)):
+        last_end = max(map(chunk.rfind, b"\n\r\0"))
+        line_start = len(raw) + last_end + 1 if last_end >= 0 else line_start
+        raw += chunk
+    return bytes(raw)
 
 
 def split_lines(raw: bytes, label: str, nul_separated: bool = False) -> list[str]:

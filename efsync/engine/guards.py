@@ -1,14 +1,18 @@
 """Refusals that come before anything is changed."""
 
 import os
+import shlex
+from functools import partial
 
 from efsync import hidden
 from efsync.errors import FatalError, ItemError, UsageError, explain
 from efsync.filters import Filter
+from efsync.globs import escape
 from efsync.host.mounts import is_within, mount_of
 from efsync.model import WHOLE, Entry, Kind, Place, Span, join
 from efsync.options import Options
 from efsync.stores.base import Remarks, Store
+from efsync.work.context import persist
 
 
 def look_up(store: Store, path: str) -> Entry | None:
@@ -16,7 +20,7 @@ def look_up(store: Store, path: str) -> Entry | None:
     above, entry = "", None
     for name in path.split("/"):
         with store.folder(Place(above, above), Remarks()) as folder:
-            entry = folder.stat(name)
+            entry = persist(folder, partial(folder.stat, name))
         if entry is None or entry.kind is not Kind.DIRECTORY:
             break
         above = join(above, name)
@@ -40,12 +44,17 @@ def _below(outer: Store, inner: Store) -> str | None:
 def refuse_overlap(source: Store, destination: Store, options: Options, verifying: bool) -> None:
     inside = _below(source, destination)
     if inside == "":
-        raise UsageError("the source and the destination are the same")
+        raise UsageError(f"the source and the destination are the same: {source.address()}")
     if inside and not _kept_out(source, destination, inside, options):
-        raise UsageError(f"the destination is inside the source; add --exclude '/{inside}' to allow that")
+        raise UsageError(
+            f"the destination is inside the source {source.address()}; "
+            f"add --exclude {shlex.quote('/' + escape(inside))} to allow that"
+        )
     around = None if verifying else _below(destination, source)
     if around and options.delete:
-        raise UsageError("--delete would remove the source, which is inside the destination")
+        raise UsageError(
+            f"--delete would remove the source {source.address()}, which is inside the destination"
+        )
     if around and look_up(source, around):
         raise UsageError(
             f"the source is inside the destination and has '{around}', so the copy would change it"
@@ -63,8 +72,8 @@ def refuse_risky_delete(source: Store, destination: Store, options: Options, sou
     try:
         if not options.allow_empty_source and _is_empty(source) and not _is_empty(destination):
             raise UsageError(
-                "the source is empty, so --delete would empty the destination (is a disk not mounted?); "
-                "add --allow-empty-source if you mean it"
+                f"the source {source.address()} is empty, so --delete would empty the destination "
+                "(is a disk not mounted?); add --allow-empty-source if you mean it"
             )
         twin = look_up(destination, source_name) if source_name and not options.force else None
         if twin and twin.kind is Kind.DIRECTORY and not look_up(source, source_name):
@@ -80,7 +89,7 @@ def _is_empty(store: Store) -> bool:
     span = WHOLE
     with store.folder(Place("", ""), Remarks()) as folder:
         while True:
-            listing = folder.scan(span)
+            listing = persist(folder, partial(folder.scan, span))
             if any(key != "lost+found/" and not hidden.is_hidden(key.rstrip("/")) for key in listing.keys):
                 return False
             if listing.reached is None:
