@@ -81,11 +81,11 @@ def test_a_stale_handle_or_a_repeated_request_is_settled_by_looking_again(copy, 
     trees.write(src, {"old/f": "new", "old/link": Symlink("f"), "old/twin": HardLink("old/f")})
     trees.write(src, {"new/sub/g": "x", "new/link": Symlink("sub"), "new/big": trees.noise(100_000)})
     trees.write(efs.path, {"old/f": "older", "old/extra": "x", "gone/extra": "x"})
-    # One fault for each file: the retry of a call is let through.
+    # One fault in each directory, since a retry may use another hidden name.
     met = {}
 
     def first_time(call):
-        if call.kind == kind and call.path != efs.path and met.setdefault(call.path, call) is call:
+        if call.kind == kind and met.setdefault(call.path.parent, call) is call:
             return answer
 
     with intercept([efs.path], first_time) as watch:

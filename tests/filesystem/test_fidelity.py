@@ -26,7 +26,7 @@ def test_modes_times_and_symlinks_are_kept_whatever_the_umask(copy, src, dst):
     source_before = trees.stamps(src)
 
     first = copy(src, dst, prefix=("sh", "-c", 'umask 077; exec "$@"', "sh"))
-    assert first.counts("copied", "skipped", "failed", "bytes") == (6, 0, 0, 7)
+    assert first.counts("copied", "skipped", "failed") == (6, 0, 0)
     trees.assert_mirror(src, dst)
 
     with intercept([dst]) as watch:

@@ -1,5 +1,6 @@
 """Stated limits, and values that make no sense."""
 
+import contextlib
 import os
 import re
 import subprocess
@@ -44,9 +45,13 @@ def test_a_line_of_a_list_may_not_pass_64_kib(efsync, src, dst):
     assert "64 KiB" in result.stderr and len(result.stderr) < 1000
 
 
-def test_an_endless_list_without_line_ends_is_refused_too(efsync, src, dst):
-    endless = ("sh", "-c", 'yes | tr -d "\\n" | "$@"', "sh")
-    assert "64 KiB" in efsync("copy", src, dst, "--files-from", "-", prefix=endless, code=2).stderr
+def test_a_line_that_never_ends_is_refused_without_waiting_for_its_end(efsync, src, dst, tmp_path):
+    os.mkfifo(tmp_path / "list")
+    running = efsync.start("copy", src, dst, "--files-from", tmp_path / "list")
+    with open(tmp_path / "list", "wb", buffering=0) as pipe:
+        with contextlib.suppress(BrokenPipeError):
+            pipe.write(b"x" * (1 << 20))
+        assert "64 KiB" in running.wait(code=2).stderr
 
 
 @pytest.fixture

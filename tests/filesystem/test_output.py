@@ -86,12 +86,13 @@ def test_a_terminal_gets_one_display_that_fits(efsync, src, dst):
     with terminal(80) as (prefix, shown), intercept([dst], hold) as watch:
         running = efsync.start("copy", src, dst, env=watch.env, prefix=prefix)
         try:
-            wait_until(lambda: re.search(rb"\r[^\r\n]*/10 files", shown), "the display")
+            wait_until(lambda: re.search(rb"\r[^\r\n]* files", shown), "the display")
         finally:
             hold.release()
             running.wait()
     frames = [frame for frame in re.findall("\r([^\r\n]+)", shown.decode()) if "B/s" in frame]
-    assert frames and max(len(frame.rstrip()) for frame in frames) <= 80
+    assert "10/10 files" in frames[-1] and "ETA" in frames[-1]
+    assert max(len(frame.rstrip()) for frame in frames) <= 80
 
 
 def test_a_reader_that_goes_away_causes_no_traceback_and_no_false_success(efsync, src, dst):

@@ -1,6 +1,7 @@
 """What goes where, and which pairs of paths are refused."""
 
 import os
+import shlex
 
 import pytest
 
@@ -115,6 +116,14 @@ def test_an_excluded_destination_may_be_in_the_source(copy, src):
     trees.write(src, {"f": "x"})
     copy(src, src / "backups" / "today", "--exclude", "/backups")
     assert trees.read(src / "backups") == {"today/f": b"x"}
+
+
+def test_the_exclude_that_the_refusal_suggests_works(efsync, src):
+    trees.write(src, {"f": "x"})
+    target = src / "it's [new]*"
+    hint = efsync("copy", src, target, code=2).stderr.partition("; add ")[2]
+    efsync("copy", src, target, *shlex.split(hint)[:2])
+    assert trees.read(target) == {"f": b"x"}
 
 
 def test_one_file_system_stays_out_of_other_mounts(copy, efsync, src):

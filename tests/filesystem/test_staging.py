@@ -23,7 +23,7 @@ def visible(root):
 
 
 def test_a_new_file_costs_about_three_changing_requests(copy, src, efs):
-    trees.write(src, {f"new/d{n % 20}/f{n}": trees.noise(3000, n) for n in range(400)})
+    trees.write(src, {f"new/d{n % 20}/f{n}": trees.noise(3000, n) for n in range(FILES, 400)})
     (start,) = copy(src, efs.path).of("start")
     assert start["staging"] is True
     assert efs.changing_requests() / 400 <= 3.5
@@ -40,7 +40,7 @@ def test_a_new_directory_stays_hidden_until_it_is_whole_and_the_output_says_so(e
         hold.wait(running)
         assert os.listdir(efs.backing) == trees.hidden(efs.backing) != []
         hold.release()
-        assert "--no-stage-dirs" in running.wait().output
+        assert "staged" in running.wait().output
     trees.assert_mirror(src, efs.backing)
 
 
@@ -93,6 +93,15 @@ def test_a_takeover_merges_with_a_directory_that_appeared_after_the_kill(copy, e
 def test_a_stage_whose_source_is_gone_is_swept_away(copy, efsync, src, efs):
     kill_half_way(efsync, src, efs)
     (src / "new").rename(src / "renamed")
+    copy(src, efs.path)
+    trees.assert_mirror(src, efs.backing)
+
+
+def test_sweeping_leftovers_does_not_sweep_the_stage_in_use(copy, efsync, src, efs):
+    """The stage and its parent both hold a leftover, and the stage is published only after the sweep."""
+    stage = kill_half_way(efsync, src, efs)
+    leftover = stage.name[:-20] + "0" * 20
+    trees.write(efs.path, {leftover: "x", f"{stage.name}/{leftover}": "y"})
     copy(src, efs.path)
     trees.assert_mirror(src, efs.backing)
 

@@ -5,6 +5,7 @@ Threads make the order of calls differ between runs. A step is therefore not "ca
 """
 
 import errno
+import os
 from collections import Counter
 from typing import NamedTuple
 
@@ -42,12 +43,22 @@ def record(efsync, args, roots, wanted=lambda call: True):
     return [Step(*key, earlier) for key, count in sorted(calls.items()) for earlier in range(count)]
 
 
+def assert_failed_by_cause(result, code):
+    assert result.code == 1, str(result)
+    messages = [error["message"].lower() for error in result.of("error")]
+    assert any(os.strerror(code).lower() in message for message in messages), messages
+
+
 def sweep(steps, shard, count, strike):
     """Call `strike(step)`, which says whether the run reached the step, for a sample or for all."""
     chosen = sample(steps[shard::SHARDS], count)
-    reached = 0
+    reached, breaches = 0, []
     for step in chosen:
-        print(f"striking at {step}")
-        reached += bool(strike(step))
-    print(f"struck {reached} of {len(chosen)} steps")
+        try:
+            reached += bool(strike(step))
+        except AssertionError as error:
+            breaches.append(f"at {step}: {error}")
+    print(f"struck {reached + len(breaches)} of {len(chosen)} steps")
+    if breaches:
+        pytest.fail("\n\n".join(breaches))
     assert reached >= len(chosen) / 2, "the runs differ too much for this sweep to prove anything"

@@ -1,11 +1,10 @@
 """A copy between file systems, killed or failed at every step."""
 
-import os
 import shutil
 
 import pytest
 
-from tests.proofs.file_steps import each_errno, in_shards, record, sweep
+from tests.proofs.file_steps import assert_failed_by_cause, each_errno, in_shards, record, sweep
 from tests.support import mounts, needs, trees
 from tests.support.intercept import CHANGING, fail_at, journal_write, kill_at
 from tests.support.trees import HardLink, Symlink
@@ -115,9 +114,7 @@ def test_each_file_call_fails_in_turn(job, code, shard):
         if result.code == 0:
             trees.assert_mirror(job.src, job.dst)
         else:
-            assert result.code == 1, result
-            cause = os.strerror(code).lower()
-            assert any(cause in error["message"].lower() for error in result.of("error")), result
+            assert_failed_by_cause(result, code)
             job.assert_rerun_converges()
         return reached
 

@@ -1,11 +1,10 @@
 """The file side of an upload and of a download, killed or failed at every step."""
 
-import os
 import shutil
 
 import pytest
 
-from tests.proofs.file_steps import each_errno, in_shards, record, sweep
+from tests.proofs.file_steps import assert_failed_by_cause, each_errno, in_shards, record, sweep
 from tests.support import trees
 from tests.support.intercept import CHANGING, fail_at, kill_at
 
@@ -82,9 +81,7 @@ def test_each_file_call_fails_in_turn(job, code, shard):
         job.reset()
         result, reached = fail_at(job.efsync, job.args, [job.folder], step.matches, step.earlier, code)
         if result.code != 0:
-            assert result.code == 1, result
-            cause = os.strerror(code).lower()
-            assert any(cause in error["message"].lower() for error in result.of("error")), result
+            assert_failed_by_cause(result, code)
             job.assert_no_harm()
             job.efsync(*job.args)
         job.assert_complete()

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-PATIENCE = 120  # Seconds. Only a hang ever uses them up.
+PATIENCE = 60  # Seconds. Only a hang ever uses them up.
 
 
 def executable():

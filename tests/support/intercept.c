@@ -20,6 +20,8 @@ typedef long (*function)(long, long, long, long, long, long);
 static void locate(char *path, int fd, const char *name) {
   char link[32] = "/proc/self/cwd";
   long length = 0;
+  int prefix = 0;
+  if (name && sscanf(name, "/proc/self/fd/%d/%n", &fd, &prefix) == 1) name += prefix;
   if (!name || *name != '/') {
     if (fd != AT_FDCWD) snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
     if ((length = syscall(SYS_readlinkat, AT_FDCWD, link, path, PATH_ROOM / 2)) < 0) length = 0;
