@@ -46,7 +46,9 @@ def record(efsync, args, roots, wanted=lambda call: True):
 def assert_failed_by_cause(result, code):
     assert result.code == 1, str(result)
     messages = [error["message"].lower() for error in result.of("error")]
-    assert any(os.strerror(code).lower() in message for message in messages), messages
+    # A root that cannot be looked at just before deleting counts as gone.
+    causes = os.strerror(code).lower(), "replaced or unmounted"
+    assert any(cause in message for cause in causes for message in messages), messages
 
 
 def sweep(steps, shard, count, strike):
