@@ -42,7 +42,7 @@ class Governor:
         self._load = self._begins = 0
         self._reviewed = (time.monotonic(), idle_cpu_seconds())
         self._cpu_seconds = 0.0
-        self._was_full = self._was_throttled = False
+        self._was_full = self._was_throttled = self._was_starved = False
         self._tell_runner()
 
     def _wanted(self) -> int:
@@ -98,14 +98,15 @@ class Governor:
             idle is None or idle_before is None or idle - idle_before > 0.25 * elapsed * self._cpus
         )
         busy = self._cpu_seconds / (elapsed * self._cpus)
+        starved = self._was_full and host_has_room and busy < 0.7
         if self._was_throttled:
             self._throttle = max(2, self._wanted() // 2)
         elif self._throttle:
             self._throttle = self._throttle + 1 if self._wanted() == self._throttle else 0
-        elif self._was_full and host_has_room and busy < 0.7:
+        elif starved and (self._was_starved or not self._spare):  # on a local disk, once may be chance
             self._limit = min(self._ceiling, 2 * self._limit)
         elif busy > 0.7:
             self._limit = max(self._floor, self._limit * 7 // 8)
-        self._reviewed, self._cpu_seconds = (now, idle), 0.0
+        self._reviewed, self._cpu_seconds, self._was_starved = (now, idle), 0.0, starved
         self._was_full = self._was_throttled = False
         self._tell_runner()

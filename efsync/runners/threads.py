@@ -20,17 +20,29 @@ class Crew:
         self._queue: queue.SimpleQueue[tuple[int, Unit] | None] = queue.SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._unfinished: set[int] = set()
+        self._most_threads = 1
+        self._lock = threading.Lock()
 
     def add(self, tasks: Sequence[tuple[int, Unit]], most_threads: int) -> None:
+        self._most_threads = most_threads
         for task in tasks:
             self._unfinished.add(task[0])
             self._queue.put(task)
-        while len(self._threads) < min(most_threads, len(self._unfinished)):
-            self._threads.append(threading.Thread(target=self._serve, name="efsync", daemon=True))
-            self._threads[-1].start()
+        with self._lock:
+            while len(self._threads) < min(most_threads, len(self._unfinished)):
+                self._threads.append(threading.Thread(target=self._serve, name="efsync", daemon=True))
+                self._threads[-1].start()
+
+    def _retire(self) -> bool:
+        """Threads that do not wait only fight over the GIL, so a surplus one leaves."""
+        with self._lock:
+            if len(self._threads) <= self._most_threads:
+                return False
+            self._threads.remove(threading.current_thread())
+            return True
 
     def _serve(self) -> None:
-        while task := self._queue.get():
+        while not self._retire() and (task := self._queue.get()):
             ticket, unit = task
             outcome = execute(self._context, unit)
             self._unfinished.discard(ticket)
@@ -40,7 +52,8 @@ class Crew:
             )
 
     def dismiss(self) -> None:
-        threads, self._threads = self._threads, []
+        with self._lock:
+            threads, self._threads = self._threads, []
         for _ in threads:
             self._queue.put(None)
         for thread in threads if not self._unfinished else ():
