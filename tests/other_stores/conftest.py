@@ -1,0 +1,1 @@
+from tests.support.sftp import sftp  # noqa: F401

@@ -1,0 +1,146 @@
+"""Copies to and from OpenSSH's server."""
+
+import contextlib
+import os
+import signal
+from urllib.parse import quote
+
+import pytest
+
+from tests.support import needs, trees
+from tests.support.command import children, wait_until
+from tests.support.sftp import PASSPHRASE, sftp_server
+from tests.support.trees import Symlink, noise
+
+MIB = 1 << 20
+WHOLE_SECOND = 1_600_000_000 * 10**9
+
+
+def write_old(root, entries):
+    trees.write(root, entries)
+    for name in trees.walk(root):
+        trees.set_mtime(root / name, WHOLE_SECOND)
+    return root
+
+
+@pytest.fixture
+def run(efsync, sftp):
+    sftp.trust(efsync.home)
+    return lambda *args, **how: efsync(*args, *sftp.flags(), **how)
+
+
+def test_a_tree_goes_up_converges_and_comes_back(run, sftp, tmp_path):
+    files = {f"many/{n}": noise(n * 999, n) for n in range(40)}
+    files |= {"a b/ü#?%20*[x]": b"odd", "big": noise(9 * MIB + 1), "run.sh": b"#!", "turns/x": b"x"}
+    src, far = write_old(tmp_path / "src", {**files, "empty": None}), tmp_path / "far/away"
+    (src / "run.sh").chmod(0o750)
+    first = run("copy", src, sftp.url(far), "--json")
+    assert first.counts("copied", "failed") == (len(files), 0) and not first.of("warning")
+    assert trees.read(far) == files and (far / "empty").is_dir()
+
+    (src / "run.sh").chmod(0o700)
+    (src / "many/1").write_bytes(noise(999, 77))
+    trees.set_mtime(src / "many/1", WHOLE_SECOND - 10**9)
+    (src / "turns/x").unlink()
+    (src / "turns").rmdir()
+    trees.write(src, {"turns": b"a file now"})
+    trees.set_mtime(src / "turns", WHOLE_SECOND)
+    trees.write(far, {"extra/deep/x": b"x"})
+    found = run("verify", src, sftp.url(far), "--json", code=3)
+    assert {each["path"] for each in found.of("difference")} >= {"run.sh", "many/1", "turns", "extra/deep/x"}
+    second = run("copy", src, sftp.url(far), "--delete", "--json")
+    assert second.counts("copied", "mended", "deleted") == (2, 1, 2)
+    trees.assert_mirror(src, far, ignore=["mtime_ns"])
+
+    before = trees.stamps(far)
+    assert run("copy", src, sftp.url(far), "--json").counts("copied", "mended") == (0, 0)
+    assert trees.stamps(far) == before
+
+    for name in trees.walk(far):
+        trees.set_mtime(far / name, WHOLE_SECOND)
+    (far / "link").symlink_to("big")
+    trees.set_mtime(far / "link", WHOLE_SECOND)
+    run("copy", sftp.url(far), tmp_path / "back", "--part-size=2M")
+    trees.assert_mirror(far, tmp_path / "back")
+
+
+def test_symlinks_at_the_destination_are_replaced_not_followed(run, sftp, tmp_path):
+    outside = trees.write(tmp_path / "outside", {"f": b"kept"})
+    src = trees.write(tmp_path / "src", {"d/f": b"new", "f": b"newer", "link": Symlink("f")})
+    links = {"d": Symlink(str(outside)), "f": Symlink(f"{outside}/f"), "extra": Symlink(str(outside))}
+    far = trees.write(tmp_path / "far", links)
+    result = run("copy", src, sftp.url(far), "--delete", "--json")
+    assert trees.read(outside) == {"f": b"kept"}
+    assert trees.read(far) == {"d/f": b"new", "f": b"newer"} and sorted(os.listdir(far)) == ["d", "f"]
+    assert [(each["path"], "keeps no symlinks" in each["message"]) for each in result.of("warning")] == [
+        ("link", True)
+    ]
+
+
+def test_following_symlinks_at_the_source_finds_loops(run, sftp, tmp_path):
+    far = write_old(tmp_path / "far", {"d/f": b"f", "d/up": Symlink(".."), "to": Symlink("d/f")})
+    result = run("copy", sftp.url(far), tmp_path / "dst", "--follow-symlinks", "--json", code=1)
+    assert trees.read(tmp_path / "dst") == {"d/f": b"f", "to": b"f"}
+    assert [(each["path"], "loop" in each["message"]) for each in result.of("error")] == [("d/up", True)]
+
+
+def test_single_files_streams_and_s3(run, sftp, bucket, tmp_path):
+    data, far = noise(6 * MIB), tmp_path / "far"
+    run("copy", "-", sftp.url(far / "piped"), input=data)
+    assert run("copy", sftp.url(far / "piped"), "-").stdout_bytes == data
+    run("copy", sftp.url(far / "piped"), bucket.url("in/"), "--part-size=5M")
+    assert bucket.contents() == {"in/piped": data}
+    run("copy", bucket.url("in"), sftp.url(far / "again"))
+    assert trees.read(far) == {"piped": data, "again/piped": data}
+
+
+def test_a_killed_upload_shows_nothing_and_keeps_no_password(efsync, sftp, tmp_path):
+    src, far = trees.write(tmp_path / "src", {"big": noise(3 * MIB)}), tmp_path / "far"
+    command = ["copy", src, sftp.url(far, quote(PASSPHRASE, safe="")), *sftp.flags("locked")]
+    running = efsync.start(*command, "--bwlimit=100K")
+    wait_until(lambda: trees.hidden(far), "the hidden file")
+    os.killpg(running.pid, signal.SIGKILL)
+    results = [running.wait(None), efsync("status"), efsync("copy", "--resume", code=1)]
+    assert not (far / "big").exists()
+    assert ":***@" in results[1].stdout and "run its own command again" in results[2].stderr
+    assert not any(b"sesame" in content for content in trees.read(efsync.state_dir).values())
+    results.append(efsync(*command))
+    assert trees.read(far) == trees.read(src)
+    assert "is not in ~/.ssh/known_hosts" in results[-1].stderr
+    assert not any("sesame" in result.output for result in results)
+
+
+def test_a_lost_connection_is_made_again(efsync, tmp_path):
+    src, far = trees.write(tmp_path / "src", {"big": noise(3 * MIB)}), tmp_path / "far"
+    with sftp_server() as server:
+        running = efsync.start("copy", src, server.url(far), *server.flags(), "--bwlimit=3M", "-P1")
+        wait_until(lambda: trees.hidden(far), "the hidden file")
+        sessions = children(server.pid)
+        for pid in sessions + [child for session in sessions for child in children(session)]:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        running.wait()
+    assert trees.read(far) == trees.read(src)
+
+
+def test_a_failed_write_publishes_nothing(efsync, tmp_path):
+    src = trees.write(tmp_path / "src", {"big": noise(2 * MIB), "small": b"fits"})
+    far = trees.write(tmp_path / "far", {"big": b"old"})
+    limited = [needs.program("env"), "--ignore-signal=XFSZ", needs.program("prlimit"), f"--fsize={MIB}"]
+    with sftp_server(prefix=limited) as server:
+        result = efsync("copy", src, server.url(far), *server.flags(), "--json", code=1)
+    assert [each["path"] for each in result.of("error")] == ["big"]
+    assert trees.read(far) == {"big": b"old", "small": b"fits"}
+
+
+def test_refused_logins_and_host_keys_are_one_clear_error(efsync, sftp, tmp_path):
+    def refusal(*flags):
+        result = efsync("copy", sftp.url(tmp_path, "hunter2"), tmp_path / "dst", *flags, code=1)
+        assert len(result.stderr.splitlines()) == 1 and "hunter2" not in result.output
+        return result.stderr
+
+    assert "authentication" in refusal(*sftp.flags("host")).lower()
+    assert "not in ~/.ssh/known_hosts" in refusal(*sftp.flags(), "--storage-option=host_key_policy=reject")
+    sftp.trust(efsync.home, "key")
+    assert "does not match" in refusal(*sftp.flags())
+    assert not (tmp_path / "dst").exists()
