@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl
@@ -83,7 +83,7 @@ class Options:
     part_size: int | None = None
     multipart_threshold: int | None = None
 
-    storage_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    storage_options: Mapping[str, Any] | Sequence[str] = field(default=(), repr=False)  # or KEY=VALUE
 
 
 FIELDS = {item.name for item in dataclasses.fields(Options)}

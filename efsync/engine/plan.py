@@ -93,9 +93,9 @@ def resolve(source: Store, destination: Store, options: Options, verifying: bool
         if options.files_from is not None or options.delete:
             flag = "--delete" if options.delete else "--files-from"
             raise UsageError(f"{flag} needs a directory as the source, and {source.location} is a file")
-        sides = Sides(
-            source, destination, entry, None, place_one_file(destination, last_name(source.location)), options
-        )
+        # A symlink gives its own name, not its target's.
+        name = last_name(source.location) if source.location.scheme == PATH else entry.name
+        sides = Sides(source, destination, entry, None, place_one_file(destination, name), options)
         if len(set(sides.addresses)) == 1 and source.service() == destination.service():
             raise UsageError(f"the source and the destination are the same: {sides.addresses[0]}")
         return sides

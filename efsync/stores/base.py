@@ -299,6 +299,10 @@ class Store(ABC):
     def address(self, name: str = "") -> str:
         """The root, or a name in it, in full and without secrets. It names the same place on any host."""
 
+    def container(self) -> str:
+        """The local file that holds the whole store, if it is an archive."""
+        return ""
+
     def service(self) -> str:
         """The endpoint on which `address` means what it does."""
         return ""

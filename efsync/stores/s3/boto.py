@@ -3,6 +3,7 @@
 It serves what the CRT path does not: proxies, directory buckets and parts too large to hold.
 """
 
+import socket
 import warnings
 from typing import Any
 
@@ -51,6 +52,7 @@ class BotoTransport(Transport):
                 proxies=get_environ_proxies(self.endpoint.url),
                 timeout=(min(CONNECT_SECONDS, timeout), timeout),
                 max_pool_connections=MAX_PARALLEL,
+                socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
             )
         return self._sessions[timeout]
 

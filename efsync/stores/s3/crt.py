@@ -7,7 +7,7 @@ retry on its own terms.
 import ctypes
 import os
 import time
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
@@ -18,6 +18,7 @@ from awscrt.exceptions import AwsCrtError
 from efsync.checksums import Bytes
 from efsync.stores.base import Setting
 from efsync.stores.s3.config import Endpoint, Keys
+from efsync.stores.s3.sockets import disable_nagle, refuse_untrusted
 from efsync.stores.s3.transport import (
     CONNECT_SECONDS,
     TOO_LONG,
@@ -113,12 +114,13 @@ class CrtTransport(Transport):
     def __init__(self, endpoint: Endpoint, setting: Setting) -> None:
         super().__init__(endpoint, setting)
         url = urlsplit(endpoint.url)
-        self._host, self._authority, self._base = url.hostname, url.netloc, url.path
+        self._host, self._authority, self._base = url.hostname or "", url.netloc, url.path
         self._port = url.port or (443 if url.scheme == "https" else 80)
         self._tls = self._tls_options() if url.scheme == "https" else None
         self._socket = io.SocketOptions()
         self._socket.connect_timeout_ms = int(1000 * min(CONNECT_SECONDS, setting.options.timeout))
         self._loop = _event_loop(os.getpid())
+        self._has_connected = False
         self._idle: list[tuple[Any, float]] = []
         self._signing: tuple[Keys | None, int, Any] = (None, 0, None)
 
@@ -206,8 +208,13 @@ class CrtTransport(Transport):
         opening = http.HttpClientConnection.new(
             self._host, self._port, self._loop.bootstrap, self._socket, self._tls
         )
+        verify = self.endpoint.verify
+        if self._tls and verify and not self._has_connected and wait([opening], 1.0).not_done:
+            refuse_untrusted(self._host, self._port, verify if isinstance(verify, str) else None)
         try:
             self._await(opening, _Exchange(self._loop, None, None), 3 * CONNECT_SECONDS)
+            disable_nagle(self._port)
+            self._has_connected = True
             return opening.result()
         except (AwsCrtError, RuntimeError, NetworkError) as error:
             name = getattr(error, "name", "")
