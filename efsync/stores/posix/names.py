@@ -70,17 +70,24 @@ def publish_file(directory: int, temporary: str, name: str, inode: int) -> None:
         rename(directory, temporary, name, inode)
 
 
-def publish_stage(directory: int, stage: str, name: str, inode: int) -> None:
+def publish_stage(directory: int, stage: str, name: str, inode: int, overwrite: bool = True) -> None:
     """If a directory of the final name has appeared meanwhile, the stage is merged into it."""
     try:
         rename(directory, stage, name, inode)
     except NotADirectoryError:
-        unlink(directory, name)
+        _make_room(directory, name, overwrite)
         rename(directory, stage, name, inode)
     except OSError as error:
         if error.errno not in NOT_EMPTY:
             raise
-        _merge(directory, stage, directory, name)
+        _merge(directory, stage, directory, name, overwrite)
+
+
+def _make_room(directory: int, name: str, overwrite: bool) -> None:
+    """For a directory, where a file may have appeared."""
+    if not overwrite and lstat(directory, name):
+        raise ItemError("a file has appeared where a directory belongs, and --no-overwrite keeps it")
+    unlink(directory, name)
 
 
 def _open_to_change(directory: int, name: str) -> int:
@@ -92,7 +99,7 @@ def _open_to_change(directory: int, name: str) -> int:
     return opened
 
 
-def _merge(above_source: int, source_name: str, above_target: int, target_name: str) -> None:
+def _merge(above_source: int, source_name: str, above_target: int, target_name: str, overwrite: bool) -> None:
     before = os.lstat(source_name, dir_fd=above_source)
     source = _open_to_change(above_source, source_name)
     try:
@@ -101,11 +108,13 @@ def _merge(above_source: int, source_name: str, above_target: int, target_name: 
             for name in os.listdir(source):
                 if is_directory(source, name):
                     if not is_directory(target, name):
-                        unlink(target, name)
+                        _make_room(target, name, overwrite)
                         os.mkdir(name, 0o700, dir_fd=target)
-                    _merge(source, name, target, name)
-                else:
+                    _merge(source, name, target, name, overwrite)
+                elif overwrite or not lstat(target, name):
                     os.rename(name, name, src_dir_fd=source, dst_dir_fd=target)
+                else:
+                    unlink(source, name)
             with suppress(PermissionError):
                 os.fchown(target, before.st_uid, before.st_gid)
             os.fchmod(target, before.st_mode & 0o7777)
