@@ -17,7 +17,7 @@ def starting_range(context: Context, processes: int) -> tuple[int, int]:
     """Operations in flight over all processes: where to start, and the most that can help."""
     if not context.waits:
         return processes, max(processes, 32)
-    if context.source.traits.is_file_system and context.destination.traits.is_file_system:
+    if context.between_file_systems:
         return max(processes, 96), max(processes, 128)  # an NFS mount has 64 slots
     return max(processes, 16), max(256, 64 * min(processes, usable_cpus()))
 

@@ -34,12 +34,13 @@ def main(control_descriptor: int, modules: list[str]) -> NoReturn:
     raise_descriptor_limit()
     gc.freeze()  # keeps the imported objects' pages shared
     gc.set_threshold(20_000)
-    control = socket.socket(fileno=control_descriptor)
+    control, forked = socket.socket(fileno=control_descriptor), 0
     with suppress(ConnectionError):
         while descriptors := socket.recv_fds(control, 1, 1)[1]:
+            forked += 1
             if os.fork() == 0:
                 control.close()
-                _work(Channel(socket.socket(fileno=descriptors[0])))
+                _work(Channel(socket.socket(fileno=descriptors[0])), forked)
             os.close(descriptors[0])
     with suppress(ChildProcessError):
         while True:
@@ -75,7 +76,18 @@ class _Outbox:
                 os._exit(1)
 
 
-def _work(channel: Channel) -> NoReturn:
+def _keep_to_one_cpu(number: int, processes: int) -> None:
+    """Dozens of threads pass the GIL around at each call, which is cheaper on one CPU.
+
+    Only where every CPU gets the same number of workers, so that none is left idle.
+    """
+    cpus = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    if cpus and processes % len(cpus) == 0:
+        with suppress(OSError):
+            os.sched_setaffinity(0, [cpus[number % len(cpus)]])
+
+
+def _work(channel: Channel, number: int) -> NoReturn:
     """Serves until the orchestrator's end closes, for whatever reason, and then dies at once."""
     try:
         while not (messages := channel.receive()):
@@ -83,6 +95,8 @@ def _work(channel: Channel) -> NoReturn:
         context = Context.in_worker(messages.pop(0))
         if not context.job.destination.is_remote:
             os.umask(0)  # files are created with their final mode, which saves a request
+        if context.waits and context.between_file_systems:
+            _keep_to_one_cpu(number, context.job.processes)
         crew = Crew(context, _Outbox(channel).deliver)
         while True:
             for message in messages:

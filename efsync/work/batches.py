@@ -15,7 +15,8 @@ def pack_items(items: Sequence[Item]) -> bytes:
 
 
 def unpack_items(packed: bytes) -> list[Item]:
-    return [(Entry._make(new), old and Entry._make(old), mend) for new, old, mend in pickle.loads(packed)]
+    make = tuple.__new__
+    return [(make(Entry, new), old and make(Entry, old), mend) for new, old, mend in pickle.loads(packed)]
 
 
 def pack_names(entries: Sequence[Entry]) -> bytes:

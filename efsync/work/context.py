@@ -44,6 +44,7 @@ class Context:
         self.filter = Filter(job.options.exclude, job.options.include)
         self.threshold = destination.threshold(source.traits)
         self.waits = source.traits.waits or destination.traits.waits
+        self.between_file_systems = source.traits.is_file_system and destination.traits.is_file_system
         self.reads_only = job.verifying or job.options.dry_run
         self.lists_files = job.options.verbose or job.options.dry_run
 
@@ -75,7 +76,10 @@ class Context:
 
     def batch_limits(self, files: int) -> tuple[int, int]:
         """Files and bytes in a batch: many where calls return at once, few where each one waits."""
-        most, size = (min(16, max(2, files // 16)), 4 * MIB) if self.waits else (256, 32 * MIB)
+        most, size = 256, 32 * MIB
+        if self.waits:  # four batches fill a directory's lock; objects have none, and wait longer
+            share = max(6, -(-files // 4)) if self.between_file_systems else max(2, files // 12)
+            most, size = min(16, share), 4 * MIB
         return most, min(size, self.options.bwlimit // 8) if self.options.bwlimit else size
 
 

@@ -26,6 +26,7 @@ class Pairing:
         self._out = out
         self._directory = unit.directory
         self._path = unit.directory.place.path
+        self._filters = context.filter.active
         self._takes_over = unit.directory.place.staged and not unit.directory.place.new
         self.sorter = Sorter(context, unit.directory, folders, out)
 
@@ -78,13 +79,10 @@ class Pairing:
         self._pair(new, old, Listing(), Listing())
 
     def _admits(self, entry: Entry) -> bool:
-        filter_ = self._context.filter
-        return not filter_.active or filter_.admits(
-            join(self._path, entry.name), entry.kind is Kind.DIRECTORY
-        )
+        return self._context.filter.admits(join(self._path, entry.name), entry.kind is Kind.DIRECTORY)
 
     def _pair(self, new: Entry, old: Entry | None, source: Listing, destination: Listing) -> None:
-        if not self._admits(new):
+        if self._filters and not self._admits(new):
             self._out.left_out += 1
             return
         if old and self._takes_over and not self._is_complete(new, old):
@@ -153,7 +151,7 @@ class Pairing:
                     continue  # the span that holds the source's entry deals with it
             if self._takes_over:
                 self._discard(old)
-            elif not self._admits(old):
+            elif self._filters and not self._admits(old):
                 out.spared = True
             elif old.kind is Kind.DIRECTORY:
                 out.follow.append(

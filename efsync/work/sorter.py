@@ -42,8 +42,10 @@ class Sorter:
         if new.kind is not Kind.FILE and not self._is_kept(new):
             return
         problem = new.problem or self._directory.refusal or (old and old.problem)
-        if problem := problem or self._destination.objection(context.name_for(new), new, None):
+        if problem := problem or self._destination.objection(context.job.renamed or new.name, new, None):
             out.fail(self._path(new), problem)
+        elif old is None and new.links == 1 and not context.job.verifying:
+            self.copy(new, None)
         elif not context.job.verifying:
             self.settle(new, old, Verdict.COPY if old is None else self.verdict(new, old))
         elif old is None:

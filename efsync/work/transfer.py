@@ -31,7 +31,7 @@ def count_copied(context: Context, directory: Directory, entry: Entry, out: Outc
     out.copied += 1
     if context.lists_files:
         out.did("copied", join(directory.place.path, entry.name), entry.size)
-    if entry.times is Times.UPLOADED and entry.etag:
+    if entry.etag and entry.times is Times.UPLOADED:
         out.notes.append((origin_scope(context, directory.place.path), entry.name, entry.etag))
     if entry.kind is Kind.SYMLINK and not entry.etag and not context.destination.traits.is_file_system:
         out.symlinks += 1
@@ -46,10 +46,16 @@ class Mover:
         self._pace = Pace(context.setting)
 
     def move(self, items: Sequence[Item]) -> None:
+        context, out, source = self._context, self._out, self._folders.source
+        may_cut_short = not (context.reads_only or context.job.renamed)
+        put_natively, checkpoint = self._folders.destination.put_natively, context.setting.checkpoint
         for entry, old, mend in items:
-            self._context.setting.checkpoint()
+            checkpoint()
             try:
-                if not (mend and old and self.mend(entry, old)):
+                if may_cut_short and not mend and put_natively(source, entry):
+                    out.moved += entry.size
+                    count_copied(context, self._directory, entry, out)
+                elif not (mend and old and self.mend(entry, old)):
                     self.copy(entry, old, whole=False)
             except (OSError, EfsyncError) as error:
                 self.report(entry, error)
@@ -88,8 +94,6 @@ class Mover:
                 out.follow.append(Begin(self._directory, entry))
                 return
             try:
-                if not context.job.renamed and folders.destination.put_natively(folders.source, entry):
-                    break
                 with folders.source.open(entry) as reader:
                     folders.destination.put(context.name_for(entry), reader, old, self._pace)
                 entry = reader.entry

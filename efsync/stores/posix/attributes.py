@@ -29,6 +29,7 @@ class Attributes:
         self._refused: set[tuple[int, int]] = set()
         self._now = time.time_ns()
         self._resolution_seen = False
+        self._probes_left = 100
         self.resolution = resolution
         self.creator = (os.geteuid(), os.getegid())  # who new files were last seen to belong to
 
@@ -130,7 +131,8 @@ class Attributes:
                 os.utime(name, ns=(self._now, entry.mtime_ns), dir_fd=directory, follow_symlinks=False)
             return
         os.utime(file, ns=(self._now, entry.mtime_ns))
-        if not self._resolution_seen and entry.mtime_ns % (2 * SECOND):
+        if not self._resolution_seen and entry.mtime_ns % (2 * SECOND) and self._probes_left:
+            self._probes_left -= 1
             self._learn_resolution(entry.mtime_ns, os.fstat(file).st_mtime_ns, remarks)
 
     def _learn_resolution(self, asked: int, kept: int, remarks: Remarks) -> None:

@@ -1,11 +1,12 @@
-"""The common case between two local disks, with nothing but its system calls.
+"""The common case between two file systems, with little but its system calls.
 
-Where calls return at once, the layers of the general path cost as much as the kernel does. This path
-keeps the same promise in the same order: hidden name, data, check the source, mtime, rename. Anything
+For a small file, the layers of the general path cost as much as the kernel does. This path keeps the same
+promise in the same order: hidden name or stage, data, check the source, flush, mtime, rename. Anything
 unusual is left to the general path.
 """
 
 import os
+import stat
 import time
 from typing import TYPE_CHECKING
 
@@ -13,56 +14,75 @@ from efsync import hidden
 from efsync.errors import is_fatal
 from efsync.model import SECOND, Entry, Kind
 from efsync.quantities import MIB
-from efsync.stores.posix import names
+from efsync.stores.posix.syscalls import revalidate
 
 if TYPE_CHECKING:
     from efsync.stores.posix.reading import ReadingFolder
+    from efsync.stores.posix.writing import WritingFolder
 
 _READ = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW
-_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+_SET_ID = stat.S_ISUID | stat.S_ISGID
 _LARGEST = 4 * MIB
 
 
 class PlainCopier:
-    """Serves one batch, for files with the mode and owner of a `model` that needed no mending there."""
+    """Serves one batch. It holds the folders' descriptors, and must go when they close."""
 
-    def __init__(self, source: "ReadingFolder", target: "ReadingFolder", model: Entry) -> None:
-        self._source = source.fd
-        self._target = target.fd
-        self._call = target.store.copier.kernel_call
-        self._like = (Kind.FILE, model.mode, model.uid, model.gid, False)
+    def __init__(self, source: "ReadingFolder", target: "WritingFolder") -> None:
+        store = target.store
+        self._folder = target
+        self._source, self._target = source.fd, target.fd
+        self._source_waits, self._target_waits = source.store.traits.waits, store.traits.waits
+        self._create = store.create_flags
+        self._owner = store.attributes.creator
+        self._set_mtime = store.attributes.set_mtime
+        self._call = store.copier.kernel_call
         self._now = time.time_ns()
-        self._working = hidden.temporary_name(target.store.setting.job)
+        self._temporary = "" if target.place.staged else hidden.temporary_name(store.setting.job)
 
     def copy(self, entry: Entry) -> bool:
-        """False if nothing was published and the general path must decide."""
+        """False if nothing was published, and the general path must decide."""
         name, kind, size, mtime_ns, mode, uid, gid, ctime_ns, inode = entry[:9]
-        unusual = (kind, mode, uid, gid, entry.has_holes) != self._like or size > _LARGEST
-        if unusual or self._call is None or ctime_ns > self._now - 2 * SECOND:
+        if (
+            kind is not Kind.FILE
+            or not mode
+            or mode & _SET_ID
+            or (uid, gid) != self._owner
+            or entry.has_holes
+        ):
             return False
+        if size > _LARGEST or ctime_ns > self._now - 2 * SECOND or self._call is None:
+            return False
+        directory, working, source, published = self._target, self._temporary or name, -1, False
         try:
             source = os.open(name, _READ, dir_fd=self._source)
-        except OSError:
-            return False
-        directory, working, published = self._target, self._working, False
-        try:
-            target = os.open(working, _CREATE, mode or 0, dir_fd=directory)
+            target = os.open(working, self._create, mode, dir_fd=directory)
             try:
+                born = os.fstat(target)
                 moved = size and self._call(source, target, 0, size)
+                if self._source_waits:
+                    revalidate(source)
                 now = os.fstat(source)
                 if (moved, now.st_ctime_ns, now.st_mtime_ns, now.st_ino) != (size, ctime_ns, mtime_ns, inode):
                     return False
-                os.utime(target, ns=(self._now, mtime_ns))
+                if (born.st_mode, born.st_uid, born.st_gid) != (mode, uid, gid):
+                    self._folder.seal(working, target, entry, born)
+                else:
+                    if self._target_waits:
+                        os.fsync(target)
+                    self._set_mtime(directory, working, entry, self._folder.remarks, target)
             finally:
                 os.close(target)
-            os.rename(working, name, src_dir_fd=directory, dst_dir_fd=directory)
+            if self._temporary:
+                os.rename(working, name, src_dir_fd=directory, dst_dir_fd=directory)
             published = True
         except OSError as error:
             if is_fatal(error):
                 raise
             return False  # the general path meets it again, and knows what it means
         finally:
-            os.close(source)
-            if not published:
-                names.unlink(directory, working)
+            if source >= 0:
+                os.close(source)
+                if not published:
+                    self._folder.drop_working(working)
         return True

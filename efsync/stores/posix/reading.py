@@ -21,18 +21,29 @@ if TYPE_CHECKING:
 WALK = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
 _KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.DIRECTORY, stat.S_IFLNK: Kind.SYMLINK}
 _CLOCK_TICK_NS = 20_000_000
+_DEFAULTS = Entry("", Kind.FILE)[10:]
 _GONE = (FileNotFoundError, NotADirectoryError)
 
 
 def entry_of(name: str, info: os.stat_result) -> Entry:
     mode, inode, _, links, uid, gid, size = info[:7]
+    if mode & 0o170000 == stat.S_IFREG and info.st_blocks * 512 >= size:  # most are, so skip the constructor
+        known = (name, Kind.FILE, size, info.st_mtime_ns, mode, uid, gid, info.st_ctime_ns, inode, links)
+        return tuple.__new__(Entry, known + _DEFAULTS)
     kind = _KINDS.get(mode & 0o170000, Kind.SPECIAL)
     if kind is Kind.DIRECTORY:
         size, links = 0, 1
     entry = Entry(name, kind, size, info.st_mtime_ns, mode, uid, gid, info.st_ctime_ns, inode, links)
     if kind is Kind.SPECIAL:
         return entry._replace(size=0, device=info.st_rdev)
-    return entry._replace(has_holes=True) if info.st_blocks * 512 < size and kind is Kind.FILE else entry
+    return entry._replace(has_holes=True) if kind is Kind.FILE else entry
+
+
+def _leads_to_directory(link: os.DirEntry[str]) -> bool:
+    try:
+        return link.is_dir()
+    except OSError:
+        return False  # its entry reports the cause
 
 
 class FileReader(Reader):
@@ -72,6 +83,7 @@ class ReadingFolder(Folder, ABC):
         super().__init__(store, place, remarks)
         self._descriptor = -1
         self._follow = store.is_source and store.setting.options.follow_symlinks
+        self._xattrs = store.setting.options.xattrs
         self._ancestors: set[tuple[int, int]] = set()
 
     @property
@@ -112,32 +124,32 @@ class ReadingFolder(Folder, ABC):
             readable = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=self.fd)
         except _GONE:
             raise Vanished from None
-        keys, temporaries = [], []
+        keys, temporaries, follow = [], [], self._follow
         try:
             with os.scandir(readable) as found:
                 for item in found:
                     name = item.name
                     if name[0] == "." and hidden.is_hidden(name):
                         temporaries.append(name)
+                    elif follow and item.is_symlink():
+                        keys.append(name + "/" * _leads_to_directory(item))
                     else:
-                        keys.append(name + "/" if self._is_directory(item) else name)
+                        keys.append(name + "/" if item.is_dir(follow_symlinks=False) else name)
         finally:
             os.close(readable)
         keys.sort()
         return Listing(keys, hidden=temporaries)
 
-    def _is_directory(self, item: os.DirEntry[str]) -> bool:
-        try:
-            return item.is_dir(follow_symlinks=self._follow)
-        except OSError:
-            return False  # `stat` reports the cause
-
     def entries(self, listing: Listing) -> list[Entry]:
-        found = []
+        found: list[Entry] = []
+        try:
+            directory = self.fd if listing.keys else -1
+        except _GONE:
+            return found
         for key in listing.keys:
             name = key.rstrip("/")
             try:
-                entry = self._entry(name)
+                entry = self._entry(directory, name)
             except FileNotFoundError:
                 continue
             except OSError as error:
@@ -149,13 +161,14 @@ class ReadingFolder(Folder, ABC):
 
     def stat(self, name: str) -> Entry | None:
         try:
-            return self._entry(name)
+            return self._entry(self.fd, name)
         except _GONE:
             return None
 
-    def _entry(self, name: str) -> Entry:
-        directory = self.fd
+    def _entry(self, directory: int, name: str) -> Entry:
         info = os.lstat(name, dir_fd=directory)
+        if stat.S_ISREG(info.st_mode) and not self._xattrs:
+            return entry_of(name, info)
         followed = self._follow and stat.S_ISLNK(info.st_mode)
         if followed:
             try:
@@ -170,7 +183,7 @@ class ReadingFolder(Folder, ABC):
             entry = self._source_directory(entry, info)
         if followed:
             entry = entry._replace(links=1)
-        if self.store.setting.options.xattrs:
+        if self._xattrs:
             entry = entry._replace(xattrs=xattrs.read(directory, name, followed))
         return entry
 

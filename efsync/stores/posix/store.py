@@ -46,7 +46,10 @@ class PosixStore(Store):
         self.copier = Copier(setting)
         options = setting.options
         extras = options.fsync or options.xattrs or options.no_overwrite or options.bwlimit
-        self.copies_plainly = not (extras or self.traits.waits)
+        self.copies_plainly = not extras
+        self.has_written = False
+        # O_EXCL costs a request on NFS, and a name that is random or in a fresh stage needs none.
+        self.create_flags = os.O_WRONLY | os.O_CREAT | (os.O_NOFOLLOW if self.traits.waits else os.O_EXCL)
 
     @cached_property
     def attributes(self) -> Attributes:

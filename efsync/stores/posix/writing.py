@@ -15,7 +15,6 @@ from efsync.stores.posix import names
 from efsync.stores.posix.plain import PlainCopier
 from efsync.stores.posix.reading import ReadingFolder, entry_of
 
-_CREATE = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW
 _NO_SUCH_KIND = {errno.EPERM, errno.ENOTSUP, errno.EINVAL, errno.ENOSYS, 524}
 _MAX_NAME = 255
 
@@ -24,19 +23,17 @@ class WritingFolder(ReadingFolder, ABC):
     _plain: PlainCopier | None = None
 
     def put_natively(self, source: Folder, entry: Entry) -> bool:
-        return self._plain is not None and self._plain.copy(entry)
-
-    def _learn_plain(self, entry: Entry, created: os.stat_result, source: Folder) -> None:
-        """A file that was born with the right mode and owner shows that the next like it will be too."""
-        store = self.store
-        born_right = (created.st_mode, created.st_uid, created.st_gid) == (entry.mode, entry.uid, entry.gid)
-        if (
-            born_right
-            and store.copies_plainly
-            and isinstance(source, ReadingFolder)
-            and not source.store.traits.waits
-        ):
-            self._plain = PlainCopier(source, self, entry)
+        if self._plain is None:
+            # The general path goes first: it finds who owns new files, and which calls work here.
+            ready = self.store.copies_plainly and self.store.has_written and isinstance(source, ReadingFolder)
+            if not ready or (self.place.staged and not self.place.new):
+                return False
+            assert isinstance(source, ReadingFolder)
+            try:
+                self._plain = PlainCopier(source, self)
+            except OSError:
+                return False
+        return self._plain.copy(entry)
 
     def objection(self, name: str, entry: Entry, old: Entry | None) -> str:
         if name in (".", "..", NAMELESS) or "\0" in name:
@@ -70,19 +67,17 @@ class WritingFolder(ReadingFolder, ABC):
             if not staged:
                 self.publish(working, name, inode)
         except BaseException:
-            self._drop_working(working)
+            self.drop_working(working)
             raise
 
-    def _drop_working(self, working: str) -> None:
+    def drop_working(self, working: str) -> None:
         try:
             names.unlink(self.fd, working)
         except OSError:
             self.remarks.unconfirmed = True
 
     def create_file(self, working: str, mode: int) -> int:
-        # O_EXCL costs a request on NFS, and a name that is random or in a fresh stage needs none.
-        flags = _CREATE if self.store.traits.waits else _CREATE | os.O_EXCL
-        directory = self.fd
+        directory, flags = self.fd, self.store.create_flags
         return names.create(directory, working, lambda: os.open(working, flags, mode, dir_fd=directory))
 
     def _write_file(self, working: str, entry: Entry, reader: Reader, pace: Pace) -> int:
@@ -98,7 +93,7 @@ class WritingFolder(ReadingFolder, ABC):
             self.seal(working, file, entry, created)
         finally:
             os.close(file)
-        self._learn_plain(entry, created, reader.folder)
+        store.has_written |= entry.size > 0
         return created.st_ino
 
     def seal(self, working: str, file: int, entry: Entry, now: os.stat_result) -> None:
@@ -169,7 +164,7 @@ class WritingFolder(ReadingFolder, ABC):
         try:
             return change is not None and attributes.chown(self.fd, probe, change, self.remarks)
         finally:
-            self._drop_working(probe)
+            self.drop_working(probe)
 
     def link(self, name: str, existing: str) -> bool:
         (above, leader), directory = split(existing), self.fd
@@ -190,7 +185,7 @@ class WritingFolder(ReadingFolder, ABC):
         try:
             self.publish(working, name, os.lstat(working, dir_fd=directory).st_ino)
         finally:
-            self._drop_working(working)  # a rename onto another name of the same file does nothing
+            self.drop_working(working)  # a rename onto another name of the same file does nothing
         return True
 
     def remove(self, entries: Sequence[Entry]) -> Mapping[str, Exception]:
