@@ -16,12 +16,13 @@ def parse_size(text: str | int) -> int:
     if not match:
         raise UsageError(f"{text!r} is not a size; write it like 512K, 8M, 8MB or 1.5GiB")
     scale: int = 1024 ** ("kmgtp".index(match[2].lower()) + 1) if match[2] else 1
-    return int(float(match[1]) * scale) if "." in match[1] else int(match[1]) * scale
+    whole, _, fraction = match[1].partition(".")
+    return int(whole + fraction) * scale // int("1" + "0" * len(fraction))
 
 
 def parse_duration(text: str | float) -> float:
     """Reads 90s, 30m, 36h, 7d or 0 as seconds. A number from Python is seconds."""
-    if not isinstance(text, str) and 0 <= text < float("inf"):
+    if isinstance(text, int | float) and 0 <= text < 1e20:
         return float(text)
     match = re.fullmatch(_NUMBER + r" ?([smhd])?", str(text).strip(), re.I | re.A)
     if not match or (not match[2] and float(match[1])):

@@ -10,7 +10,7 @@ def test_a_store_of_objects_is_filled_skipped_pruned_and_read(efsync, tmp_path):
     store = trees.write(tmp_path / "store", {})
     efsync.env.update(blobs.install(tmp_path / "plugin"))
     option, url = f"--storage-option=blobs.folder={store}", "blobs://bucket/backup"
-    files = {"d/e/[f]*": b"one", "d/e/f": b"two", "big": noise(6 << 20)}
+    files = {"d/e/[f]*": b"one", "d/e/f": b"two", "big": noise(99_999)}
     src = trees.write(tmp_path / "src", {**files, "gone/x": b"x"})
     efsync("copy", src, url, option)
     (src / "gone/x").unlink()

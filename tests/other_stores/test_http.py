@@ -8,6 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.support import trees
+from tests.support.command import wait_until
 from tests.support.trees import noise
 
 MIB = 1 << 20
@@ -65,6 +66,19 @@ def test_an_index_is_copied_as_a_tree(efsync, site, tmp_path, ranges):
     assert trees.read(dst) == files
     assert (dst / "big").stat().st_mtime == trees.LONG_AGO_NS // 10**9
     assert efsync("copy", f"{site.url}/pub/", dst, "--json").counts("copied", "skipped") == (0, 4)
+
+
+def test_a_large_download_resumes_without_paths(efsync, site, tmp_path):
+    publish(site, {"a b/big": noise(2 * MIB)})
+    site.ranges = True
+    flags = ["--part-size=128K", "--bwlimit=256K", "-P1", "--threads=1"]
+    running = efsync.start("copy", f"{site.url}/a%20b", tmp_path / "dst", *flags)
+    wait_until(lambda: sum(method == "HEAD" for method, _, _ in site.requests) > 6, "some parts")
+    running.interrupt()
+    running.wait(130)
+    moved, resumed = efsync("copy", "--resume", "--bwlimit=0", "--json").counts("bytes", "bytes_resumed")
+    assert resumed > 0 and moved + resumed == 2 * MIB
+    assert trees.read(tmp_path / "dst") == {"big": noise(2 * MIB)}
 
 
 def test_one_file_takes_its_decoded_name(efsync, site, tmp_path):

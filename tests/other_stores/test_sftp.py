@@ -85,7 +85,7 @@ def test_following_symlinks_at_the_source_finds_loops(run, sftp, tmp_path):
 
 
 def test_single_files_streams_and_s3(run, sftp, bucket, tmp_path):
-    data, far = noise(6 * MIB), tmp_path / "far"
+    data, far = noise(5 * MIB + 1), tmp_path / "far"
     run("copy", "-", sftp.url(far / "piped"), input=data)
     assert run("copy", sftp.url(far / "piped"), "-").stdout_bytes == data
     run("copy", sftp.url(far / "piped"), bucket.url("in/"), "--part-size=5M")

@@ -52,9 +52,9 @@ def sftp_server(subsystem="internal-sftp", prefix=()):
         (folder / "allowed").write_text(
             (folder / "key.pub").read_text() + (folder / "locked.pub").read_text()
         )
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # Held, so that only sshd gets the port.
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-        probe.close()
         (folder / "config").write_text(
             f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/allowed\n"
             f"Subsystem sftp {subsystem}\nForceCommand {subsystem}\nDisableForwarding yes\n"

@@ -65,7 +65,7 @@ def refusal(operation: str, response: Response) -> S3Error:
         root = document(response.body, "Error")
     except BadReply:
         root = Element("Error")
-    status, code = response.status, root.findtext("Code") or ""
+    status, code = response.status, (root.findtext("Code") or "")[:80]
     region = response.headers.get("x-amz-bucket-region") or root.findtext("Region") or ""
     if code == "InvalidObjectState":
         text = "it is archived; restore it first (aws s3api restore-object), then run again"
@@ -82,7 +82,7 @@ def document(body: bytes, tag: str) -> Element:
     """The root element, which must be `tag`, with S3's namespace taken off."""
     plain = body.lstrip().replace(b' xmlns="http://s3.amazonaws.com/doc/2006-03-01/"', b"", 1)
     try:
-        if b"<!DOCTYPE" in plain:
+        if b"<!DOCTYPE" in plain or b"\0" in plain:  # UTF-16 would hide the first
             raise ValueError
         root = ElementTree.fromstring(plain)
     except (ElementTree.ParseError, ValueError, LookupError):

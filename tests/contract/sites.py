@@ -1,0 +1,95 @@
+"""An empty place in each kind of storage, which a test can fill and read behind the store's back."""
+
+import shutil
+from contextlib import ExitStack, closing
+
+import fsspec
+
+from efsync.locations import parse_location
+from efsync.model import Place, Span
+from efsync.options import read_options
+from efsync.stores import open_store
+from efsync.stores.base import Remarks, Setting
+from tests.support import blobs, trees
+from tests.support.buckets import Bucket
+
+JOB = "0123456789ab"
+
+
+class Site(ExitStack):
+    def __init__(self, url, write, read, **options):
+        super().__init__()
+        self.url, self.write, self.read, self._options = url, write, read, options
+
+    def store(self, below="", is_source=False, handover=None, **options):
+        setting = Setting(read_options(self._options | options), JOB)
+        location = parse_location(self.url + below)
+        return self.enter_context(closing(open_store(location, setting, is_source, handover)))
+
+    def folder(self, is_source=False, **options):
+        """The root, as a worker has it."""
+        first = self.store(is_source=is_source, **options)
+        first.inspect()
+        if not is_source:
+            first.create_root(None)
+        return self.enter(self.store("", is_source, first.handover(True), **options))
+
+    def enter(self, store, place=Place("", "")):  # noqa: B008
+        return self.enter_context(store.folder(place, Remarks()))
+
+
+def pages(folder, span=Span()):  # noqa: B008
+    """The listings that cover a span. Where one offers cuts, each piece is listed on its own."""
+    waiting, found = [span], []
+    while waiting:
+        span = waiting.pop()
+        listing = folder.scan(span)
+        found.append(listing.within(Span(span.after, listing.reached or span.until)))
+        if listing.reached is not None:
+            edges = [listing.reached, *listing.cuts, span.until]
+            assert span.holds(listing.reached) and all(map(span.holds, listing.cuts))
+            waiting += reversed([Span(*edges[at : at + 2]) for at in range(len(edges) - 1)])
+    return found
+
+
+def _on_disk(request, url_of, **options):
+    root = request.getfixturevalue("tmp_path") / "site"
+
+    def write(files):
+        for name, content in files.items():
+            trees.set_mtime(
+                trees.write(root, {name: content}) / name, trees.LONG_AGO_NS + len(content) * 10**9
+            )
+
+    return Site(url_of(root), write, lambda: trees.read(root), **options)
+
+
+def directory(request, scheme=""):
+    return _on_disk(request, lambda root: f"{scheme}{root}")
+
+
+def sftp(request):
+    server = request.getfixturevalue("sftp")
+    return _on_disk(request, server.url, storage_options=server.options())
+
+
+def bucket(request, transport, server=None):
+    server = request.getfixturevalue(server or ("minio" if shutil.which("minio") else "moto"))
+    for name, value in server.environment().items():
+        request.getfixturevalue("monkeypatch").setenv(name, value)
+    place = Bucket.create(server)
+    place.prefix = "site/"
+    return Site(f"s3://{place.name}/site", place.write, place.contents, transport=transport)
+
+
+def objects(request):
+    fsspec.register_implementation("blobs", blobs.BlobFileSystem)
+    folder, prefix = trees.write(request.getfixturevalue("tmp_path") / "blobs", {}), "bucket/site/"
+
+    def write(files):
+        blobs.BlobFileSystem(folder).pipe({prefix + name: content for name, content in files.items()})
+
+    def read():
+        return {key.removeprefix(prefix): content for key, content in blobs.contents(folder).items()}
+
+    return Site(f"blobs://{prefix[:-1]}", write, read, storage_options={"folder": folder})
