@@ -34,6 +34,13 @@ def test_a_listed_name_that_is_missing_fails_alone(copy, src, dst):
     assert list(trees.walk(dst)) == ["a"]
 
 
+def test_a_space_at_the_end_of_a_line_is_part_of_the_name_and_is_pointed_out(copy, src, dst):
+    trees.write(src, TREE | {"b ": "spaced"})
+    (error,) = copy(src, dst, "--files-from", "-", input="a \nb \n", code=1).of("error")
+    assert error["path"] == "a " and "space" in error["message"]
+    assert trees.read(dst) == {"b ": b"spaced"}
+
+
 @pytest.mark.parametrize("line", ["../secret", "d/../../secret", "{tmp_path}/secret", "{tmp_path}/src2/f"])
 def test_a_listed_name_outside_the_source_is_not_copied(efsync, src, dst, tmp_path, line):
     trees.write(src, TREE)

@@ -145,6 +145,20 @@ def test_ranges_that_can_no_longer_be_trusted_are_copied_again(copy, efsync, src
     assert efsync("status", "--json").of("job") == []
 
 
+def test_after_a_reboot_the_ranges_that_never_reached_the_disk_are_copied_again(
+    copy, efsync, src, local_dst, tmp_path
+):
+    needs.mounting()
+    with open(kill_inside_the_file(efsync, src, local_dst), "r+b") as hidden_file:
+        hidden_file.write(bytes(4 * PART))
+    (tmp_path / "boot_id").write_text("00000000-0000-4000-8000-000000000000\n")
+    rebooted = 'mount --bind "$0" /proc/sys/kernel/random/boot_id && exec "$@"'
+    prefix = ("unshare", "--mount", "sh", "-c", rebooted, tmp_path / "boot_id")
+    moved, resumed = copy(src, local_dst, RANGES, prefix=prefix).counts("bytes", "bytes_resumed")
+    assert resumed >= 2 * PART and moved + resumed == SIZE
+    trees.assert_mirror(src, local_dst)
+
+
 def test_no_resume_starts_the_file_again(copy, efsync, src, dst):
     kill_inside_the_file(efsync, src, dst)
     assert copy(src, dst, RANGES, "--no-resume").counts("bytes", "bytes_resumed") == (SIZE, 0)

@@ -139,6 +139,15 @@ def test_a_directory_that_appears_meanwhile_is_merged(copy, src, efs):
     assert trees.hidden(efs.backing) == []
 
 
+def test_no_overwrite_keeps_a_file_that_appears_meanwhile(copy, src, efs):
+    def appear(call):
+        trees.write(efs.backing, {"new/d0/f0": "theirs"})
+
+    with intercept([efs.path], Once(is_a("write"), appear)) as watch:
+        copy(src, efs.path, "--no-overwrite", env=watch.env)
+    assert trees.read(efs.backing) == trees.read(src) | {"new/d0/f0": b"theirs"}
+
+
 def test_a_stage_that_vanishes_is_an_error_and_is_not_made_again(copy, src, efs):
     def remove_stage(call):
         (stage,) = os.listdir(efs.path)

@@ -17,6 +17,7 @@ SOURCE = {
     "new/twin": "two names",
     "old/twin": HardLink("new/twin"),
     "old/big": trees.noise(150_000),
+    "old/added": "beside the old ones",
     "old/changed": "second",
     "old/same": "same",
     "was-a-link/f": "not for elsewhere",
