@@ -10,6 +10,7 @@ from efsync.quantities import MIB
 from efsync.stores.base import Pace, Reader
 from efsync.stores.s3 import replies
 from efsync.stores.s3.client import Call
+from efsync.stores.s3.reading import ObjectReader
 from efsync.stores.s3.replies import S3Error
 from efsync.stores.s3.transport import Response, Streamed
 from efsync.stores.s3.writing import WritingFolder
@@ -37,17 +38,10 @@ class PartSender:
         self._call = Call("UploadPart", "PUT", folder.prefix + name, query)
 
     def send(self, pace: Pace) -> PartRecord:
-        number, offset, length = self._extent
+        number, _, length = self._extent
         source = self._folder.on_same_server(self._reader)
-        if source:
-            sent = self._folder.copy_source(source)
-            if length < source.entry.size:
-                sent["x-amz-copy-source-range"] = f"bytes={offset}-{offset + length - 1}"
-            call = self._call._replace(operation="UploadPartCopy", headers=sent)
-            root = self._folder.client.xml(call, "CopyPartResult", self._folder.remarks)
-            text = root.findtext("Checksum" + self._algorithm.upper()) if self._algorithm else None
-            crc = checksums.decode(self._algorithm, text) if text else None
-            return PartRecord(number, length, replies.etag_of(replies.text_of(root, "ETag")), crc)
+        if source and (record := self._copied_on_server(source)):
+            return record
         held = self._reader.held is not None or length <= self._folder.store.largest_buffer
         response = self._from_memory(pace) if held else self._streamed(pace)
         self._reader.confirm_version()
@@ -55,6 +49,27 @@ class PartSender:
             raise Corrupted("the server stored other bytes than were sent")
         etag = replies.etag_of(response.headers.get("etag"))
         return PartRecord(number, length, etag, self._crc, self._reader.sums())
+
+    def _copied_on_server(self, source: ObjectReader) -> PartRecord | None:
+        """None if the server will not copy into an upload that has a checksum, as MinIO will not."""
+        number, offset, length = self._extent
+        sent = self._folder.copy_source(source)
+        if length < source.entry.size:
+            sent["x-amz-copy-source-range"] = f"bytes={offset}-{offset + length - 1}"
+        call = self._call._replace(operation="UploadPartCopy", headers=sent)
+        try:
+            root = self._folder.client.xml(call, "CopyPartResult", self._folder.remarks)
+        except S3Error as error:
+            if not (self._algorithm and error.code == "InvalidArgument"):
+                raise
+            self._folder.remarks.warnings["part copy"] = (
+                "this server cannot copy parts with a checksum, so large objects pass through this machine; "
+                "with --checksum-algorithm none the server copies them"
+            )
+            return None
+        text = root.findtext("Checksum" + self._algorithm.upper()) if self._algorithm else None
+        crc = checksums.decode(self._algorithm, text) if text else None
+        return PartRecord(number, length, replies.etag_of(replies.text_of(root, "ETag")), crc)
 
     def _encoded(self) -> str:
         return checksums.encode(self._algorithm, self._crc or 0)
