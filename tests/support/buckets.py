@@ -153,10 +153,18 @@ def transport(request):
 
 
 @pytest.fixture
-def route(efsync, bucket, proxy, tmp_path):
+def route(request, efsync, bucket, proxy, tmp_path):
     """`route("upload")` is a fresh job in that direction, through the proxy."""
     numbers = itertools.count()
-    return lambda direction: Route(direction, efsync, bucket, proxy, tmp_path, f"job{next(numbers)}")
+
+    def make(direction):
+        job = Route(direction, efsync, bucket, proxy, tmp_path, f"job{next(numbers)}")
+        if direction == "server-side" and request.node.get_closest_marker("minio"):
+            # MinIO copies no part into an upload that has a checksum, and efsync would stream instead.
+            job.arguments.append("--checksum-algorithm=none")
+        return job
+
+    return make
 
 
 def _chosen_bucket(location):
