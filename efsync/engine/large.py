@@ -192,4 +192,5 @@ class LargeFiles:
         """With no journal nothing can resume, and what is left open would leak."""
         if self._journal.database.usable:
             return []
-        return self._kept + [(0, self._abort_of(transfer)) for transfer in self._active.values()]
+        active = [(0, self._abort_of(transfer)) for transfer in self._active.values()]
+        return self._kept + self._abandoned + active

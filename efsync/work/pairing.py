@@ -69,7 +69,8 @@ class Pairing:
             inside = (self._unit.only or {}).get(name)
             if new is None or (inside and new.kind is not Kind.DIRECTORY):
                 cause = "does not exist" if new is None else "is no directory"
-                self._out.fail(path, f"it was named to be copied, but it {cause} in the source")
+                spaced = "; its name starts or ends with a space" * (name != name.strip())
+                self._out.fail(path, f"it was named to be copied, but it {cause} in the source{spaced}")
                 return
             unreachable = self._directory.place.new or self._folders.destination.objection(name, new, None)
             old = None if unreachable else self._stat(self._folders.destination, context.name_for(new))
@@ -118,7 +119,7 @@ class Pairing:
     def _is_complete(self, new: Entry, old: Entry) -> bool:
         """In a stage that was taken over, only size and mtime can tell, whatever the flags."""
         if Kind.DIRECTORY in (new.kind, old.kind):
-            return new.kind is old.kind
+            return new.kind is old.kind and not new.problem
         try:
             new = self._folders.source.describe(new) if new.size == old.size else new
         except EfsyncError:

@@ -32,7 +32,8 @@ def run_enter(context: Context, unit: Enter, out: Outcome) -> None:
         else:
             _enter(context, unit, entry, out)
     except (OSError, EfsyncError) as error:
-        out.unconfirmed = parent.place.staged and old is not None
+        inside = out.opened.directory.place if out.opened else parent.place._replace(new=old is None)
+        out.unconfirmed |= inside.staged and not inside.new
         out.fail(path, "the source is gone" if isinstance(error, Vanished) and not path else error)
 
 
@@ -194,7 +195,7 @@ def run_scan(context: Context, unit: Scan, out: Outcome) -> None:
                 unit = unit._replace(destination=_list_destination(folders, unit.span))
             _scan(context, unit, folders, out)
         except (OSError, EfsyncError) as error:
-            out.unconfirmed = unit.directory.place.staged and not unit.directory.place.new
+            out.unconfirmed |= unit.directory.place.staged and not unit.directory.place.new
             out.fail(unit.directory.place.path, error)
 
 

@@ -246,7 +246,8 @@ class WritingFolder(ReadingFolder, ABC):
             if place.path:  # the root may well be someone else's, as a mount point is
                 raise
         if place.path and working != entry.name:
-            names.publish_stage(directory, working, entry.name, now.st_ino)
+            overwrite = not self.store.setting.options.no_overwrite
+            names.publish_stage(directory, working, entry.name, now.st_ino, overwrite)
             if self.store.setting.options.fsync:
                 self._sync_directory(".")
 
