@@ -114,7 +114,9 @@ class Measurer:
             with self._workload.share_of_sweep(files) as tree:
                 return self._repeated_writes(tree, **changes)
 
-        rate, last = 1 / result.latencies["write"].p50, 1
+        # The latency has an fsync for each file, which a copy to a local disk does without.
+        local_rate = result.timings["tree-write"].files_a_second if self._target.is_local else 0
+        rate, last = max(1 / result.latencies["write"].p50, local_rate), 1
         for in_flight in scale.in_flight:
             processes = min(in_flight, usable_cpus())
             threads = in_flight // processes

@@ -62,6 +62,10 @@ def _spread(timing: Timing) -> str:
     return f"{timing.spread:.0%}" if len(timing.seconds) > 1 else "-"
 
 
+def _rank(slower: float) -> str:
+    return "fastest" if slower == 1 else "as fast" if slower < 1.05 else f"{slower:,.1f} times slower"
+
+
 def _targets(targets: list[TargetResult]) -> Table:
     rows = [
         [t.label, t.kind, f"{t.start_up_seconds:.2f}", f"{t.least_seconds:.2f}", t.caches] for t in targets
@@ -79,7 +83,7 @@ def _timings(group: str, targets: list[TargetResult]) -> Table:
             count = "" if group == "large" else f"{counted(timing.files, 'file')}, "
             size = size or count + format_size(timing.bytes)
             slower = timing.median / min(other.median for other in timings.values())
-            rank = "" if len(timings) == 1 else "fastest" if slower == 1 else f"{slower:,.1f} times slower"
+            rank = _rank(slower) if len(timings) > 1 else ""
             rates = [figure(timing.bytes_a_second / MIB) if timing.bytes else ""]
             if group != "large":
                 rates.insert(0, figure(timing.files_a_second))

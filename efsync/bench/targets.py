@@ -29,6 +29,7 @@ ROOT = Place("", "")
 
 class Target(ABC):
     is_bucket: ClassVar[bool]
+    is_local = False
     kind: str
     likeness: str  # the AWS service whose prices apply
     folder: str
@@ -77,6 +78,7 @@ class Directory(Target):
         self.path = os.path.realpath(location.path)
         self.folder = os.path.join(self.path, _fresh_name())
         self._mount = mount = mount_of(self.path)
+        self.is_local = not mount.is_network
         place = "network" if mount.is_network else "memory" if mount.type in IN_MEMORY else "local"
         self.kind, self.likeness = f"{place}, {mount.type}", "efs" if mount.is_network else "ebs"
 
@@ -94,7 +96,7 @@ class Directory(Target):
         path = self.below(name)
         if not os.path.isdir(path):
             return
-        if self._mount.is_network and os.listdir(path):
+        if not self.is_local and os.listdir(path):
             with suppress(EfsyncError):  # Only for speed: what it leaves goes next.
                 copies.empty(path)
         remove_tree(path)

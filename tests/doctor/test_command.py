@@ -1,13 +1,15 @@
 """`efsync doctor` on this host, a real mount and real S3 servers."""
 
+import email.utils
 import json
 import shlex
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
 
-from tests.support import mounts, needs, trees
+from tests.support import faults, mounts, needs, trees
 
 
 def findings(result, subject):
@@ -127,3 +129,19 @@ def test_each_denied_permission_comes_with_its_policy(efsync, bucket):
 def test_an_endpoint_that_does_not_answer(efsync):
     result = efsync("doctor", "--json", "s3://bucket/", code=1)
     assert "cannot reach" in findings(result, "s3://bucket/")["connection"]["value"]
+
+
+def test_another_region_and_a_clock_that_is_off(efsync, bucket, proxy):
+    def five_minutes_behind(request, forward):
+        reply = forward(request)
+        reply.headers["date"] = email.utils.formatdate(time.time() - 300, usegmt=True)
+        return reply
+
+    proxy.always(faults.only_region("eu-west-1"))
+    proxy.always(five_minutes_behind)
+    found = findings(efsync("doctor", "--json", bucket.url()), bucket.url())
+    assert found["region"]["fix"] == "export AWS_REGION=eu-west-1"
+    assert (found["clock skew"]["status"], found["clock skew"]["value"]) == (
+        "advice",
+        "this host is 5m ahead",
+    )
