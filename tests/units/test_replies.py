@@ -142,6 +142,7 @@ def test_a_damaged_note_gives_an_entry_that_can_be_written(facts, junk):
 
 
 @fuzz(made_of("a", "/", "..", ".", "%2F", "%2e", "?C=N", "#", "//host", "http://", "[", "/pub/", "<![", '">'))
+@example('"><![')
 def test_a_link_on_an_index_page_names_one_entry_or_none(link):
     page = f'<a href="plain">x</a><A HREF="/pub/sub%20dir/"><a href="../"><a href="//other/pub/x"><a href="{link}">'
     keys = keys_on_page(page, "http://host/pub/")

@@ -38,7 +38,7 @@ class _Links(HTMLParser):
 def keys_on_page(page: str, url: str) -> set[str]:
     """Links to what lies directly in the directory. Sort orders, parents and other sites are none."""
     links, base, keys = _Links(), urlsplit(url), set()
-    links.feed(page)
+    links.feed(page.replace("<![", "<!"))  # html.parser asserts on a malformed marked section
     for link in links.found:
         try:
             parts = urlsplit(urljoin(url, link))
