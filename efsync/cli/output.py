@@ -88,12 +88,14 @@ class Output:
 
             tqdm.set_lock(threading.RLock())  # its own would start a resource tracker process
             sizes: dict[str, Any] = {"unit": "B", "unit_scale": True, "unit_divisor": 1024}
-            self._bar = tqdm(
-                total=1, leave=False, dynamic_ncols=True, miniters=0, smoothing=0.1, bar_format=_BAR, **sizes
-            )
+            self._bar = tqdm(total=1, leave=False, miniters=0, smoothing=0.1, bar_format=_BAR, **sizes)
         self._bar.total = max(1, event.bytes_total)
         self._bar.set_description_str(progress_line(event).replace(" of ", "/"), refresh=False)
-        if not self._bar.update(event.bytes - self._bar.n):
+        self._bar.ncols = (
+            os.get_terminal_size(sys.stderr.fileno()).columns or 80
+        ) - 3  # room for the terminal's ^C
+        # An update of nothing would count as no time having passed, and inflate the rate.
+        if event.bytes == self._bar.n or not self._bar.update(event.bytes - self._bar.n):
             self._bar.refresh()
 
     def _close_bar(self) -> None:

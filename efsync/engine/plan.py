@@ -66,6 +66,8 @@ def find_source(source: Store) -> Entry:
     entry = source.inspect()
     if entry is None:
         hint = "no key is at or below it" if source.location.scheme == S3 else "check the path"
+        if "*" in source.location.path:
+            hint = "wildcards are not expanded: name the directory, and choose with --include"
         raise SourceNotFoundError(f"the source {source.location} does not exist; {hint}")
     return entry if entry.kind is Kind.DIRECTORY else entry._replace(name=source.descend())
 
