@@ -48,8 +48,10 @@ def refuse_overlap(source: Store, destination: Store, options: Options, verifyin
     if inside and not _kept_out(source, destination, inside, options):
         raise UsageError(
             f"the destination is inside the source {source.address()}; "
-            f"add --exclude {shlex.quote('/' + escape(inside))} to allow that"
+            f"add {_exclude_flag(inside)} to allow that"
         )
+    if options.delete and source.container():
+        _refuse_deleting_archive(os.path.realpath(source.container()), destination, options)
     around = None if verifying else _below(destination, source)
     if around and options.delete:
         raise UsageError(
@@ -58,6 +60,20 @@ def refuse_overlap(source: Store, destination: Store, options: Options, verifyin
     if around and look_up(source, around):
         raise UsageError(
             f"the source is inside the destination and has '{around}', so the copy would change it"
+        )
+
+
+def _exclude_flag(path: str) -> str:
+    return f"--exclude {shlex.quote('/' + escape(path))}"
+
+
+def _refuse_deleting_archive(archive: str, destination: Store, options: Options) -> None:
+    top = destination.address().rstrip("/")
+    inside = archive.removeprefix(top + "/")
+    if inside != archive and not Filter(options.exclude, options.include).excludes(inside, False):
+        raise UsageError(
+            f"--delete would remove the archive {archive}, which is inside the destination; "
+            f"add {_exclude_flag(inside)}"
         )
 
 

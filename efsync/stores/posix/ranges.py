@@ -29,10 +29,15 @@ class PosixFolder(WritingFolder):
         working = hidden.temporary_name(setting.job)
         file = self.create_file(working, 0o600)
         try:
-            os.ftruncate(file, size)
-            return Resumed(Partial(f"{working} {os.fstat(file).st_ino} {boot_id()}", size, part_size))
-        finally:
-            os.close(file)
+            try:
+                os.ftruncate(file, size)
+                inode = os.fstat(file).st_ino
+            finally:
+                os.close(file)
+        except OSError:
+            self.drop_working(working)  # nobody else will learn its name
+            raise
+        return Resumed(Partial(f"{working} {inode} {boot_id()}", size, part_size))
 
     @contextmanager
     def _opened(self, partial: Partial) -> Iterator[int]:
