@@ -103,6 +103,8 @@ def test_rsync_finds_no_difference(copy, efsync, src, dst, case):
             Gardener(plot, rng).change(12 if generation else 40)
             if generation == 3:  # Someone else has been at the destination too.
                 Gardener(dst / plot.name, rng).change(6)
+        if generation == 0:
+            trees.settle(src)
         copy(
             src,
             dst,

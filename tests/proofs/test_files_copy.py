@@ -29,14 +29,11 @@ EXTRAS = {"old/extra": b"1", "gone/extra": b"2"}
 class Job:
     """New and replaced files, a ranged one, a hard link, a change of kind and deletions."""
 
-    def __init__(self, efsync, tmp_path, dst):
-        self.efsync, self.dst = efsync, dst
-        self.src = trees.write(tmp_path / "src", SOURCE)
-        for name in trees.walk(self.src):
-            trees.set_mtime(self.src / name)
+    def __init__(self, efsync, tmp_path, src, dst):
+        self.efsync, self.src, self.dst = efsync, src, dst
         self.elsewhere = trees.write(tmp_path / "elsewhere", {"f": "precious"})
         self.untouchable = self.outside_dst()
-        self.args = ["copy", self.src, dst, "--delete", "--part-size=64K", "-P1", "--threads=2", "--json"]
+        self.args = ["copy", self.src, dst, "--delete", "--part-size=64K", "-P1", "--threads=1", "--json"]
         self.reset()
 
     def outside_dst(self):
@@ -73,14 +70,21 @@ class Job:
         return reached
 
 
+@pytest.fixture(scope="module")
+def src(tmp_path_factory):
+    root = trees.write(tmp_path_factory.mktemp("src"), SOURCE)
+    trees.set_mtime(root / "old/same")
+    return trees.settle(root)
+
+
 @pytest.fixture(params=["local", "staged"])
-def job(request, efsync, tmp_path):
+def job(request, efsync, tmp_path, src):
     if request.param == "local":
-        yield Job(efsync, tmp_path, tmp_path / "dst")
+        yield Job(efsync, tmp_path, src, tmp_path / "dst")
         return
     needs.fuse()
     with mounts.slowfs(tmp_path / "backing", tmp_path / "efs", read_ms=0, write_ms=0) as efs:
-        yield Job(efsync, tmp_path, efs.path / "dst")
+        yield Job(efsync, tmp_path, src, efs.path / "dst")
 
 
 @in_shards

@@ -5,6 +5,7 @@ import os
 import random
 import re
 import stat
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -56,6 +57,13 @@ def write(root, entries):
 
 def set_mtime(path, mtime_ns=LONG_AGO_NS):
     os.utime(path, ns=(mtime_ns, mtime_ns), follow_symlinks=False)
+
+
+def settle(root):
+    """Let the tree grow old, as real trees are: efsync takes more care over a file that has just changed."""
+    newest = max(status.st_ctime for status in walk(root).values())
+    time.sleep(max(0, newest + 2.1 - time.time()))  # Nothing but the clock can age a ctime.
+    return root
 
 
 def walk(root):
