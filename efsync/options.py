@@ -167,7 +167,7 @@ def _pairs(value: Any, as_query: bool) -> dict[Any, Any]:
 
             try:
                 pairs.update(json.loads(text))
-            except ValueError as error:
+            except (ValueError, RecursionError) as error:
                 raise UsageError(f"{text} is not JSON: {error}") from None
         elif "=" not in text[1:]:
             raise UsageError(f"{text!r} is not KEY=VALUE")

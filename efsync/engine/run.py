@@ -103,6 +103,7 @@ def _job_for(sides: plan.Sides, record: JobRecord, runner: Runner, journal: Jour
         runner.processes,
         journal.database.path if local and journal.database.usable else None,
         (source.handover(local), destination.handover(local)),
+        on_cluster=not local,
     )
 
 

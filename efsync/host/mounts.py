@@ -19,23 +19,27 @@ class Mount(NamedTuple):
         return self.type.partition(".")[0] in _NETWORK_TYPES
 
 
-def _rows(path: str) -> list[list[str]]:
+def _rows(path: str, separator: bytes) -> list[list[str]]:
     try:
         with open(path, "rb") as table:
-            lines = table.read().splitlines()
+            lines = table.read().split(b"\n")
     except OSError:
         return []
 
     def unescaped(word: bytes) -> str:
-        return os.fsdecode(re.sub(rb"\\([0-3][0-7]{2})", lambda match: bytes([int(match[1], 8)]), word))
+        return os.fsdecode(
+            re.sub(rb"\\(?!000)([0-3][0-7]{2})", lambda match: bytes([int(match[1], 8)]), word)
+        )
 
-    return [[unescaped(word) for word in line.split()] for line in lines]
+    return [[unescaped(word) for word in re.split(separator, line.lstrip())] for line in lines]
 
 
 def mounts() -> list[Mount]:
     """In the order they were mounted. Empty where there is no /proc."""
     found = []
-    for row in _rows("/proc/self/mountinfo"):
+    for row in _rows("/proc/self/mountinfo", b" "):
+        if "-" not in row[6:-2]:
+            continue
         tail = row[row.index("-", 6) + 1 :]
         found.append(Mount(row[4], tail[0], tail[1], tuple(f"{row[5]},{tail[-1]}".split(",")), row[2]))
     return found
@@ -54,7 +58,7 @@ def mount_of(path: str) -> Mount:
 def unmounted_fstab_point(path: str) -> str | None:
     """A mount point at or above a resolved path that /etc/fstab lists and that is not mounted."""
     mounted = {mount.point for mount in mounts()}
-    for row in _rows("/etc/fstab") if mounted else ():
+    for row in _rows("/etc/fstab", rb"[ \t]+") if mounted else ():
         if len(row) > 2 and not row[0].startswith("#") and row[1].startswith("/") and row[2] != "swap":
             # Only the parent is resolved: touching an unrelated mount could hang.
             parent, name = os.path.split(os.path.normpath(row[1]))

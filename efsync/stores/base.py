@@ -34,6 +34,7 @@ class Setting:
     from_objects: bool = False  # modes and owners come from object metadata, which anyone may write
     verifying: bool = False
     destination: str = ""  # its address, which a scan of the source must never enter
+    other_hosts: bool = False  # they write to the destination too, behind this host's caches
     recall: Recall = lambda scope, names: {}
     stop: threading.Event = field(default_factory=threading.Event)
     buffers: Buffers = field(default_factory=lambda: Buffers(64 * MIB))

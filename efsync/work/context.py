@@ -32,6 +32,7 @@ class Job:
     processes: int
     index: str | None  # the database that `recall` reads, for workers on this host
     handovers: tuple[Any, Any]
+    on_cluster: bool = False
 
 
 class Context:
@@ -53,6 +54,7 @@ class Context:
         setting = Setting(
             job.options, job.id, job.umask, job.source.is_remote, job.verifying, job.destination_address
         )
+        setting.other_hosts = job.on_cluster
         setting.buffers = Buffers(job.options.max_memory // (4 * job.processes))
         if job.index and (job.source.is_remote or job.destination.is_remote):
             from efsync.journal.index import IndexReader

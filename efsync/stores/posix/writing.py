@@ -14,6 +14,7 @@ from efsync.stores.base import Folder, Pace, Reader, subplace
 from efsync.stores.posix import names
 from efsync.stores.posix.plain import PlainCopier
 from efsync.stores.posix.reading import ReadingFolder, entry_of
+from efsync.stores.posix.syscalls import revalidate
 
 _NO_SUCH_KIND = {errno.EPERM, errno.ENOTSUP, errno.EINVAL, errno.ENOSYS, 524}
 _MAX_NAME = 255
@@ -170,6 +171,8 @@ class WritingFolder(ReadingFolder, ABC):
         (above, leader), directory = split(existing), self.fd
         working = hidden.temporary_name(self.store.setting.job)
         with self.store.folder(Place(above, above), self.remarks) as other:
+            if self.store.setting.other_hosts:
+                other.look_again(leader)
             try:
                 names.create(
                     directory,
@@ -187,6 +190,12 @@ class WritingFolder(ReadingFolder, ABC):
         finally:
             self.drop_working(working)  # a rename onto another name of the same file does nothing
         return True
+
+    def look_again(self, name: str) -> None:
+        """Drops what this host has cached of a name that another host may have replaced."""
+        revalidate(self.fd)  # enough for NFS; FUSE looks again only at a name that is to be created
+        with suppress(OSError):
+            os.link(name, name, src_dir_fd=self.fd, dst_dir_fd=self.fd, follow_symlinks=False)
 
     def remove(self, entries: Sequence[Entry]) -> Mapping[str, Exception]:
         errors: dict[str, Exception] = {}
@@ -232,6 +241,9 @@ class WritingFolder(ReadingFolder, ABC):
     def finish_directory(self, place: Place, entry: Entry, old: Entry | None) -> None:
         attributes, directory = self.store.attributes, self.fd
         working = split(place.at)[1] or "."
+        if self.store.setting.other_hosts:
+            with self.store.folder(place, self.remarks) as own:
+                revalidate(own.fd)
         now = os.lstat(working, dir_fd=directory)
         if not stat.S_ISDIR(now.st_mode):
             raise ItemError("it was replaced during the run")

@@ -54,10 +54,13 @@ class Lister:
         )
 
     def has_keys(self) -> bool:
+        return self.first_row() is not None
+
+    def first_row(self) -> Row | None:
         page = self._page({"max-keys": "1"})
         while page.token and not page.rows:
             page = self._page({"max-keys": "1", "continuation-token": page.token})
-        return bool(page.rows)
+        return next(iter(page.rows), None)
 
     def scan(self, span: Span, deep: bool, is_source: bool) -> Listing:
         found = self._in_order(span, deep) if self._client.lists_in_order else None

@@ -97,8 +97,17 @@ class ReadingFolder(Folder, ABC):
         try:
             response = self.head(name)
         except Denied as error:
-            self._do_without("look at the destination (s3:GetObject, s3:ListBucket), so it is sent", error)
-            return None
+            if self.store.is_source:
+                raise
+            try:
+                response, row = None, Lister(self.client, self.prefix + name, self.remarks).first_row()
+            except Denied:
+                self._do_without(
+                    "look at the destination (s3:GetObject, s3:ListBucket), so it is sent", error
+                )
+                return None
+            if row and not row[0]:
+                return listed(name, row)
         if response:
             return self.entry_from(name, response.headers)
         try:
