@@ -1,7 +1,6 @@
 """Refusals that come before anything is changed."""
 
 import os
-import shlex
 from functools import partial
 
 from efsync import hidden
@@ -64,7 +63,8 @@ def refuse_overlap(source: Store, destination: Store, options: Options, verifyin
 
 
 def _exclude_flag(path: str) -> str:
-    return f"--exclude {shlex.quote('/' + escape(path))}"
+    pattern = escape(path).replace("'", r"'\''")
+    return f"--exclude '/{pattern}'"
 
 
 def _refuse_deleting_archive(archive: str, destination: Store, options: Options) -> None:
