@@ -5,14 +5,20 @@ from typing import Literal, TypeVar, Unpack
 from efsync.engine.control import Control
 from efsync.engine.report import Report
 from efsync.engine.run import run_job
+from efsync.errors import UsageError
 from efsync.events import JobStatus, Listener
-from efsync.keywords import ConnectionOptions, CopyOptions, StrPath, VerifyOptions
+from efsync.keywords import ConnectionOptions, CopyOptions, StrPath, VerifyOptions, check_keywords
 from efsync.locations import parse_location
 from efsync.options import read_options
 from efsync.quantities import parse_duration
 from efsync.results import CopyResult, GcResult, Summary, VerifyResult
 
 R = TypeVar("R", bound=Summary)
+
+
+class _GcKeywords(ConnectionOptions, total=False):
+    dry_run: bool
+    set_lifecycle: int | None
 
 
 def _ignore(event: object) -> None:
@@ -34,6 +40,7 @@ def copy(
     A file that fails does not raise: see `result.ok` and `result.errors`. Raises UsageError for bad
     arguments or a refusal, and FatalError for a fault that stops the run.
     """
+    check_keywords("copy", options, CopyOptions)
     report, settings = Report(on_event or _ignore), read_options(options)
     run_job(parse_location(src), parse_location(dst), settings, report, Control())
     return _delivered(report, report.copy_result(0, settings.dry_run), on_event)
@@ -48,15 +55,19 @@ def resume(
     """Finishes the journal's interrupted jobs, without deleting. `options` outrank the stored ones."""
     from efsync.engine.resume import resume_all
 
+    check_keywords("resume", options, CopyOptions)
+    if direction not in ("all", "upload", "download"):
+        raise UsageError(f"the direction must be 'all', 'upload' or 'download', not {direction!r}")
     report = Report(on_event or _ignore)
     resume_all(direction, options, report, Control())
-    return _delivered(report, report.copy_result(0, options.get("dry_run", False)), on_event)
+    return _delivered(report, report.copy_result(0, bool(options.get("dry_run"))), on_event)
 
 
 def verify(
     src: StrPath, dst: StrPath, *, on_event: Listener | None = None, **options: Unpack[VerifyOptions]
 ) -> VerifyResult:
     """Compares content and kept metadata, and changes nothing. See `result.differences`."""
+    check_keywords("verify", options, VerifyOptions)
     report = Report(on_event or _ignore)
     run_job(
         parse_location(src), parse_location(dst), read_options(options), report, Control(), verifying=True
@@ -76,6 +87,7 @@ def gc(
     """Aborts stale uploads, in the journal or below an s3:// target, or removes a path's temporaries."""
     from efsync.housekeeping.gc import collect_garbage
 
+    check_keywords("gc", {**options, "dry_run": dry_run, "set_lifecycle": set_lifecycle}, _GcKeywords)
     settings, listener = read_options({**options, "dry_run": dry_run}), on_event or _ignore
     location = None if target is None else parse_location(target)
     result = collect_garbage(location, parse_duration(older_than), set_lifecycle, settings, listener)

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, TypedDict
 
+from efsync.errors import UsageError
+
 StrPath = str | PathLike[str]
 Size = int | str  # bytes, or text such as "8M"
 
@@ -20,6 +22,7 @@ class ConnectionOptions(TypedDict, total=False):
     timeout: float | str
     page_size: int
     state_dir: StrPath | None
+    verbose: bool
     debug: bool
 
 
@@ -43,7 +46,6 @@ class VerifyOptions(ConnectionOptions, total=False):
     source_region: str | None
     source_endpoint_url: str | None
     storage_options: Mapping[str, Any]
-    verbose: bool
 
 
 class CopyOptions(VerifyOptions, total=False):
@@ -74,3 +76,20 @@ class CopyOptions(VerifyOptions, total=False):
     checksum_algorithm: Literal["crc32", "crc32c", "crc64nvme", "none"]
     part_size: Size | None
     multipart_threshold: Size | None
+
+
+def check_keywords(function: str, given: Mapping[str, Any], declared: type) -> None:
+    """Refuses what the command line could not say. In Python, delete="no" would be true."""
+    for name, value in given.items():
+        kind = declared.__annotations__.get(name)
+        if kind is None:
+            from difflib import get_close_matches
+
+            hint = "".join(
+                f"; did you mean {n!r}?" for n in get_close_matches(name, declared.__annotations__, 1)
+            )
+            raise UsageError(f"{function}() has no option {name!r}{hint}")
+        for plain, described in ((bool, "True or False"), (int, "a whole number"), (str, "a str")):
+            fits = isinstance(value, plain) and (plain is bool or not isinstance(value, bool))
+            if kind in (plain, plain | None) and value is not None and not fits:
+                raise UsageError(f"{name} must be {described}, not {value!r}")

@@ -1,0 +1,119 @@
+"""The names that programs rely on."""
+
+import dataclasses
+import inspect
+import json
+import subprocess
+import sys
+from importlib import resources
+
+import pytest
+
+import efsync
+from efsync.keywords import ConnectionOptions, CopyOptions, VerifyOptions
+from efsync.options import FIELDS
+from tests.support import trees
+
+NAMES = """
+    copy resume verify gc status __version__ Summary CopyResult VerifyResult GcResult
+    EfsyncError UsageError FatalError SourceNotFoundError
+    Event Start Progress File Notice Failure Difference Upload Temporary JobStatus
+"""
+CONNECTION = """
+    profile region endpoint_url no_sign_request ca_bundle no_verify_ssl request_payer transport timeout
+    page_size state_dir verbose debug
+"""
+VERIFYING = """
+    processes threads bwlimit max_memory scheduler exclude exclude_from include files_from from0
+    one_file_system follow_symlinks owner xattrs dir_markers source_profile source_region
+    source_endpoint_url storage_options
+"""
+COPYING = """
+    size_only checksum ignore_times update no_overwrite delete max_delete allow_empty_source force sparse
+    fsync stage_dirs resume adopt dry_run storage_class sse sse_kms_key_id acl metadata tagging
+    content_type content_encoding cache_control checksum_algorithm part_size multipart_threshold
+"""
+SUMMARY = "failed bytes seconds interrupted exit_code errors "
+
+
+@pytest.fixture(scope="module")
+def flags():
+    """Each command's parameters. The commands can be built only once in a process."""
+    listing = "{name: [each.name for each in command.params] for name, command in build().commands.items()}"
+    program = f"import json; from efsync.cli.main import build; print(json.dumps({listing}))"
+    return json.loads(subprocess.check_output([sys.executable, "-c", program]))
+
+
+def test_public_names():
+    assert set(efsync.__all__) == set(dir(efsync)) == set(NAMES.split())
+    assert all(getattr(efsync, name) for name in efsync.__all__)
+    assert not hasattr(efsync, "run_job")
+    assert issubclass(efsync.SourceNotFoundError, efsync.FatalError)
+    assert issubclass(efsync.FatalError, efsync.EfsyncError)
+    assert issubclass(efsync.UsageError, efsync.EfsyncError)
+
+
+@pytest.mark.parametrize(
+    ("result", "fields"),
+    [
+        ("CopyResult", "copied skipped deleted mended bytes_resumed unchecked dry_run"),
+        ("VerifyResult", "matched missing extra differing differences"),
+        ("GcResult", "aborted removed kept monthly_cost dry_run uploads temporaries"),
+    ],
+)
+def test_result_fields(result, fields):
+    assert {field.name for field in dataclasses.fields(getattr(efsync, result))} == set(
+        (SUMMARY + fields).split()
+    )
+
+
+@pytest.mark.parametrize(
+    ("function", "declared", "names"),
+    [
+        ("copy", CopyOptions, CONNECTION + VERIFYING + COPYING),
+        ("verify", VerifyOptions, CONNECTION + VERIFYING),
+        ("gc", ConnectionOptions, CONNECTION),
+    ],
+)
+def test_keywords_are_the_command_s_flags(flags, function, declared, names):
+    assert declared.__annotations__.keys() == set(names.split())
+    named = inspect.signature(getattr(efsync, function)).parameters.keys() - {"on_event", "options"}
+    assert set(flags[function]) - {"json", "quiet"} == named | set(names.split())
+
+
+def test_every_setting_has_a_keyword():
+    assert CopyOptions.__annotations__.keys() == FIELDS | {"exclude_from", "from0"}
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "message"),
+    [
+        ("copy", {"dryrun": True}, "did you mean 'dry_run'"),
+        ("copy", {"delete": "no"}, "delete must be True or False"),
+        ("copy", {"processes": 2.5}, "processes must be a whole number"),
+        ("copy", {"max_delete": True}, "max_delete must be a whole number"),
+        ("copy", {"storage_class": 7}, "storage_class must be a str"),
+        ("copy", {"bwlimit": "fast"}, "bwlimit"),
+        ("verify", {"delete": True}, "no option 'delete'"),
+    ],
+)
+def test_bad_keywords_are_refused_before_anything_changes(tmp_path, function, options, message):
+    src = trees.write(tmp_path / "src", {"a": b"a"})
+    with pytest.raises(efsync.UsageError, match=message):
+        getattr(efsync, function)(src, tmp_path / "dst", state_dir=tmp_path / "state", **options)
+    assert list(tmp_path.iterdir()) == [src]
+
+
+def test_importing_loads_nothing_heavy():
+    program = "import sys; before = set(sys.modules); import efsync; print(*set(sys.modules) - before)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+    assert {name for name in loaded if name.partition(".")[0] not in sys.stdlib_module_names} == {
+        "efsync",
+        "efsync.errors",
+        "efsync.version",
+    }
+    assert not loaded & {"sqlite3", "subprocess", "asyncio", "ssl"}
+
+
+def test_the_package_is_marked_as_typed():
+    assert (resources.files(efsync) / "py.typed").is_file()
