@@ -12,11 +12,13 @@ from efsync.locations import URL, Location, mask_secrets
 from efsync.options import Options
 from efsync.runners.base import Done, Runner
 from efsync.runners.sightings import mark
+from efsync.stores.fsspec.arguments import read_arguments
 from efsync.work.context import Context
 from efsync.work.units import Unit
 
 if TYPE_CHECKING:
     from efsync.runners.dask_line import Line
+    from efsync.runners.dask_roster import News
 
 _IN_FLIGHT = 96  # on a worker: an NFS mount has 64 slots, and some units are always on their way
 _SECRET_NAME = re.compile(r"pass|secret|token|key$|credential|auth|cookie|header|connection_string|sas", re.I)
@@ -37,7 +39,7 @@ class DaskRunner(Runner):
         self._patience = options.timeout
         self._tickets: dict[Line, set[int]] = {}
         self._unsent: list[tuple[int, Unit]] = []
-        self._complaints: dict[str, str] = {}
+        self._complaints: list[str] = []
         self._deserted_at = time.monotonic()
         self._stopping = False
         self._roster = Roster(options.scheduler, options.processes)
@@ -82,19 +84,17 @@ class DaskRunner(Runner):
                 done += self._take_in(self._roster.news.get())
         # Outcomes are a runner's only way to the user.
         if self._complaints and (outcome := next((out for _, out in done if out), None)):
-            outcome.warnings |= {
-                text: f"{text}. The run goes on without it" for text in self._complaints.values()
-            }
-            self._complaints = {}
+            outcome.warnings |= {text: f"{text}. The others go on" for text in self._complaints}
+            self._complaints = []
         if not (done or self._tickets) and time.monotonic() - self._deserted_at > self._patience:
+            latest = "".join(f" ({text})" for text in self._complaints[-1:])
             raise FatalError(
-                f"the Dask cluster at {self._roster.address} has had no usable worker for {self._patience:g} s; "
-                + "".join(f"{text}; " for text in list(self._complaints.values())[:1])
-                + "run again to resume"
+                f"the Dask cluster at {self._roster.address} has had no usable worker for "
+                f"{self._patience:g} s{latest}; run again to resume"
             )
         return done
 
-    def _take_in(self, news: Any) -> list[Done]:
+    def _take_in(self, news: "News") -> list[Done]:
         from efsync.runners.dask_roster import Joined, Results
 
         line, lost = news.line, set[int]()
@@ -104,8 +104,7 @@ class DaskRunner(Runner):
         if isinstance(news, Joined):
             self._tickets[line] = set()
         else:
-            if news.complaint:
-                self._complaints[line.address] = news.complaint
+            self._complaints.append(news.complaint)
             if line in self._tickets:
                 lost, self._deserted_at = self._tickets.pop(line), time.monotonic()
         self.processes = max(1, sum(line.processes for line in self._tickets))
@@ -128,7 +127,7 @@ def _refuse_secrets(options: Options, locations: Iterable[Location]) -> None:
     for location in locations:
         if location.scheme == URL and mask_secrets(location.path) != location.path:
             raise UsageError(f"{location} holds a password or a query, {hint}")
-    for name in _secret_names(options.storage_options):
+    for name in _secret_names(read_arguments(options.storage_options)):
         raise UsageError(f"the storage option {name!r} may hold a secret, {hint}")
 
 

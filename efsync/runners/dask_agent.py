@@ -24,6 +24,7 @@ from efsync.work.units import Unit
 HANDLER = "efsync"
 BEAT_SECONDS = 0.25
 _POLL_SECONDS = 0.002
+_GATHER_SECONDS = 0.02  # a message costs the orchestrator more than the outcomes in it
 
 
 class Offer(NamedTuple):
@@ -121,12 +122,16 @@ def _relay(
     answered = time.monotonic()
     expires, unfinished = answered + lease_seconds, 0
     runner.lease(expires)
+    done: list[Done] = []
     while True:
-        done = runner.collect(_POLL_SECONDS if unfinished else 0)
-        unfinished -= len(done)
-        if done or time.monotonic() - answered >= BEAT_SECONDS:
+        fresh = runner.collect(_POLL_SECONDS if unfinished else 0)
+        done += fresh
+        unfinished -= len(fresh)
+        running_low = 4 * len(done) > unfinished
+        if running_low or time.monotonic() - answered >= (_GATHER_SECONDS if done else BEAT_SECONDS):
             answered = time.monotonic()
             send(Answer(answered, done))
+            done = []
         with suppress(queue.Empty):
             while True:
                 orders: Orders | None = _decoded(inbox.get(not unfinished, BEAT_SECONDS))

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from distributed.comm import connect
+from distributed.comm.core import connect
 from distributed.core import send_recv
 
 from efsync.runners.base import Done

@@ -10,7 +10,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from distributed.comm import connect, parse_address
+from distributed.comm.addressing import parse_address
+from distributed.comm.core import connect
 from distributed.comm.registry import get_backend
 from distributed.core import send_recv
 from distributed.security import Security
@@ -41,8 +42,10 @@ class Results(NamedTuple):
 
 
 class Left(NamedTuple):
+    """A worker is out of the run, or was never let in."""
+
     line: Line
-    complaint: str = ""  # if it is not simply gone
+    complaint: str
 
 
 News = Joined | Results | Left
@@ -94,8 +97,9 @@ class Roster:
             self._drop_scheduler()
             cause = getattr(error.__cause__, "__cause__", None)
             detail = f" ({cause.strerror})" if isinstance(cause, OSError) and cause.strerror else ""
+            tls = " and Dask's TLS settings" * self.address.startswith("tls:")
             raise FatalError(
-                f"no Dask scheduler answers at {self.address}{detail}; check the address, "
+                f"no Dask scheduler answers at {self.address}{detail}; check the address{tls}, "
                 "or start one with `dask scheduler`, which comes with efsync's `dask` extra"
             ) from None
         return self.listed
@@ -184,16 +188,16 @@ class Roster:
         return [self._remote.get(store) or sight(store) for store in stores]
 
     async def _serve(self, line: Line) -> None:
-        complaint = ""
+        reason = Unfit("was lost")
         try:
             await line.serve(lambda done: self.news.put(Results(line, done)))
             self._tried.discard(line.address)  # if it is still listed, it may come back
         except Exception as error:
-            complaint = _complaint(line, error if isinstance(error, Unfit) else Unfit(explain(error)))
+            reason = error if isinstance(error, Unfit) else Unfit(f"failed: {explain(error)}")
         finally:
             line.hang_up()
             del self._serving[line]
-            self.news.put(Left(line, complaint))
+            self.news.put(Left(line, _complaint(line, reason)))
 
     def close(self) -> None:
         if self._loop.is_closed():

@@ -54,6 +54,7 @@ def test_what_is_no_scheduler_is_refused(job, scheduler):
         ("sftp://me:hunter2@127.0.0.1:1/data", {}),
         ("http://127.0.0.1:1/data?signature=hunter2", {}),
         ("sftp://127.0.0.1:1/data", {"password": "hunter2"}),
+        ("sftp://127.0.0.1:1/data", ["password=hunter2"]),
         ("sftp://127.0.0.1:1/data", {"target_options": {"account_key": "hunter2"}}),
         ("sftp://127.0.0.1:1/data", {"proxy": "http://me:hunter2@127.0.0.1:1"}),
     ],

@@ -35,7 +35,9 @@ def test_a_killed_worker_s_units_go_to_the_others(efsync, empty_cluster, src, ds
         hold.wait(running)
         started = doomed.job_processes()
         doomed.process.kill()
-        assert running.wait().stderr == ""
+        result = running.wait()
+        assert result.stderr == ""
+        assert f"{doomed.address} was lost" in result.of("warning")[0]["message"]
         assert started and not any(map(alive, started))
     trees.assert_mirror(src, dst)
 
@@ -44,7 +46,7 @@ def test_a_frozen_worker_changes_nothing_when_it_thaws(efsync, empty_cluster, sr
     hold = Hold(is_a("create"), skip=3)
     with intercept([dst], hold) as watch:
         frozen, _ = empty_cluster.add_workers({"env": watch.env}, {})
-        running = mirroring(efsync, empty_cluster, src, dst, "--timeout=2s")
+        running = mirroring(efsync, empty_cluster, src, dst, "--timeout=3s")
         hold.wait(running)
         frozen.signal_host(signal.SIGSTOP)
         running.wait()

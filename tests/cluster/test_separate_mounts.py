@@ -1,31 +1,80 @@
 """Hosts that mount one file system have device numbers and caches of their own."""
 
 import contextlib
+import dataclasses
 
+import pytest
+
+import efsync as library
+from efsync.engine import run
+from efsync.runners.base import Runner
+from efsync.work import units
+from efsync.work.context import Context
+from efsync.work.execute import execute
 from tests.cluster.clusters import after_mounting
 from tests.cluster.samples import IN_PARTS, varied_tree
 from tests.support import needs, trees
 from tests.support.mounts import slowfs
 
 
-def test_hosts_with_stale_caches_make_an_exact_mirror(efsync, empty_cluster, tmp_path):
+@pytest.fixture
+def mounts(tmp_path):
+    """Three mounts of one folder."""
     needs.fuse()
-    src, backing, efs = varied_tree(tmp_path / "src"), tmp_path / "backing", tmp_path / "efs"
-    for number in range(12):
-        trees.write(src, {f"l{number}/a": b"old", f"l{number}/b": trees.HardLink(f"l{number}/a")})
     with contextlib.ExitStack() as stack:
-        _, *own = (stack.enter_context(slowfs(backing, tmp_path / name)) for name in ("efs", "one", "two"))
-        workers = empty_cluster.add_workers(
-            *({"prefix": after_mounting("mount", "--bind", mount.path, efs)} for mount in own)
-        )
-        stack.callback(empty_cluster.remove, *workers)
-        job = ("copy", src, efs / "dst", "--delete", IN_PARTS, "--scheduler", empty_cluster.address, "--json")
-        efsync(*job)
-        trees.assert_mirror(src, backing / "dst")
-        assert all(mount.changing_requests() for mount in own)
+        yield [stack.enter_context(slowfs(tmp_path / "backing", tmp_path / name)) for name in "abc"]
 
-        # Rewritten in place, so that no directory of the source gets a new mtime.
-        for path in [*src.glob("d*/e*/f*1"), *src.glob("l*/a"), src / "large"]:
-            path.write_bytes(path.read_bytes() + b"new")
-        efsync(*job)
-        trees.assert_mirror(src, backing / "dst")
+
+def test_workers_with_a_mount_each_make_an_exact_mirror(efsync, mounts, empty_cluster, tmp_path):
+    src, (ours, *theirs) = varied_tree(tmp_path / "src"), mounts
+    empty_cluster.add_workers(
+        *({"prefix": after_mounting("mount", "--bind", mount.path, ours.path)} for mount in theirs)
+    )
+    efsync("copy", src, ours.path / "dst", IN_PARTS, "--scheduler", empty_cluster.address)
+    trees.assert_mirror(src, ours.backing / "dst")
+    assert all(mount.changing_requests() for mount in theirs)
+
+
+class TwoHosts(Runner):
+    """Runs some kinds of unit on a second host, which leaves the first one's caches out of date."""
+
+    on_this_host, processes = False, 2
+
+    def __init__(self, roots, elsewhere):
+        self._roots, self._elsewhere, self._contexts, self._done = roots, elsewhere, [], []
+
+    def start(self, context):
+        source, destination = context.job.handovers
+        for root in self._roots:
+            handovers = source, destination._replace(root=str(root))
+            self._contexts.append(Context.in_worker(dataclasses.replace(context.job, handovers=handovers)))
+
+    def submit(self, ticket, unit):
+        host = ticket > 0 and isinstance(unit, self._elsewhere)  # The first host lists the root.
+        self._done.append((ticket, execute(self._contexts[host], unit)))
+
+    def collect(self, timeout):
+        done, self._done = self._done, []
+        return done
+
+    def stop(self):
+        raise AssertionError("the run was stopped")
+
+    def close(self):
+        while self._contexts:
+            self._contexts.pop().close()
+
+
+@pytest.mark.parametrize(
+    ("second_name", "elsewhere"),
+    [(b"another file", units.Enter | units.Transfer), (trees.HardLink("d/a"), units.Transfer)],
+    ids=["directory mtime", "hard link"],
+)
+def test_a_host_s_stale_cache_does_not_spoil_an_update(mounts, monkeypatch, tmp_path, second_name, elsewhere):
+    src = trees.write(tmp_path / "src", {"d/a": b"old", "d/b": second_name})
+    roots = [mount.path for mount in mounts[1:]]
+    monkeypatch.setattr(run, "choose_runner", lambda *job: TwoHosts(roots, elsewhere))
+    for content in (b"old", b"rewritten in place, so its directory keeps its mtime"):
+        trees.write(src / "d", dict.fromkeys(["a", *map(str, range(40))], content))  # Several batches.
+        assert library.copy(src, mounts[0].path, state_dir=tmp_path / "state").errors == []
+        trees.assert_mirror(src, mounts[0].backing)
