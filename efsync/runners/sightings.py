@@ -4,10 +4,12 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
+from efsync.errors import Denied
 from efsync.host.limits import boot_id
 from efsync.host.mounts import is_within, mount_of, mounts
 from efsync.locations import PATH
-from efsync.stores.base import Store
+from efsync.model import WHOLE, Place
+from efsync.stores.base import Remarks, Store
 from efsync.stores.posix.reading import WALK
 from efsync.stores.posix.syscalls import revalidate
 
@@ -27,7 +29,7 @@ class Sighting(NamedTuple):
 
 def sight(store: Store) -> Sighting:
     if store.location.scheme != PATH:
-        return Sighting(store.address() if store.inspect() else "")
+        return Sighting(store.address() if _is_within_reach(store) else "")
     path = root = store.address()
     while not os.path.lexists(path):
         path = os.path.dirname(path)
@@ -35,6 +37,17 @@ def sight(store: Store) -> Sighting:
     disk = (boot_id(), info.st_dev) if mount_of(path).type in _UNSHARED_TYPES else None
     below = frozenset(mount.point for mount in mounts() if is_within(mount.point, root)) - {root}
     return Sighting(path, info.st_ino, info.st_ctime_ns, disk, below)
+
+
+def _is_within_reach(store: Store) -> bool:
+    if store.location.path:
+        return store.inspect() is not None
+    try:  # `inspect` takes a whole bucket on trust
+        with store.folder(Place("", ""), Remarks()) as root:
+            root.scan(WHOLE)
+    except Denied:
+        return False
+    return True
 
 
 def _fresh_stat(path: str) -> os.stat_result:
