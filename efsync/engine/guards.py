@@ -98,7 +98,10 @@ def refuse_risky_delete(source: Store, destination: Store, options: Options, sou
                 f"directory's contents. Name {destination.address(source_name)} as the destination, or add --force"
             )
     except (OSError, ItemError) as error:
-        raise FatalError(f"cannot check that --delete is safe: {explain(error)}") from None
+        raise FatalError(
+            f"cannot check that --delete is safe between {source.address()} and {destination.address()}: "
+            f"{explain(error)}"
+        ) from None
 
 
 def _is_empty(store: Store) -> bool:
