@@ -86,4 +86,7 @@ def from_note(entry: Entry, note: str | None) -> Entry:
         mtime, mode, uid, gid = (None if fact == "-" else int(fact) for fact in facts)
     except ValueError:
         return entry
+    limits = ((abs(mtime or 0), _MAX_TIME), (mode, 0o177777), (uid, _MAX_ID), (gid, _MAX_ID))
+    if not all(0 <= (value or 0) <= limit for value, limit in limits):
+        return entry
     return with_facts(entry, mtime, mode, uid, gid)
