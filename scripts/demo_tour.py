@@ -98,12 +98,14 @@ class Tour:
     @contextlib.contextmanager
     def started(self, *arguments):
         print(styled(f"$ efsync {shlex.join(arguments)}", "36"), flush=True)
-        process = subprocess.Popen(["efsync", *arguments], cwd=self.folder, env=self.environment)
+        # In a group of its own, so that Ctrl-C reaches it once, from here, and it can tidy up.
+        process = subprocess.Popen(
+            ["efsync", *arguments], cwd=self.folder, env=self.environment, process_group=0
+        )
         try:
             yield process
         finally:
-            # It must have stopped writing before the folder is removed.
-            process.kill()
+            process.terminate()
             process.wait()
 
 
