@@ -155,14 +155,13 @@ def test_one_file_goes_up_with_put_permission_alone(efsync, bucket, proxy, tmp_p
     assert bucket.contents("t/") == FILES
 
 
-def test_tree_goes_up_with_put_and_list_permission_alone(route, proxy):
+def test_tree_is_mirrored_without_the_permission_to_read_objects(route, proxy):
     job = route("upload")
+    job.dst.write({"small": b"SMALL", "stale": b""})
     job.src.write(FILES)
-    job.dst.write({"small": b"SMALL"})
-    job.src.write({"small": b"small"})
-    allow_only(proxy, "ListObjects", "HeadBucket", *PUT_OBJECT)
+    allow_only(proxy, "ListObjects", "HeadBucket", "DeleteObject", "DeleteObjects", *PUT_OBJECT)
 
-    assert job.copy(IN_PARTS).of("warning")
+    assert job.copy(IN_PARTS, "--delete").of("warning")
     job.assert_holds(FILES)
 
 

@@ -146,10 +146,10 @@ def test_single_file_goes_into_a_prefix_or_takes_the_name(efsync, bucket, tmp_pa
     efsync("upload", file, bucket.url("into/"))
     efsync("upload", file, bucket.url("renamed"))
     efsync("copy", bucket.url("renamed"), bucket.url("again/"))
+    assert bucket.keys() == ["again/renamed", "into/report", "renamed"]
     bucket.put("renamed/below", b"not part of the object")
     efsync("download", bucket.url("renamed"), tmp_path / "new/parents/name")
 
-    assert bucket.keys() == ["again/renamed", "into/report", "renamed", "renamed/below"]
     assert trees.read(tmp_path / "new") == {"parents/name": b"data"}
 
 

@@ -94,8 +94,9 @@ class Bucket:
 
     def empty(self):
         self.abort_uploads()
-        for key in self.keys():
-            self.delete(key)
+        while keys := self.keys():  # MinIO lists `a/b` only once `a` has gone.
+            for key in keys:
+                self.delete(key)
 
 
 def pytest_configure(config):

@@ -77,8 +77,7 @@ class Server:
 
 @contextlib.contextmanager
 def moto_server():
-    with tempfile.TemporaryDirectory(prefix="efsync-moto-") as folder:
-        port = _free_port()
+    with tempfile.TemporaryDirectory(prefix="efsync-moto-") as folder, _reserved_port() as port:
         server = Server(f"http://{LOOPBACK}:{port}")
         command = [sys.executable, "-c", RUN_MOTO, "--host", LOOPBACK, "--port", str(port)]
         with _running(command, {"TMPDIR": folder}, Path(folder), server, "/"):
@@ -88,8 +87,8 @@ def moto_server():
 @contextlib.contextmanager
 def minio_server(tls=False, parent=None):
     """Run the `minio` on PATH, with its data in a temporary folder below `parent`."""
-    with tempfile.TemporaryDirectory(prefix="efsync-minio-", dir=parent) as name:
-        folder, port = Path(name), _free_port()
+    with tempfile.TemporaryDirectory(prefix="efsync-minio-", dir=parent) as name, _reserved_port() as port:
+        folder = Path(name)
         certificates = folder / "certificates"
         certificates.mkdir()
         ca_bundle = str(_issue_certificate(certificates)) if tls else None
@@ -116,10 +115,13 @@ def dead_server():
         yield Server(f"http://{LOOPBACK}:{held.getsockname()[1]}")
 
 
-def _free_port():
-    with socket.socket() as probe:
-        probe.bind((LOOPBACK, 0))
-        return probe.getsockname()[1]
+@contextlib.contextmanager
+def _reserved_port():
+    """Bound but not listening: the kernel gives it to no one else, and a server may still ask for it."""
+    with socket.socket() as held:
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        held.bind((LOOPBACK, 0))
+        yield held.getsockname()[1]
 
 
 @contextlib.contextmanager
