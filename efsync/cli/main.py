@@ -1,6 +1,7 @@
 """The `efsync` command."""
 
 import gc
+from functools import cache
 
 import click
 
@@ -41,6 +42,7 @@ class _InOrder(click.Group):
         return list(self.commands)
 
 
+@cache  # click takes the declarations off a function as it makes the command
 def build() -> click.Group:
     group = _InOrder("efsync", help=_ABOUT, context_settings={"help_option_names": ["-h", "--help"]})
     click.version_option(__version__, message="efsync %(version)s")(group)
