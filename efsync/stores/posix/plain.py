@@ -14,7 +14,7 @@ from efsync import hidden
 from efsync.errors import is_fatal
 from efsync.model import SECOND, Entry, Kind
 from efsync.quantities import MIB
-from efsync.stores.posix.syscalls import revalidate
+from efsync.stores.posix.syscalls import close_unwritten, revalidate
 
 if TYPE_CHECKING:
     from efsync.stores.posix.reading import ReadingFolder
@@ -59,6 +59,8 @@ class PlainCopier:
             target = os.open(working, self._create, mode, dir_fd=directory)
             try:
                 born = os.fstat(target)
+                if born.st_size:  # an earlier file's temporary, which could not be removed
+                    return False
                 moved = size and self._call(source, target, 0, size)
                 if self._source_waits:
                     revalidate(source)
@@ -82,7 +84,7 @@ class PlainCopier:
             return False  # the general path meets it again, and knows what it means
         finally:
             if source >= 0:
-                os.close(source)
+                close_unwritten(source)
                 if not published:
                     self._folder.drop_working(working)
         return True

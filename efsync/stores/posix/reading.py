@@ -13,7 +13,7 @@ from efsync.model import SECOND, Entry, Kind, Listing, Place, Span
 from efsync.stores.base import Folder, Reader, Remarks
 from efsync.stores.memory import MemoryReader
 from efsync.stores.posix import xattrs
-from efsync.stores.posix.syscalls import revalidate
+from efsync.stores.posix.syscalls import close_unwritten, revalidate
 
 if TYPE_CHECKING:
     from efsync.stores.posix.store import PosixStore
@@ -73,7 +73,7 @@ class FileReader(Reader):
             raise SourceChanged("it changed while it was read")
 
     def close(self) -> None:
-        os.close(self.descriptor)
+        close_unwritten(self.descriptor)
 
 
 class ReadingFolder(Folder, ABC):
@@ -109,7 +109,7 @@ class ReadingFolder(Folder, ABC):
 
     def close(self) -> None:
         if self._descriptor >= 0:
-            os.close(self._descriptor)
+            close_unwritten(self._descriptor)
             self._descriptor = -1
 
     def recover(self, error: OSError) -> bool:

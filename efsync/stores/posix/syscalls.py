@@ -32,3 +32,11 @@ def sync_file_system(descriptor: int) -> None:
         import ctypes
 
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def close_unwritten(descriptor: int) -> None:
+    """An error here says nothing about the data, and must not make finished work run again."""
+    try:  # noqa: SIM105 (this runs for each file, and suppress is slower)
+        os.close(descriptor)
+    except OSError:
+        pass

@@ -72,10 +72,10 @@ class WritingFolder(ReadingFolder, ABC):
             raise
 
     def drop_working(self, working: str) -> None:
-        try:
-            names.unlink(self.fd, working)
-        except OSError:
-            self.remarks.unconfirmed = True
+        for _ in range(2):
+            with suppress(OSError):
+                return names.unlink(self.fd, working)
+        self.remarks.unconfirmed = True
 
     def create_file(self, working: str, mode: int) -> int:
         directory, flags = self.fd, self.store.create_flags
