@@ -78,10 +78,15 @@ class Governor:
             self._was_throttled |= out.throttled
 
     def _count(self, unit: Unit, sign: int) -> None:
-        heavy = isinstance(unit, Part) or (self._spare and isinstance(unit, Transfer))
-        self._load += sign * (self._part_weight if heavy else 1)
+        self._load += sign * self._weight(unit)
         self._begins += sign * isinstance(unit, Begin)
         self._memory_free -= sign * getattr(unit, "memory", 0)
+
+    def _weight(self, unit: Unit) -> int:
+        if isinstance(unit, Transfer) and unit.side_by_side:
+            return -(-unit.files // 2)  # its requests are out for about half of its time
+        heavy = isinstance(unit, Part) or (self._spare and isinstance(unit, Transfer))
+        return self._part_weight if heavy else 1
 
     def patience(self) -> float:
         """How long the orchestrator may wait before it must look again."""

@@ -7,12 +7,12 @@ import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, suppress
+from concurrent.futures import Future
+from contextlib import ExitStack, closing, suppress
 from itertools import count
 
 from efsync.engine import plan, registry
+from efsync.engine.background import Background
 from efsync.engine.report import Report
 from efsync.errors import AlreadyThere, EfsyncError, FatalError, ItemError, UsageError, explain
 from efsync.events import Start
@@ -88,17 +88,8 @@ class _Stream:
         self._threads = self._options.threads or _THREADS
         self._pace = Pace(store.setting)
 
-    @contextmanager
-    def _pool(self) -> Iterator[ThreadPoolExecutor]:
-        pool = ThreadPoolExecutor(self._threads)
-        try:
-            yield pool
-        except BaseException:
-            self._store.setting.stop.set()
-            raise
-        finally:
-            pool.shutdown(cancel_futures=True)
-            self._store.setting.stop.clear()
+    def _pool(self) -> Background:
+        return Background(self._threads, self._store.setting)
 
     def _folder(self) -> Folder:
         return self._store.folder(_ROOT, self._out)

@@ -21,7 +21,10 @@ _BOOT = (
 _EXIT_SECONDS = 3.0
 WORKER_MODULES = {
     PATH: ["efsync.stores.posix.store"],
-    S3: ["efsync.stores.s3.store", "efsync.stores.s3.crt", "efsync.journal.index", "awscrt.checksums"],
+    S3: [
+        *("efsync.stores.s3.store", "efsync.stores.s3.crt", "efsync.stores.s3.bulk"),
+        *("efsync.journal.index", "awscrt.checksums"),
+    ],
     URL: ["efsync.stores.fsspec.store"],
 }
 

@@ -118,6 +118,9 @@ class Reader(ABC):
         """A range, in pieces that are each valid until the next is asked for."""
         store, end = self.folder.store, offset + length
         step = step or store.traits.read_buffer
+        if self.held is not None and 0 < length <= step:  # most small objects; `piece` costs more than this
+            yield self.held[offset - self.held_from :][:length]
+            return
         for start in range(offset, end, step):
             store.setting.checkpoint()
             with self.piece(start, min(step, end - start)) as view:
@@ -184,6 +187,10 @@ class Folder(ABC):
     @abstractmethod
     def open(self, entry: Entry, whole: bool = True) -> Reader:
         """`whole` says that all of it will be read, from the start."""
+
+    def fetch_ahead(self, entries: Sequence[Entry]) -> None:
+        """Says that these small files, at most `fan_out` of them, are about to be opened and read."""
+        return None
 
     @abstractmethod
     def put(self, name: str, reader: Reader, old: Entry | None, pace: Pace) -> None:
@@ -335,6 +342,10 @@ class Store(ABC):
     def threshold(self, source: Traits) -> int:
         """Files larger than this go in parts."""
         return 1 << 63
+
+    def fan_out(self) -> int:
+        """How many small files one thread can fetch side by side."""
+        return 1
 
     def write_buffer(self, size: int, is_part: bool) -> int:
         """The memory it takes to write `size` bytes in one call."""

@@ -5,12 +5,14 @@ from typing import TypeVar
 
 from efsync.compare import Verdict, decide
 from efsync.model import Entry, Kind, Times, join
+from efsync.quantities import KIB
 from efsync.work.batches import Item, pack_items
 from efsync.work.context import Context, Folders
 from efsync.work.outcome import Outcome
 from efsync.work.units import Begin, Check, Directory, Member, Pair, Transfer
 
 T = TypeVar("T", Item, Pair)
+_SMALL = 128 * KIB
 
 
 def origin_scope(context: Context, path: str) -> str:
@@ -115,13 +117,27 @@ class Sorter:
 
     def flush(self) -> None:
         context, follow = self._context, self._out.follow
-        for batch, size in self._batches(self.items):
+        for batch, size in self._batches(self._fan_out(self.items)):
             memory = context.memory_for(max(item[0].size for item in batch))
             follow.append(Transfer(self._directory, pack_items(batch), len(batch), size, memory))
         reads = context.job.verifying or context.options.checksum
         buffers = context.source.traits.read_buffer + context.destination.traits.read_buffer
         for pairs, size in self._batches(self._unsettled, by_size=reads):
             follow.append(Check(self._directory, pairs, size * reads, min(2 * size, buffers) * reads))
+
+    def _fan_out(self, items: list[Item]) -> list[Item]:
+        """Batches the small files that can be fetched side by side, and returns the others."""
+        width = self._context.fan_out() if items else 1
+        if width == 1:
+            return items
+        small = [item for item in items if item[0].size <= _SMALL and not item[2]]
+        for start in range(0, len(small), width):
+            batch = small[start : start + width]
+            size = sum(item[0].size for item in batch)
+            self._out.follow.append(
+                Transfer(self._directory, pack_items(batch), len(batch), size, size, True)
+            )
+        return [item for item in items if item[0].size > _SMALL or item[2]]
 
     def _batches(self, rows: Sequence[T], by_size: bool = True) -> Iterator[tuple[list[T], int]]:
         most, limit = self._context.batch_limits(len(rows))

@@ -14,7 +14,10 @@ from efsync.work.units import Begin, Directory, Transfer
 
 def run_transfer(context: Context, unit: Transfer, out: Outcome) -> None:
     with Folders(context, unit.directory.place, out) as folders:
-        Mover(context, unit.directory, folders, out).move(unpack_items(unit.packed))
+        items = unpack_items(unit.packed)
+        if unit.side_by_side:
+            folders.source.fetch_ahead([entry for entry, _, _ in items])
+        Mover(context, unit.directory, folders, out).move(items)
 
 
 def restat(folders: Folders, entry: Entry) -> Entry:

@@ -61,6 +61,7 @@ class Transfer(NamedTuple):
     files: int
     size: int
     memory: int
+    side_by_side: bool = False  # all are fetched first, at once
 
 
 class Earlier(NamedTuple):

@@ -9,6 +9,7 @@ from tests.support.sftp import sftp  # noqa: F401
 
 STORES = {
     "posix": sites.directory,
+    "s3-auto": lambda request: sites.bucket(request, transport="auto"),
     "s3-crt": lambda request: sites.bucket(request, transport="crt"),
     "s3-boto3": lambda request: sites.bucket(request, transport="boto3"),
     "fsspec-sftp": sites.sftp,

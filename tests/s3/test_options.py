@@ -1,7 +1,13 @@
 """The options that describe objects, and the AWS settings that say where they go."""
 
+import contextlib
+
 import pytest
 
+from efsync.stores.base import Setting
+from efsync.stores.s3.bulk import BulkTransport
+from efsync.stores.s3.config import Endpoint
+from efsync.stores.s3.transport import CertificateError, Request
 from tests.support import faults, trees
 from tests.support.buckets import Bucket
 from tests.support.proxy import fault_proxy
@@ -166,7 +172,7 @@ def test_bucket_in_another_region_is_found_once(route, proxy, transport):
 
 @pytest.mark.minio(tls=True)
 def test_unknown_certificate_is_refused_until_trusted(efsync, bucket, tmp_path, transport):
-    src = trees.write(tmp_path / "src", {"a": "a"})
+    src = trees.write(tmp_path / "src", {"a": LARGE})
     how = {"env": {"AWS_CA_BUNDLE": None}}
 
     refused = efsync("upload", src, bucket.url("refused"), transport, code=1, **how)
@@ -175,6 +181,27 @@ def test_unknown_certificate_is_refused_until_trusted(efsync, bucket, tmp_path, 
 
     assert "--ca-bundle" in refused.stderr
     assert bucket.keys() == ["trusted/a", "unchecked/a"]
+
+
+@pytest.mark.minio(tls=True)
+def test_connections_for_large_bodies_check_the_certificate_too(bucket):
+    endpoint = Endpoint(
+        bucket.name, f"{bucket.server.url}/{bucket.name}", "us-east-1", None, None, True, 1, None, None
+    )
+    request = Request("GET", "/a", {}, None, None, 5)
+    with pytest.raises(CertificateError):
+        BulkTransport(endpoint, Setting()).send(request, None)
+    trusting = BulkTransport(endpoint._replace(verify=str(bucket.server.ca_bundle)), Setting())
+    with contextlib.closing(trusting):
+        assert trusting.send(request, None).status == 403
+
+
+@pytest.mark.minio(tls=True)
+def test_large_files_can_be_kept_on_the_crt(efsync, bucket, tmp_path):
+    src = trees.write(tmp_path / "src", FILES)
+    efsync("upload", src, bucket.url("t"), IN_PARTS, "--transport=crt")
+    efsync("download", bucket.url("t"), tmp_path / "back", "--transport=crt")
+    trees.assert_mirror(src, tmp_path / "back")
 
 
 def test_http_proxy_variable_is_honoured(efsync, bucket, proxy, tmp_path):

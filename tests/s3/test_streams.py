@@ -44,10 +44,11 @@ def test_failed_stream_publishes_nothing_and_aborts_its_upload(efsync, bucket, p
     assert (bucket.keys(), bucket.uploads()) == ([], {})
 
 
-def test_interrupted_stream_aborts_its_upload(efsync, bucket, proxy):
+def test_interrupted_stream_aborts_its_upload(efsync, bucket, proxy, transport):
     hold = faults.Hold(served=True)
     proxy.on(hold, "UploadPart")
-    running = efsync.start("upload", "-", bucket.url("stream"), IN_PARTS, input=LARGE)
+    flags = IN_PARTS, "--timeout=1h", transport
+    running = efsync.start("upload", "-", bucket.url("stream"), *flags, input=LARGE)
     hold.wait()
     running.interrupt()
 

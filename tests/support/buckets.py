@@ -147,7 +147,7 @@ def proxy(bucket, efsync):
         yield running
 
 
-@pytest.fixture(params=["crt", "boto3"])
+@pytest.fixture(params=["auto", "boto3"])
 def transport(request):
     """Runs the test once with each transport; the value is the flag."""
     return f"--transport={request.param}"

@@ -1,10 +1,11 @@
 """The second transport: boto3's own signer and HTTP session.
 
-It serves what the CRT path does not: proxies, directory buckets and parts too large to hold.
+It also serves what the CRT path does not: proxies and directory buckets.
 """
 
 import socket
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import urllib3.exceptions
@@ -17,20 +18,22 @@ from botocore.utils import get_environ_proxies
 from efsync.options import MAX_PARALLEL
 from efsync.quantities import MIB
 from efsync.stores.base import Setting
+from efsync.stores.s3.blocking import BlockingTransport
 from efsync.stores.s3.config import Endpoint, Keys
 from efsync.stores.s3.transport import (
     CONNECT_SECONDS,
-    TOO_LONG,
+    DROPPED,
+    TIMED_OUT,
     UNSIGNED_PAYLOAD,
+    Body,
     CertificateError,
     ConnectError,
     NetworkError,
     Request,
-    Response,
     Streamed,
-    Transport,
 )
 
+_BROKEN = (exceptions.BotoCoreError, urllib3.exceptions.HTTPError, OSError)
 _CANNOT_CONNECT = (
     exceptions.EndpointConnectionError,
     exceptions.ConnectTimeoutError,
@@ -38,7 +41,36 @@ _CANNOT_CONNECT = (
 )
 
 
-class BotoTransport(Transport):
+class _Body:
+    def __init__(self, raw: Any, setting: Setting) -> None:
+        raw.enforce_content_length = True
+        self._raw = raw
+        self._setting = setting
+
+    def _read(self, most: int) -> bytes:
+        self._setting.checkpoint()
+        try:
+            chunk: bytes = self._raw.read(most, decode_content=False)
+        except _BROKEN as error:
+            raise _translated(error) from None
+        return chunk
+
+    def fill(self, view: memoryview) -> int:
+        filled = 0
+        while filled < len(view) and (chunk := self._read(min(MIB, len(view) - filled))):
+            view[filled : filled + len(chunk)] = chunk
+            filled += len(chunk)
+        return filled
+
+    def rest(self) -> bytes:
+        return b"".join(iter(lambda: self._read(MIB), b""))
+
+    def close(self) -> None:
+        self._raw.close()  # spares the connection if the reply was read to its end
+        self._raw.release_conn()
+
+
+class BotoTransport(BlockingTransport):
     def __init__(self, endpoint: Endpoint, setting: Setting) -> None:
         super().__init__(endpoint, setting)
         self._sessions: dict[float, Any] = {}  # by timeout, which botocore fixes for a session
@@ -56,23 +88,26 @@ class BotoTransport(Transport):
             )
         return self._sessions[timeout]
 
-    def send(self, request: Request, keys: Keys | None) -> Response:
+    def start(self, request: Request, keys: Keys | None) -> tuple[int, Iterable[tuple[str, str]], Body]:
         body = request.body
         message = AWSRequest(request.method, self.endpoint.url + request.target, dict(request.headers))
         if keys:
             self._sign(message, keys, body.payload if isinstance(body, Streamed) else UNSIGNED_PAYLOAD)
+        elif isinstance(body, Streamed):
+            message.headers["x-amz-content-sha256"] = body.payload
         prepared = message.prepare()
         prepared.stream_output = True
         if body is not None:
-            prepared.headers["Content-Length"] = str(body.length if isinstance(body, Streamed) else len(body))
+            prepared.headers["Content-Length"] = str(request.length)
         failures: list[BaseException] = []
         prepared.body = _guarded(body, failures) if isinstance(body, Streamed) else body
         try:
-            return self._receive(self._session(request.timeout).send(prepared).raw, request.into)
-        except (exceptions.BotoCoreError, urllib3.exceptions.HTTPError, OSError) as error:
+            raw = self._session(request.timeout).send(prepared).raw
+        except _BROKEN as error:
             if failures:  # the source failed, not the network
                 raise failures[0] from None
             raise _translated(error) from None
+        return raw.status, raw.headers.items(), _Body(raw, self.setting)
 
     def _sign(self, message: Any, keys: Keys, payload: str) -> None:
         credentials, region = Credentials(*keys[:3]), self.endpoint.region
@@ -82,30 +117,6 @@ class BotoTransport(Transport):
             signer = auth.S3SigV4Auth(credentials, "s3", region)
         signer.payload = lambda request: payload
         signer.add_auth(message)
-
-    def _receive(self, raw: Any, into: memoryview | None) -> Response:
-        headers = {
-            name.lower(): value.encode("latin-1").decode(errors="replace")
-            for name, value in raw.headers.items()
-        }
-        raw.enforce_content_length = True
-        pieces, received = [], 0
-        try:
-            while chunk := raw.read(MIB, decode_content=False):
-                self.setting.checkpoint()
-                start, received = received, received + len(chunk)
-                if into is None or raw.status >= 300:
-                    pieces.append(chunk)
-                elif received > len(into):
-                    raise NetworkError(TOO_LONG)
-                else:
-                    into[start:received] = chunk
-        except BaseException:
-            raw.close()
-            raise
-        finally:
-            raw.release_conn()
-        return Response(raw.status, headers, b"".join(pieces), received)
 
     def close(self) -> None:
         for session in self._sessions.values():
@@ -126,5 +137,5 @@ def _translated(error: Exception) -> NetworkError:
     if isinstance(error, _CANNOT_CONNECT):
         return ConnectError("timed out" if "timeout" in str(error) else "connection refused or host unknown")
     if isinstance(error, exceptions.ReadTimeoutError | urllib3.exceptions.TimeoutError):
-        return NetworkError("timed out without progress")
-    return NetworkError("the connection was dropped")
+        return NetworkError(TIMED_OUT)
+    return NetworkError(DROPPED)

@@ -1,18 +1,18 @@
-"""Requests to one bucket, with retries, over either transport."""
+"""Requests to one bucket, with retries, over any transport."""
 
 import os
 import random
 import time
-from collections.abc import Callable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 from urllib.parse import quote
 from xml.etree.ElementTree import Element
 
 from efsync.checksums import Bytes
-from efsync.errors import FatalError, ItemError, UsageError
+from efsync.errors import FatalError, ItemError
 from efsync.stores.base import Remarks, Setting
 from efsync.stores.s3 import replies
+from efsync.stores.s3.choice import Transports
 from efsync.stores.s3.config import Access, Credentials, Endpoint, Keys, new_session, resolve
 from efsync.stores.s3.replies import BadReply, S3Error
 from efsync.stores.s3.transport import (
@@ -22,7 +22,6 @@ from efsync.stores.s3.transport import (
     Request,
     Response,
     Streamed,
-    Transport,
 )
 
 T = TypeVar("T")
@@ -39,6 +38,7 @@ class Call(NamedTuple):
     headers: Mapping[str, str] = {}
     body: Bytes | Streamed | None = None
     into: memoryview | None = None
+    leave_open: bool = False
 
 
 def quoted(text: str, safe: str = "") -> str:
@@ -54,6 +54,7 @@ class Client:
         self.reads_trailers = True
         self.probe_had_keys = False  # saves asking again
         self._reached = True
+        self._transports = Transports(endpoint, setting)
         payer = setting.options.request_payer
         self._common_headers = {"x-amz-request-payer": payer} if payer else {}
 
@@ -90,31 +91,8 @@ class Client:
             endpoint, setting, None if setting.options.no_sign_request else Credentials(endpoint, keys)
         )
 
-    @cached_property
-    def _boto(self) -> Transport:
-        from efsync.stores.s3.boto import BotoTransport
-
-        return BotoTransport(self.endpoint, self.setting)
-
-    @cached_property
-    def _transport(self) -> Transport:
-        wanted = self.setting.options.transport
-        proxied = any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in os.environ)
-        if wanted == "boto3" or proxied or self.endpoint.is_directory_bucket:
-            return self._boto
-        try:
-            from efsync.stores.s3.crt import CrtTransport
-
-            return CrtTransport(self.endpoint, self.setting)
-        except (ImportError, RuntimeError) as error:
-            if wanted == "crt":
-                raise UsageError(f"the AWS CRT cannot start ({error}); use --transport boto3") from None
-            return self._boto
-
     def close(self) -> None:
-        for name in ("_transport", "_boto"):
-            if name in self.__dict__:
-                getattr(self, name).close()
+        self._transports.close()
 
     def send(self, call: Call, remarks: Remarks | None = None) -> Response:
         return self.retrying(lambda: self.attempt(call), remarks)
@@ -164,7 +142,7 @@ class Client:
     def attempt(self, call: Call) -> Response:
         """Sends once, and once more if the credentials had expired, which means that nothing was done."""
         request = self._request(call)
-        transport = self._boto if isinstance(call.body, Streamed) else self._transport
+        transport = self._transports.for_request(request)
         for renewed in (False, True):
             keys = self.credentials.current() if self.credentials else None
             response = transport.send(request, keys)
@@ -180,6 +158,22 @@ class Client:
                 break
         raise error
 
+    @property
+    def fan_out(self) -> int:
+        return self._transports.usual().fan_out
+
+    def attempt_all(self, calls: Sequence[Call], remarks: Remarks) -> list[Response | None]:
+        """Sends each once, side by side. None for each that failed, for whatever reason."""
+        keys = self.credentials.current() if self.credentials else None
+        try:
+            responses = self._transports.usual().send_all([self._request(call) for call in calls], keys)
+        except NetworkError:
+            return [None] * len(calls)
+        for call, response in zip(calls, responses, strict=True):
+            if response and response.status >= 300:
+                remarks.throttled |= replies.refusal(call.operation, response).throttled
+        return [response if response and response.status < 300 else None for response in responses]
+
     def _request(self, call: Call) -> Request:
         target = "" if call.key is None else "/" + quoted(call.key, "/")
         if call.query:
@@ -191,6 +185,5 @@ class Client:
         elif call.operation in _SLOW_OPERATIONS:
             timeout *= 5
         body = b"" if call.body is None and call.method in ("PUT", "POST") else call.body
-        return Request(
-            call.method, target, {**call.headers, **self._common_headers}, body, call.into, timeout
-        )
+        headers = {**call.headers, **self._common_headers}
+        return Request(call.method, target, headers, body, call.into, timeout, call.leave_open)

@@ -7,24 +7,26 @@ retry on its own terms.
 import ctypes
 import os
 import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
-from awscrt import auth, http, io
+from awscrt import http, io
 from awscrt.exceptions import AwsCrtError
 
-from efsync.checksums import Bytes
 from efsync.stores.base import Setting
 from efsync.stores.s3.config import Endpoint, Keys
+from efsync.stores.s3.signing import Signer
 from efsync.stores.s3.sockets import disable_nagle, refuse_untrusted
 from efsync.stores.s3.transport import (
     CONNECT_SECONDS,
+    TIMED_OUT,
     TOO_LONG,
-    UNSIGNED_PAYLOAD,
     CertificateError,
     ConnectError,
+    IdleConnections,
     NetworkError,
     Request,
     Response,
@@ -33,7 +35,6 @@ from efsync.stores.s3.transport import (
 )
 
 _POLL_SECONDS = 0.25
-_MAX_IDLE_SECONDS = 4.0  # S3 drops idle connections soon after
 
 
 class _EventLoop:
@@ -64,10 +65,15 @@ def _event_loop(process: int) -> _EventLoop:
 class _Exchange:
     """One request's two bodies. The CRT's event loop calls it, so it only ever touches memory."""
 
-    def __init__(self, loop: _EventLoop, body: Bytes | None, into: memoryview | None) -> None:
+    def __init__(self, loop: _EventLoop, connection: Any, request: Request) -> None:
+        assert not isinstance(request.body, Streamed), "reading a file would block the event loop"
+        self.connection = connection
+        self.stream: Any = None
         self._loop = loop
-        self._body = memoryview(body or b"")
-        self._into = into
+        self._body = memoryview(request.body or b"")
+        self._into = request.into
+        self._timeout = request.timeout
+        self._progress = (0, time.monotonic())
         self._pieces: list[bytes] = []
         self._headers: list[tuple[str, str]] = []
         self.status = self.sent = self.received = 0
@@ -90,7 +96,7 @@ class _Exchange:
         if status_code >= 300:
             self._into = None
 
-    def on_body(self, chunk: bytes, http_stream: Any, **_: object) -> None:
+    def on_body(self, chunk: bytes, http_stream: object) -> None:
         start, into = self.received, self._into
         self.received = end = start + len(chunk)
         if into is None:
@@ -99,11 +105,16 @@ class _Exchange:
             into[start:end] = chunk
         elif not self.overflowed:
             self.overflowed = True
-            http_stream.connection.close()
+            self.connection.close()
 
-    def abandon(self) -> None:
-        """The buffer is about to serve another attempt."""
-        self._into = memoryview(b"")
+    def has_stalled(self) -> bool:
+        if self.sent + self.received != self._progress[0]:
+            self._progress = (self.sent + self.received, time.monotonic())
+        return time.monotonic() - self._progress[1] > self._timeout
+
+    def close(self) -> None:
+        self._into = memoryview(b"")  # the buffer is about to serve another attempt
+        self.connection.close()
 
     def response(self) -> Response:
         headers = {name.lower(): value for name, value in self._headers}
@@ -111,18 +122,20 @@ class _Exchange:
 
 
 class CrtTransport(Transport):
+    fan_out = 16
+
     def __init__(self, endpoint: Endpoint, setting: Setting) -> None:
         super().__init__(endpoint, setting)
         url = urlsplit(endpoint.url)
-        self._host, self._authority, self._base = url.hostname or "", url.netloc, url.path
+        self._host = url.hostname or ""
         self._port = url.port or (443 if url.scheme == "https" else 80)
         self._tls = self._tls_options() if url.scheme == "https" else None
         self._socket = io.SocketOptions()
         self._socket.connect_timeout_ms = int(1000 * min(CONNECT_SECONDS, setting.options.timeout))
         self._loop = _event_loop(os.getpid())
         self._has_connected = False
-        self._idle: list[tuple[Any, float]] = []
-        self._signing: tuple[Keys | None, int, Any] = (None, 0, None)
+        self._idle: IdleConnections[Any] = IdleConnections()
+        self._signer = Signer(endpoint)
 
     def _tls_options(self) -> Any:
         options = io.TlsContextOptions()
@@ -134,96 +147,83 @@ class CrtTransport(Transport):
         return connection_options
 
     def send(self, request: Request, keys: Keys | None) -> Response:
-        body = request.body
-        assert not isinstance(body, Streamed), "reading a file would block the event loop"
-        headers = [("host", self._authority), *request.headers.items()]
-        if body is not None:
-            headers.append(("content-length", str(len(body))))
-        exchange = _Exchange(self._loop, body, request.into)
-        target = self._base + request.target
-        message = http.HttpRequest(
-            request.method,
-            target if target[:1] == "/" else "/" + target,
-            http.HttpHeaders(headers),
-            exchange if body else None,
-        )
-        if keys:
-            auth.aws_sign_request(message, self._signing_config(keys)).result()
-        connection = self._connection()
+        [connection] = self._connections(1)
+        return self._finish(self._begin(connection, request, keys))
+
+    def send_all(self, requests: Sequence[Request], keys: Keys | None) -> list[Response | None]:
+        connections, exchanges = self._connections(len(requests)), []
+        responses: list[Response | None] = []
         try:
-            stream = connection.request(message, exchange.on_response, exchange.on_body)
-            stream.activate()
-            self._await(stream.completion_future, exchange, request.timeout)
+            for request in requests:
+                exchanges.append(self._begin(connections.pop(), request, keys))
+            while exchanges:  # the last first, as the others are then done too, and the thread sleeps once
+                try:
+                    responses.append(self._finish(exchanges.pop()))
+                except NetworkError:
+                    responses.append(None)
+        finally:
+            for unfinished in (*connections, *exchanges):
+                unfinished.close()
+        return responses[::-1]
+
+    def _begin(self, connection: Any, request: Request, keys: Keys | None) -> _Exchange:
+        exchange = _Exchange(self._loop, connection, request)
+        try:
+            message = self._signer.message(request, keys, exchange if request.body else None)
+            exchange.stream = connection.request(message, exchange.on_response, exchange.on_body)
+            exchange.stream.activate()
+        except (AwsCrtError, RuntimeError) as error:
+            exchange.close()
+            raise NetworkError(_reason(error)) from None
+        return exchange
+
+    def _finish(self, exchange: _Exchange) -> Response:
+        stream, exchange.stream = exchange.stream, None  # it refers back, and a cycle would hold the buffer
+        try:
+            self._await(stream.completion_future, exchange.has_stalled)
         except BaseException as error:
-            exchange.abandon()
-            connection.close()
+            exchange.close()
             if not isinstance(error, AwsCrtError | RuntimeError):
                 raise
             if exchange.status < 400:  # else it refused before it had the whole body, and hung up
                 raise NetworkError(TOO_LONG if exchange.overflowed else _reason(error)) from None
         else:
-            self._idle.append((connection, time.monotonic()))
+            self._idle.keep(exchange.connection)
         if exchange.overflowed:
             raise NetworkError(TOO_LONG)
         return exchange.response()
 
-    def _await(self, done: Future[Any], exchange: _Exchange, timeout: float) -> None:
-        progress, deadline = 0, time.monotonic() + timeout
+    def _await(self, done: Future[Any], has_stalled: Callable[[], bool]) -> Any:
         while True:
             try:
-                done.result(_POLL_SECONDS)
-                return
+                return done.result(_POLL_SECONDS)
             except TimeoutError:
                 self.setting.checkpoint()
-            if exchange.sent + exchange.received != progress:
-                progress, deadline = exchange.sent + exchange.received, time.monotonic() + timeout
-            elif time.monotonic() > deadline:
-                raise NetworkError(f"timed out after {timeout:g} s without progress")
+            if has_stalled():
+                raise NetworkError(TIMED_OUT)
 
-    def _signing_config(self, keys: Keys) -> Any:
-        """A config carries the time of signing, so it serves for one second."""
-        known, second, config = self._signing
-        if known is not keys or second != int(time.time()):
-            config = auth.AwsSigningConfig(
-                credentials_provider=auth.AwsCredentialsProvider.new_static(*keys[:3]),
-                region=self.endpoint.region,
-                service="s3",
-                use_double_uri_encode=False,
-                should_normalize_uri_path=False,
-                signed_body_value=UNSIGNED_PAYLOAD,
-                signed_body_header_type=auth.AwsSignedBodyHeaderType.X_AMZ_CONTENT_SHA_256,
-            )
-            self._signing = (keys, int(time.time()), config)
-        return config
+    def _connections(self, count: int) -> list[Any]:
+        found = [connection for _ in range(count) if (connection := self._idle.take())]
+        return found if len(found) == count else found + self._connect(count - len(found))
 
-    def _connection(self) -> Any:
-        try:
-            while True:
-                connection, idle_since = self._idle.pop()
-                if time.monotonic() - idle_since < _MAX_IDLE_SECONDS and connection.is_open():
-                    return connection
-                connection.close()
-        except IndexError:
-            pass
-        opening = http.HttpClientConnection.new(
-            self._host, self._port, self._loop.bootstrap, self._socket, self._tls
-        )
-        verify = self.endpoint.verify
-        if self._tls and verify and not self._has_connected and wait([opening], 1.0).not_done:
+    def _connect(self, count: int) -> list[Any]:
+        arguments = self._host, self._port, self._loop.bootstrap, self._socket, self._tls
+        openings = [http.HttpClientConnection.new(*arguments) for _ in range(count)]
+        verify, deadline = self.endpoint.verify, time.monotonic() + 3 * CONNECT_SECONDS
+        if self._tls and verify and not self._has_connected and wait(openings[:1], 1.0).not_done:
             refuse_untrusted(self._host, self._port, verify if isinstance(verify, str) else None)
         try:
-            self._await(opening, _Exchange(self._loop, None, None), 3 * CONNECT_SECONDS)
-            disable_nagle(self._port)
-            self._has_connected = True
-            return opening.result()
+            opened = [self._await(opening, lambda: time.monotonic() > deadline) for opening in openings]
         except (AwsCrtError, RuntimeError, NetworkError) as error:
             name = getattr(error, "name", "")
             untrusted = "CERT" in name or "UNKNOWN_ROOT" in name or "HOST_NAME" in name
             raise (CertificateError if untrusted else ConnectError)(_reason(error)) from None
+        disable_nagle(self._port)
+        self._has_connected = True
+        return opened
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop()[0].close()
+        self._idle.close()
 
 
 def _reason(error: BaseException) -> str:

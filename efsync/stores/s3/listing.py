@@ -28,6 +28,12 @@ class Page(NamedTuple):
     token: str | None
 
 
+class Begun(NamedTuple):
+    """The first rows of a subdirectory, in which its parent's page ended."""
+
+    rows: list[Row]
+
+
 def listed(name: str, row: Row, kind: Kind = Kind.FILE) -> Entry:
     _, size, etag, modified = row
     return Entry(
@@ -62,8 +68,10 @@ class Lister:
             page = self._page({"max-keys": "1", "continuation-token": page.token})
         return next(iter(page.rows), None)
 
-    def scan(self, span: Span, deep: bool, is_source: bool) -> Listing:
-        found = self._in_order(span, deep) if self._client.lists_in_order else None
+    def scan(self, span: Span, deep: bool, is_source: bool, begun: Begun | None = None) -> Listing:
+        found = None
+        if self._client.lists_in_order:
+            found = (begun and self._cut_short(span, begun.rows, [])) or self._in_order(span, deep)
         if found is None:
             self._client.lists_in_order = False
             found = self._everything()
@@ -71,7 +79,8 @@ class Lister:
         keys, reached = listing.keys, None
         if not complete:
             # The last key stays for the next page: it shows that the one before has no directory twin.
-            reached = keys[-2] if len(keys) > 1 and keys[-2] > span.after else keys[-1]
+            stays = not isinstance(listing.details.get(keys[-1]), Begun)
+            reached = keys[-2] if stays and len(keys) > 1 and keys[-2] > span.after else keys[-1]
             if span.until is not None and keys[-1] >= span.until:
                 reached = None
         mine = listing.within(Span(span.after, reached or span.until)) or Listing()
@@ -99,19 +108,29 @@ class Lister:
         while True:
             if not all(a[0] < b[0] for a, b in pairwise(rows)) or (start and rows and rows[0][0] <= start):
                 return None
-            listing = group(rows, directories)
             if not page.token:
-                return listing, True
-            if listing.keys and listing.keys[-1] > span.after:
-                break
+                return group(rows, directories), True
+            if (found := self._cut_short(span, rows, directories)) or not self._client.lists_in_order:
+                return found
             page = self._page({**query, "continuation-token": page.token})
             rows += page.rows
             directories += page.directories
+
+    def _cut_short(self, span: Span, rows: list[Row], directories: list[str]) -> tuple[Listing, bool] | None:
+        """For sorted rows that more will follow. None if they hold no key past the span's start."""
+        listing = group(rows, directories)
+        if not (listing.keys and listing.keys[-1] > span.after):
+            return None
         details, last = dict(listing.details), listing.keys[-1]
         unfinished = details.pop(last, []) if last.endswith("/") else []
-        if 2 * len(unfinished) > len(rows) and (span.until is None or last < span.until):
+        share = len(unfinished) / self._client.setting.options.page_size
+        if share > 1 / 4:  # fewer rows are cheaper to list again than to give a request of their own
+            details[last] = Begun(unfinished)
+        if share > 1 / 2 and (span.until is None or last < span.until):
             # Subdirectories are large here. A delimiter finds them faster than paging through them.
             shallow = self._in_order(span, deep=False)
+            if shallow is None:
+                self._client.lists_in_order = False
             return shallow and (shallow[0]._replace(details={**details, **shallow[0].details}), shallow[1])
         return listing._replace(details=details), False
 

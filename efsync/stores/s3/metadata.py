@@ -7,6 +7,7 @@ import re
 import stat
 from collections.abc import Mapping
 from decimal import Decimal
+from functools import lru_cache
 
 from efsync.model import SECOND, Entry, Kind, Times
 
@@ -65,6 +66,7 @@ def _file_time(text: str | None) -> int | None:
     return int(match[1]) * (1 if match[2] == "ns" else 10**6) if match else None
 
 
+@lru_cache(maxsize=256)
 def _number(text: str | None, base: int, limit: int) -> int | None:
     if not text or len(text) > 12 or text.strip("0123456789"[:base]):
         return None

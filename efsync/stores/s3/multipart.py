@@ -11,8 +11,8 @@ from efsync.quantities import GIB, MIB
 from efsync.stores.base import Pace, Reader, Resumed
 from efsync.stores.s3 import metadata, replies, uploads
 from efsync.stores.s3.client import Call
+from efsync.stores.s3.objects import source_error
 from efsync.stores.s3.parts import COMPOSITE, PartSender, algorithm_of
-from efsync.stores.s3.reading import source_error
 from efsync.stores.s3.replies import S3Error
 from efsync.stores.s3.transport import ConnectError
 from efsync.stores.s3.writing import MAX_PARTS, WritingFolder, xml_call

@@ -10,7 +10,7 @@ from efsync.quantities import MIB
 from efsync.stores.base import Pace, Reader
 from efsync.stores.s3 import replies
 from efsync.stores.s3.client import Call
-from efsync.stores.s3.reading import ObjectReader
+from efsync.stores.s3.objects import ObjectReader
 from efsync.stores.s3.replies import S3Error
 from efsync.stores.s3.transport import Response, Streamed
 from efsync.stores.s3.writing import WritingFolder
@@ -134,6 +134,5 @@ class PartSender:
             "content-encoding": "aws-chunked",
             "x-amz-trailer": self._field,
             "x-amz-decoded-content-length": str(length),
-            "x-amz-content-sha256": body.payload,
         }
         return self._folder.send(self._call._replace(headers=sent, body=body))

@@ -100,6 +100,9 @@ class S3Store(Store):
         # A single PUT is held in memory, so that its CRC can go ahead of it.
         return min(chosen, MAX_SINGLE_REQUEST, max(options.max_memory // 2, MIB))
 
+    def fan_out(self) -> int:
+        return self.client.fan_out
+
     def write_buffer(self, size: int, is_part: bool) -> int:
         return MIB if is_part and size > self.largest_buffer else size
 

@@ -1,8 +1,10 @@
 """The seam below the S3 client: sign one request and send it once."""
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from efsync.checksums import Bytes
 from efsync.stores.base import Setting
@@ -10,6 +12,7 @@ from efsync.stores.s3.config import Endpoint, Keys
 
 CONNECT_SECONDS = 5.0
 UNSIGNED_PAYLOAD = "UNSIGNED-PAYLOAD"
+_MAX_IDLE_SECONDS = 4.0  # S3 drops idle connections soon after
 
 
 class Streamed(NamedTuple):
@@ -27,6 +30,26 @@ class Request(NamedTuple):
     body: Bytes | Streamed | None
     into: memoryview | None  # receives the body of a successful response
     timeout: float  # seconds without progress
+    leave_open: bool = False  # the caller will read the body of a successful response
+
+    @property
+    def length(self) -> int:
+        return self.body.length if isinstance(self.body, Streamed) else len(self.body or b"")
+
+
+class Body(Protocol):
+    """Of a reply that is still arriving. Reading raises NetworkError if it is cut short."""
+
+    def fill(self, view: memoryview) -> int:
+        """Returns fewer bytes than `view` holds only at the end."""
+
+    def rest(self) -> bytes: ...
+
+    def close(self) -> None: ...
+
+
+def has_more(body: Body) -> bool:
+    return body.fill(memoryview(bytearray(1))) > 0
 
 
 class Response(NamedTuple):
@@ -34,6 +57,7 @@ class Response(NamedTuple):
     headers: dict[str, str]  # names in lower case
     body: bytes
     received: int = 0  # bytes put into the request's buffer
+    unread: Body | None = None  # if it was left open; the caller must close it
 
 
 class NetworkError(Exception):
@@ -48,10 +72,13 @@ class CertificateError(ConnectError):
     pass
 
 
+DROPPED, TIMED_OUT = "the connection was dropped", "timed out without progress"
 TOO_LONG = "the server sent more than was asked for; it may not support byte ranges"
 
 
 class Transport(ABC):
+    fan_out = 1  # the most requests that are worth passing to `send_all`
+
     def __init__(self, endpoint: Endpoint, setting: Setting) -> None:
         self.endpoint = endpoint
         self.setting = setting
@@ -60,5 +87,43 @@ class Transport(ABC):
     def send(self, request: Request, keys: Keys | None) -> Response:
         """Safe from many threads. Never retries, follows a redirect or decodes a body."""
 
+    def send_all(self, requests: Sequence[Request], keys: Keys | None) -> list[Response | None]:
+        """Sends side by side, from this one thread. None for each request that got no whole response."""
+        return [None] * len(requests)
+
     @abstractmethod
     def close(self) -> None: ...
+
+
+class Connection(Protocol):
+    def is_open(self) -> bool: ...
+
+    def close(self) -> object: ...
+
+
+C = TypeVar("C", bound=Connection)
+
+
+class IdleConnections(Generic[C]):
+    """Safe from many threads."""
+
+    def __init__(self) -> None:
+        self._idle: list[tuple[C, float]] = []
+
+    def keep(self, connection: C) -> None:
+        self._idle.append((connection, time.monotonic()))
+
+    def take(self) -> C | None:
+        try:
+            while True:
+                connection, since = self._idle.pop()
+                if time.monotonic() - since < _MAX_IDLE_SECONDS and connection.is_open():
+                    return connection
+                connection.close()
+        except IndexError:
+            return None
+
+    def close(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle.pop()[0].close()

@@ -16,7 +16,8 @@ from efsync.stores.base import Pace, Reader, subplace
 from efsync.stores.memory import MemoryReader
 from efsync.stores.s3 import headers, metadata, replies
 from efsync.stores.s3.client import Call, quoted
-from efsync.stores.s3.reading import ObjectReader, ReadingFolder, source_error
+from efsync.stores.s3.objects import ObjectReader, source_error
+from efsync.stores.s3.reading import ReadingFolder
 from efsync.stores.s3.replies import S3Error
 from efsync.stores.s3.transport import Response
 

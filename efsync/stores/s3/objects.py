@@ -1,0 +1,227 @@
+"""Reads one object, pinned to one version and checked by CRC."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+from efsync import checksums
+from efsync.errors import Corrupted, ItemError, SourceChanged, Vanished
+from efsync.model import Checksum, Entry, Kind, Sums
+from efsync.quantities import KIB
+from efsync.stores.base import Reader
+from efsync.stores.s3 import replies
+from efsync.stores.s3.client import Call
+from efsync.stores.s3.replies import BadReply, S3Error
+from efsync.stores.s3.transport import Body, Response, has_more
+
+if TYPE_CHECKING:
+    from efsync.stores.s3.reading import ReadingFolder
+
+WITH_CHECKSUM = {"x-amz-checksum-mode": "ENABLED"}
+_MAX_LINK_TARGET = 4095
+_CHUNK = 512 * KIB
+_OTHER_BYTES = "the server sent other bytes than were asked for; it may not support ranges"
+T = TypeVar("T")
+
+
+class _Range:
+    """A range that is read in order. After a failure, a new request takes it up where it stopped."""
+
+    def __init__(self, request: Callable[[int, int], Body], end: int) -> None:
+        self._request = request
+        self._end = end
+        self._body: Body | None = None
+
+    def fill(self, view: memoryview, offset: int) -> None:
+        try:
+            body = self._body = self._body or self._request(offset, self._end - offset)
+            if body.fill(view) != len(view) or (offset + len(view) == self._end and has_more(body)):
+                raise BadReply(_OTHER_BYTES)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        body, self._body = self._body, None
+        if body:
+            body.close()
+
+
+class ObjectReader(Reader):
+    folder: "ReadingFolder"
+
+    def __init__(self, entry: Entry, folder: "ReadingFolder", whole: bool) -> None:
+        super().__init__(entry, folder)
+        self.key = folder.prefix + entry.name
+        self.headers: Mapping[str, str] = {}
+        self._whole = whole
+        self._tally = entry.checksum and checksums.Tally(entry.checksum)
+        self._cleanup = ExitStack()
+
+    def close(self) -> None:
+        self.held = None
+        self._cleanup.close()
+
+    def pinned(self, header: str = "if-match") -> dict[str, str]:
+        return {header: f'"{self.entry.etag}"'} if self.entry.etag else {}
+
+    def call(
+        self, offset: int, length: int, into: memoryview | None, headers: Mapping[str, str] = {}
+    ) -> Call:
+        """With no buffer, the reply is left open."""
+        sent = {**headers, **self.pinned()}
+        if length != self.entry.size:
+            sent["range"] = f"bytes={offset}-{offset + length - 1}"
+        return Call("GetObject", "GET", self.key, {}, sent, None, into, into is None)
+
+    def _check(self, response: Response, offset: int, length: int) -> None:
+        size, etag, told = self.entry.size, self.entry.etag, response.headers
+        if etag and replies.etag_of(told.get("etag")) not in ("", etag):
+            raise SourceChanged("it was replaced while it was read")
+        extent = "" if length == size else f"bytes {offset}-{offset + length - 1}/{size}"
+        if told.get("content-range", "") != extent or response.received != length:
+            raise BadReply(_OTHER_BYTES)
+
+    def _persist(self, action: Callable[[], T]) -> T:
+        try:
+            return self.folder.client.retrying(action, self.folder.remarks)
+        except S3Error as error:
+            raise source_error(error) from None
+
+    def _get(self, into: memoryview, offset: int, headers: Mapping[str, str] = {}) -> Response:
+        def attempt() -> Response:
+            response = self.folder.client.attempt(self.call(offset, len(into), into, headers))
+            self._check(response, offset, len(into))
+            return response
+
+        return self._persist(attempt)
+
+    def load(self) -> Entry:
+        """One GET brings a small object with its metadata. A larger one starts with a HEAD."""
+        if self.held is None and self._whole and self.entry.size <= self.folder.store.traits.read_buffer:
+            view = self._cleanup.enter_context(self.folder.store.setting.buffers.borrow(self.entry.size))
+            self.hold(view, self._get(view, 0, WITH_CHECKSUM))
+        else:
+            self.load_headers()
+        if self.entry.kind is Kind.SYMLINK and self._whole:
+            if self.held is None or not 0 < len(self.held) <= _MAX_LINK_TARGET or 0 in self.held:
+                raise ItemError("its metadata calls it a symlink, but its content is no valid target")
+            self.entry = self.entry._replace(target=os.fsdecode(bytes(self.held)))
+        return self.entry
+
+    def hold(self, view: memoryview, response: Response) -> None:
+        """Takes the reply to a call for all of the object, with its checksum."""
+        self._check(response, 0, len(view))
+        self._learn({**response.headers, "content-length": str(len(view))})
+        self.held = view
+        if self._tally:
+            self._tally.add(0, view)
+
+    def load_headers(self) -> Entry:
+        if not self.headers:
+            try:
+                response = self.folder.head(self.entry.name, self.pinned())
+            except S3Error as error:
+                raise source_error(error) from None
+            if response is None:
+                raise Vanished
+            self._learn(response.headers)
+        return self.entry
+
+    def _learn(self, headers: Mapping[str, str]) -> None:
+        found = self.folder.entry_from(self.entry.name, headers, self.entry)
+        if found.size != self.entry.size or (self.entry.etag and found.etag != self.entry.etag):
+            raise SourceChanged("it was replaced while it was read")
+        self.headers = headers
+        stored = self._checksum_in(headers)
+        self.entry, self._tally = found._replace(checksum=stored), stored and checksums.Tally(stored)
+
+    def _checksum_in(self, headers: Mapping[str, str]) -> Checksum | None:
+        for algorithm in checksums.WIDTHS:
+            text, _, count = headers.get("x-amz-checksum-" + algorithm, "").partition("-")
+            value = checksums.decode(algorithm, text) if text else None
+            if value is None:
+                continue
+            if not count and headers.get("x-amz-checksum-type") != "FULL_OBJECT":
+                # Not every server marks a composite value, but the ETag tells of parts.
+                match = re.search(r"-([0-9]{1,5})$", self.entry.etag)
+                count = match[1] if match and headers.get("x-amz-checksum-type") == "COMPOSITE" else ""
+            if not count:
+                return Checksum(algorithm, value)
+            part_size = self._part_size(1)
+            uniform = part_size and str(-(-self.entry.size // part_size)) == count
+            return Checksum(algorithm, value, part_size) if uniform else None
+        return None
+
+    def _part_size(self, number: int) -> int:
+        """The size of one of the parts it was uploaded in, or 0 if the server will not say."""
+        try:
+            call = Call("HeadObject", "HEAD", self.key, {"partNumber": str(number)}, self.pinned())
+            return replies.number(self.folder.send(call).headers.get("content-length"))
+        except (S3Error, BadReply):
+            return 0
+
+    def fill(self, view: memoryview, offset: int) -> int:
+        self._get(view, offset)
+        if self._tally:
+            self._tally.add(offset, view)
+        return len(view)
+
+    def chunks(self, offset: int, length: int, step: int = 0) -> Iterator[memoryview]:
+        if step or self.held is not None or length <= _CHUNK:
+            return super().chunks(offset, length, step)
+        return self._arriving(offset, offset + length)
+
+    def _arriving(self, offset: int, end: int) -> Iterator[memoryview]:
+        """One request for all of it, through a buffer that stays in the CPU's cache."""
+        setting = self.folder.store.setting
+        step = min(_CHUNK, self.folder.store.traits.read_buffer)
+        with setting.buffers.borrow(step) as buffer, closing(_Range(self._open_range, end)) as arriving:
+            for start in range(offset, end, step):
+                view = buffer[: end - start]
+                self._persist(partial(arriving.fill, view, start))
+                if self._tally:
+                    self._tally.add(start, view)
+                yield view
+
+    def _open_range(self, offset: int, length: int) -> Body:
+        response = self.folder.client.attempt(self.call(offset, length, None))
+        assert response.unread
+        try:
+            told = replies.number(response.headers.get("content-length", str(length)))
+            self._check(response._replace(received=told), offset, length)
+        except ItemError:
+            response.unread.close()
+            raise
+        return response.unread
+
+    def stored_checksum(self) -> Checksum | None:
+        return self.load_headers().checksum
+
+    def sums(self) -> Sums:
+        return self._tally.sums() if self._tally else ()
+
+    def confirm(self, sums: Sums | None = None) -> None:
+        stored = self.entry.checksum
+        if stored is None:
+            self.folder.remarks.unchecked += 1
+            return
+        if sums == () and self.entry.size:
+            return  # the server copied it, and nothing passed through here
+        tally = self._tally if sums is None else checksums.Tally(stored, sums)
+        if tally and tally.matches():
+            return
+        full_parts = range(2, self.entry.size // stored.part_size + 1) if stored.part_size else ()
+        if any(self._part_size(number) != stored.part_size for number in full_parts):
+            self.folder.remarks.unchecked += 1  # its parts differed in size, so the sums were cut wrongly
+            return
+        raise Corrupted(f"its bytes do not match the object's {stored.algorithm.upper()} checksum")
+
+
+def source_error(error: S3Error) -> ItemError:
+    if error.status in (412, 416):
+        return SourceChanged("it was replaced while it was read")
+    return Vanished() if error.code == "NoSuchKey" else error
