@@ -1,14 +1,15 @@
 """Units that wait, and which of them goes next."""
 
 import heapq
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from itertools import count
+from itertools import chain, count
 
 from efsync.work.units import Begin, Check, Delete, Enter, Part, Scan, Transfer, Unit
 
 _MOST_WAITING_FILES = 20_000  # beyond this, scans are held back, which keeps memory flat
 _FEW_SCANS = 64
+_MOST_MAKING = 8
 
 
 class _Lane:
@@ -20,13 +21,63 @@ class _Lane:
         self.stamp = -1  # of its one valid place in the heap
 
 
+class _Scans:
+    """Newest first, so that subtrees finish. But not too many that each make a directory in one parent:
+    they would queue for its lock, and keep the threads from files that could be copied meanwhile."""
+
+    def __init__(self, makes_wait: bool) -> None:
+        self._makes_wait = makes_wait
+        self._ready: list[Unit] = []
+        self._held_back: dict[str, list[Unit]] = {}
+        self._making: Counter[str] = Counter()
+        self.size = 0
+
+    def _parent_locked_by(self, unit: Unit) -> str | None:
+        makes = self._makes_wait and isinstance(unit, Enter) and unit.old is None
+        return unit.directory.place.path if makes else None
+
+    def add(self, unit: Unit) -> None:
+        self.size += 1
+        self._ready.append(unit)
+
+    def take(self, even_if_crowded: bool) -> Unit | None:
+        if even_if_crowded and self._held_back:
+            self._release(next(iter(self._held_back)))
+        while self._ready:
+            unit = self._ready.pop()
+            if (parent := self._parent_locked_by(unit)) is not None:
+                if self._making[parent] >= _MOST_MAKING and not even_if_crowded:
+                    self._held_back.setdefault(parent, []).append(unit)
+                    continue
+                self._making[parent] += 1
+            self.size -= 1
+            return unit
+        return None
+
+    def returned(self, unit: Unit) -> None:
+        if (parent := self._parent_locked_by(unit)) is not None:
+            self._making[parent] -= 1
+            if not self._making[parent]:
+                del self._making[parent]
+            if parent in self._held_back:
+                self._release(parent)
+
+    def _release(self, parent: str) -> None:
+        self._ready.append(self._held_back[parent].pop())
+        if not self._held_back[parent]:
+            del self._held_back[parent]
+
+    def __iter__(self) -> Iterator[Unit]:
+        return chain(self._ready, *self._held_back.values())
+
+
 class Backlog:
-    def __init__(self, per_directory: int) -> None:
+    def __init__(self, per_directory: int, makes_wait: bool) -> None:
         """`per_directory` batches fill a directory: more would only queue for its lock."""
         self._per_directory = per_directory
         self._closing: deque[Unit] = deque()
         self._next_pages: deque[Unit] = deque()
-        self._scans: list[Unit] = []  # newest first, so that subtrees finish
+        self._scans = _Scans(makes_wait)
         self._parts: deque[Unit] = deque()
         self._begins: deque[Unit] = deque()
         self._checks: deque[Check] = deque()
@@ -47,7 +98,7 @@ class Backlog:
         elif isinstance(unit, Scan) and None in (unit.source, unit.destination):
             self._next_pages.append(unit)
         elif isinstance(unit, Enter | Scan):
-            self._scans.append(unit)
+            self._scans.add(unit)
         elif isinstance(unit, Check):
             self._checks.append(unit)
             self._files += len(unit.pairs)
@@ -76,10 +127,10 @@ class Backlog:
         if self._closing:
             return self._closing.popleft()
         if self._files < _MOST_WAITING_FILES:
-            if self._next_pages and len(self._scans) < _FEW_SCANS:
+            if self._next_pages and self._scans.size < _FEW_SCANS:
                 return self._next_pages.popleft()
-            if self._scans:
-                return self._scans.pop()
+            if scan := self._scans.take(even_if_crowded=False):
+                return scan
         if self._parts:
             if fits(self._parts[0]):
                 return self._parts.popleft()
@@ -98,10 +149,11 @@ class Backlog:
         if self._checks and fits(self._checks[0]):
             self._files -= len(self._checks[0].pairs)
             return self._checks.popleft()
-        return None
+        return self._scans.take(even_if_crowded=True) if self._files < _MOST_WAITING_FILES else None
 
     def returned(self, unit: Unit) -> None:
         """Call when a unit that was taken has come back, or has been lost."""
+        self._scans.returned(unit)
         if isinstance(unit, Transfer | Delete):
             lane = self._lanes[unit.directory.place.path]
             lane.running -= 1

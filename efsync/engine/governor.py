@@ -35,7 +35,8 @@ class Governor:
         self._part_weight = 1 if context.waits and self._fixed else _PART_WEIGHT
         self._cpus = min(usable_cpus(), runner.processes)
         # Where units take a millisecond, each worker needs the next one at hand.
-        self._spare = 0 if context.waits or not runner.on_this_host else 16 * self._cpus
+        quick = runner.on_this_host and not context.waits
+        self._spare = 64 * self._cpus if quick else 0
         self._memory_free = self._memory = options.max_memory
         self._rate = options.bwlimit
         self._next_bytes_at = 0.0
@@ -103,7 +104,8 @@ class Governor:
             idle is None or idle_before is None or idle - idle_before > 0.25 * elapsed * self._cpus
         )
         busy = self._cpu_seconds / (elapsed * self._cpus)
-        starved = self._was_full and host_has_room and busy < 0.7
+        queued = self._was_full or self._load > self._wanted()
+        starved = queued and host_has_room and busy < 0.7
         if self._was_throttled:
             self._throttle = max(2, self._wanted() // 2)
         elif self._throttle:

@@ -52,7 +52,8 @@ class Scheduler:
         self._report = report
         self._control = control
         self._governor = Governor(context, runner)
-        self._backlog = Backlog(per_directory=4 if context.waits else 1)
+        target = context.destination.traits
+        self._backlog = Backlog(4 if context.waits else 1, makes_wait=target.waits and target.is_file_system)
         self._tickets = count()
         self._in_flight: dict[int, Unit] = {}
         self._losses: dict[int, int] = {}  # by the identity of the unit that runs again

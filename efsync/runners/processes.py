@@ -20,7 +20,7 @@ _BOOT = (
 )
 _EXIT_SECONDS = 3.0
 WORKER_MODULES = {
-    PATH: ["efsync.stores.posix.store"],
+    PATH: ["efsync.stores.posix.store", "ctypes"],
     S3: [
         *("efsync.stores.s3.store", "efsync.stores.s3.crt", "efsync.stores.s3.bulk"),
         *("efsync.journal.index", "awscrt.checksums"),

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from efsync.work.context import Context
 from efsync.work.execute import execute
 from efsync.work.outcome import Outcome
-from efsync.work.units import Enter, Finish, Scan, Unit
+from efsync.work.units import Enter, Finish, Scan, Transfer, Unit
 
 _RESERVE = 3  # units to keep busy with while the orchestrator sends more
 
@@ -46,7 +46,7 @@ class Crew:
             ticket, unit = task
             outcome = execute(self._context, unit)
             self._unfinished.discard(ticket)
-            quick = not self._context.waits and isinstance(unit, Enter | Scan | Finish)
+            quick = not self._context.waits and isinstance(unit, Enter | Scan | Finish | Transfer)
             self._deliver(
                 ticket, outcome, quick and len(self._threads) == 1 and self._queue.qsize() > _RESERVE
             )

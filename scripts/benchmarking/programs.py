@@ -27,7 +27,11 @@ def install(names):
         if os.geteuid() != 0 or not shutil.which("apt-get"):
             sys.exit(f"benchmark: install these Debian packages, or their like: {' '.join(packages)}")
         subprocess.run(["apt-get", "-qq", "update"], check=True, stdout=sys.stderr)
-        subprocess.run(["apt-get", "-qq", "-y", "install", *packages], check=True, stdout=sys.stderr)
+        subprocess.run(
+            ["apt-get", "-qq", "-y", "--no-install-recommends", "install", *packages],
+            check=True,
+            stdout=sys.stderr,
+        )
     if packages := [CONDA_PACKAGES[name] for name in missing if name in CONDA_PACKAGES]:
         conda = shutil.which("micromamba") or shutil.which("conda")
         if not conda:

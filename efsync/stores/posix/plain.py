@@ -37,6 +37,7 @@ class PlainCopier:
         self._owner = store.attributes.creator
         self._set_mtime = store.attributes.set_mtime
         self._call = store.copier.kernel_call
+        self._born_right: set[int] = set()
         self._now = time.time_ns()
         self._temporary = "" if target.place.staged else hidden.temporary_name(store.setting.job)
 
@@ -58,8 +59,8 @@ class PlainCopier:
             source = os.open(name, _READ, dir_fd=self._source)
             target = os.open(working, self._create, mode, dir_fd=directory)
             try:
-                born = os.fstat(target)
-                if born.st_size:  # an earlier file's temporary, which could not be removed
+                born = None if mode in self._born_right else os.fstat(target)
+                if born and born.st_size:  # an earlier file's temporary, which could not be removed
                     return False
                 moved = size and self._call(source, target, 0, size)
                 if self._source_waits:
@@ -67,11 +68,13 @@ class PlainCopier:
                 now = os.fstat(source)
                 if (moved, now.st_ctime_ns, now.st_mtime_ns, now.st_ino) != (size, ctime_ns, mtime_ns, inode):
                     return False
-                if (born.st_mode, born.st_uid, born.st_gid) != (mode, uid, gid):
+                if born and (born.st_mode, born.st_uid, born.st_gid) != (mode, uid, gid):
                     self._folder.seal(working, target, entry, born)
                 else:
                     if self._target_waits:
                         os.fsync(target)
+                    elif born:  # created with O_EXCL, so the next file of this mode needs no look
+                        self._born_right.add(mode)
                     self._set_mtime(directory, working, entry, self._folder.remarks, target)
             finally:
                 os.close(target)

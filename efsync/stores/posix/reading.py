@@ -13,7 +13,7 @@ from efsync.model import SECOND, Entry, Kind, Listing, Place, Span
 from efsync.stores.base import Folder, Reader, Remarks
 from efsync.stores.memory import MemoryReader
 from efsync.stores.posix import xattrs
-from efsync.stores.posix.syscalls import close_unwritten, revalidate
+from efsync.stores.posix.syscalls import close_unwritten, open_without_links, revalidate
 
 if TYPE_CHECKING:
     from efsync.stores.posix.store import PosixStore
@@ -88,10 +88,13 @@ class ReadingFolder(Folder, ABC):
 
     @property
     def fd(self) -> int:
-        """Reached one name at a time, so that no symlink is followed and no path is too long."""
+        """Reached without following a symlink; if need be one name at a time, so that no path is too long."""
         if self._descriptor < 0:
-            current = self.store.open_root()
-            for name in self.place.at.split("/") if self.place.at else ():
+            current, at = self.store.open_root(), self.place.at
+            if "/" in at and not self._follow and (below := open_without_links(current, at, WALK)) >= 0:
+                close_unwritten(current)
+                current, at = below, ""
+            for name in at.split("/") if at else ():
                 try:
                     self._note_ancestor(current)
                     below = os.open(name, WALK if self._follow else WALK | os.O_NOFOLLOW, dir_fd=current)

@@ -1,10 +1,14 @@
 """Linux calls that Python's os module lacks."""
 
 import os
+import struct
+import sys
 from functools import cache
 from typing import Any
 
 _AT_EMPTY_PATH, _AT_STATX_FORCE_SYNC, _STATX_BASIC_STATS = 0x1000, 0x2000, 0x7FF
+_OPENAT2, _RESOLVE_NO_SYMLINKS, _OPEN_HOW = 437, 0x04, struct.Struct("3Q")
+_HAS_OPENAT2 = sys.platform == "linux" and os.uname().machine in ("x86_64", "aarch64")
 
 
 @cache
@@ -22,6 +26,13 @@ def revalidate(descriptor: int) -> None:
 
         flags = _AT_EMPTY_PATH | _AT_STATX_FORCE_SYNC
         statx(descriptor, b"", flags, _STATX_BASIC_STATS, ctypes.create_string_buffer(256))
+
+
+def open_without_links(directory: int, path: str, flags: int) -> int:
+    """Opens a whole path in one call, following no symlink. Negative on any failure, as on an old kernel."""
+    call = _libc("syscall") if _HAS_OPENAT2 else None
+    how = _OPEN_HOW.pack(flags | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
+    return call(_OPENAT2, directory, os.fsencode(path), how, len(how)) if call else -1
 
 
 def sync_file_system(descriptor: int) -> None:
