@@ -16,7 +16,7 @@ _OPEN_AHEAD = 8  # large files being begun at once
 def starting_range(context: Context, processes: int) -> tuple[int, int]:
     """Operations in flight over all processes: where to start, and the most that can help."""
     if not context.waits:
-        return processes, max(processes, 32)
+        return min(processes, usable_cpus()), max(processes, 32)
     if context.between_file_systems:
         return max(processes, 96), max(processes, 128)  # an NFS mount has 64 slots
     return max(processes, 16), max(256, 64 * min(processes, usable_cpus()))
@@ -52,7 +52,9 @@ class Governor:
 
     def _tell_runner(self) -> None:
         if self._runner.on_this_host:
-            self._runner.threads = -(-self._wanted() // self._runner.processes)
+            # Where calls return at once, processes beyond the CPUs only evict each other's caches.
+            self._runner.working = min(self._runner.processes, self._wanted())
+            self._runner.threads = -(-self._wanted() // self._runner.working)
 
     def has_room(self) -> bool:
         room = self._load < self._wanted() + (0 if self._throttle else self._spare)

@@ -16,6 +16,8 @@ class Runner(ABC):
     """If so, a lost unit has stopped for good, and workers may have the index and the credentials."""
     threads = 1
     """How many units each process should run at once. The orchestrator may change it at any time."""
+    working: int | None = None
+    """How many of the processes should get units, if not all. The orchestrator may change it too."""
 
     @abstractmethod
     def start(self, context: Context) -> None:

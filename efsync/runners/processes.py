@@ -95,8 +95,9 @@ class ProcessRunner(Runner):
             worker.channel.send(message)
 
     def submit(self, ticket: int, unit: Unit) -> None:
-        worker = min(self._workers, key=lambda worker: len(worker.tickets), default=None)
-        if worker is None or (worker.tickets and len(self._workers) < self.processes):
+        working = self.working or self.processes
+        worker = min(self._workers[:working], key=lambda worker: len(worker.tickets), default=None)
+        if worker is None or (worker.tickets and len(self._workers) < working):
             worker = self._add_worker()
         worker.tickets.add(ticket)
         worker.unsent.append((ticket, unit))

@@ -23,7 +23,8 @@ def heading(results):
 
 
 def details(row, result):
-    facts = [f"{result['files']:,} files, {result['bytes'] / MIB:,.0f} MiB."] if result["files"] else []
+    count = "1 file" if result["files"] == 1 else f"{result['files'] or 0:,} files"
+    facts = [f"{count}, {result['bytes'] / MIB:,.0f} MiB."] if result["files"] else []
     if result["floor_seconds"]:
         facts.append(f"slowfs's latencies allow no less than {result['floor_seconds']:.2f} s.")
     lines = [_figures(label, runs, result) for label, runs in runs_of(result).items()]

@@ -1,7 +1,7 @@
 """The transport for large bodies: the CRT signs, and http.client moves the bytes.
 
 The CRT's binding copies a body three times, in a callback for each 16 KiB. Python's own sockets read and
-write the caller's buffer, at about two thirds of the CPU time.
+write the caller's buffer, which takes less CPU time.
 """
 
 import http.client

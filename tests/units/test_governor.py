@@ -1,0 +1,28 @@
+"""How many processes get work."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from efsync.engine.governor import Governor
+from efsync.host.limits import usable_cpus
+from efsync.options import Options
+
+
+def governed(processes, waits, threads=None):
+    runner = SimpleNamespace(processes=processes, on_this_host=True, threads=1, working=None)
+    context = SimpleNamespace(options=Options(threads=threads), waits=waits, between_file_systems=True)
+    Governor(context, runner)
+    return runner
+
+
+def test_local_disks_start_with_a_process_for_each_cpu():
+    runner = governed(8 * usable_cpus(), waits=False)
+    assert (runner.working, runner.threads) == (usable_cpus(), 1)
+
+
+@pytest.mark.parametrize(("waits", "threads"), [(True, None), (False, 3)])
+def test_every_process_works_where_calls_wait_or_threads_are_given(waits, threads):
+    runner = governed(16, waits, threads)
+    assert runner.working == 16
+    assert runner.threads == (threads or 6)
