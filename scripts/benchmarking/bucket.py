@@ -90,8 +90,11 @@ class Bucket:
 
 
 @contextlib.contextmanager
-def bucket_below(parent):
-    with tempfile.TemporaryDirectory(dir=parent) as folder, minio_server(tls=True, parent=folder) as server:
+def bucket_below(parent, compress=False):
+    with (
+        tempfile.TemporaryDirectory(dir=parent) as folder,
+        minio_server(tls=True, parent=folder, compress=compress) as server,
+    ):
         (home,) = Path(folder).iterdir()
         yield Bucket(server, home / "data")
 

@@ -14,7 +14,6 @@ from scripts.benchmarking.tools import AWS, AWS_CRT, EFSYNC, S5CMD, efsync, s5cm
 DIRECT, RELAYED = ("minio", "rsync"), ("minio", "rsync", "cc")
 LATE, NARROW = {"delay_ms": 30}, {"bytes_a_second": 85e6}
 DEFAULT_MAX_MEMORY_MIB = 512
-DISK = "/var/tmp"
 
 BIG_PARTS, S5CMD_BIG_PARTS = efsync("--part-size", "256M"), s5cmd("--part-size", "256")
 
@@ -92,7 +91,7 @@ def upload(dataset, network=None):
 @contextlib.contextmanager
 def sparse_upload(lab):
     source = lab.dataset("sparse", datasets.sparse_file, lab.scaled(20 * GIB, MIB))
-    with bucket_below(DISK) as bucket:  # The server stores every zero, which tmpfs has no room for.
+    with bucket_below(lab.work, compress=True) as bucket:  # tmpfs has no room for all the zeros.
         yield _work(lambda tool: _upload(lab, bucket, source, tool), source)
 
 

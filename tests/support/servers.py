@@ -85,7 +85,7 @@ def moto_server():
 
 
 @contextlib.contextmanager
-def minio_server(tls=False, parent=None):
+def minio_server(tls=False, parent=None, compress=False):
     """Run the `minio` on PATH, with its data in a temporary folder below `parent`."""
     with tempfile.TemporaryDirectory(prefix="efsync-minio-", dir=parent) as name, _reserved_port() as port:
         folder = Path(name)
@@ -103,6 +103,8 @@ def minio_server(tls=False, parent=None):
             "MINIO_BROWSER": "off",
             "MINIO_CI_CD": "on",  # Otherwise it sets gigabytes aside at the start.
         }
+        if compress:
+            variables |= {"MINIO_COMPRESSION_ENABLE": "on", "MINIO_COMPRESSION_MIME_TYPES": "*"}
         with _running(command, variables, folder, server, "/minio/health/cluster"):
             yield server
 
