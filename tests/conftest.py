@@ -34,3 +34,19 @@ def _forbid_skip(report):
         report.outcome = "failed"
         report.longrepr = f"skipped although EFSYNC_TEST_NO_SKIPS=1: {report.longrepr}"
     return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_report_to_serializable():
+    """A report that names a file which is not UTF-8 would otherwise crash its xdist worker."""
+    return _encodable((yield))
+
+
+def _encodable(value):
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if isinstance(value, dict):
+        return {key: _encodable(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_encodable, value))
+    return value
