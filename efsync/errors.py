@@ -64,7 +64,7 @@ _ADVICE = {
     errno.ENOSPC: "free some space and run again",
     errno.EDQUOT: "raise the quota or free some space, and run again",
     errno.EROFS: "mount it read-write and run again",
-    errno.EACCES: "check its permissions, or leave it out with --exclude",
+    errno.EACCES: "check its permissions",
     errno.EPERM: "check its owner and permissions",
     errno.EIO: "check the disk or mount, and run again",
     errno.ESTALE: "another client replaced it; run again",
@@ -77,11 +77,13 @@ def is_fatal(error: BaseException) -> bool:
     return isinstance(error, FatalError) or (isinstance(error, OSError) and error.errno in _STOPS_THE_RUN)
 
 
-def explain(error: BaseException) -> str:
-    """The cause, and what to do next where that is known."""
+def explain(error: BaseException, excludable: bool = False) -> str:
+    """The cause, and what to do next where that is known. `excludable` is for an entry below the roots."""
     if isinstance(error, EfsyncError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:
-        advice = _ADVICE.get(error.errno or 0)
+        advice = _ADVICE.get(error.errno or 0, "")
+        if excludable and error.errno == errno.EACCES:
+            advice += ", or leave it out with --exclude"
         return f"{error.strerror}; {advice}" if advice else error.strerror
     return f"{type(error).__name__}: {error}"

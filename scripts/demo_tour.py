@@ -9,6 +9,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import textwrap
 import time
 from pathlib import Path
 
@@ -118,7 +119,7 @@ def heading(text):
 
 
 def remark(text):
-    print(styled(f"# {text}", "2"), flush=True)
+    print(styled(textwrap.fill(text, 80, initial_indent="# ", subsequent_indent="# "), "2"), flush=True)
 
 
 def stop(number, frame):

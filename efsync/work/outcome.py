@@ -60,7 +60,7 @@ class Outcome(Remarks):
             return
         if isinstance(error, BaseException) and is_fatal(error):
             raise as_raised(error, path)
-        message = error if isinstance(error, str) else explain(error)
+        message = error if isinstance(error, str) else explain(error, excludable=bool(path))
         if isinstance(error, SourceChanged):
             self.only_changing += 1
             message = "it kept changing while it was read; run again when it is at rest"

@@ -22,6 +22,15 @@ def test_one_unreadable_file_fails_alone_by_name_and_cause(copy, efsync, src, ds
     (error,) = result.of("error")
     assert error["path"] == "d/bad" and "permission denied" in error["message"].lower()
     assert trees.read(dst) == {"d/bad": b"older", "d/good": b"x", "good": b"y"}
+    assert "--exclude" in error["message"]
+
+
+def test_a_destination_that_cannot_be_made_is_not_met_with_advice_to_exclude(copy, src, dst):
+    trees.write(src, {"f": "x"})
+    dst.mkdir(exist_ok=True)
+    dst.chmod(0o555)
+    (error,) = copy(src, dst / "new", prefix=needs.ordinary_user(), code=1).of("error")
+    assert error["message"] == f"cannot create {dst / 'new'}: Permission denied; check its permissions"
 
 
 @WHOLE_OR_RANGED

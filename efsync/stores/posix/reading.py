@@ -158,7 +158,8 @@ class ReadingFolder(Folder, ABC):
             except OSError as error:
                 if error.errno == errno.ESTALE:
                     raise
-                entry = Entry(name, Kind.FILE if name == key else Kind.DIRECTORY, problem=explain(error))
+                kind = Kind.FILE if name == key else Kind.DIRECTORY
+                entry = Entry(name, kind, problem=explain(error, excludable=True))
             found.append(entry)
         return found
 
