@@ -41,9 +41,9 @@ class Index:
     def attempt(self, call):
         self.requests += 1
         prefix, limit, found = call.query["prefix"], int(call.query["max-keys"]), {}
-        at = int(
-            call.query.get("continuation-token", bisect.bisect(self.keys, call.query.get("start-after", "")))
-        )
+        start = call.query.get("start-after", "")
+        assert "/" not in start[len(prefix) :], "MinIO loses keys after a start inside a subdirectory"
+        at = int(call.query.get("continuation-token", bisect.bisect(self.keys, start)))
         more = "<IsTruncated>false</IsTruncated>"
         for number, key in enumerate(self.keys[at:], at):
             if not key.startswith(prefix):

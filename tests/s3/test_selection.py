@@ -64,6 +64,20 @@ def test_nothing_is_deleted_when_a_later_page_of_a_listing_fails(route, proxy, d
     assert sorted(job.dst.read()) == before
 
 
+@pytest.mark.minio
+@pytest.mark.parametrize("sibling", ["logs-old/", "logs."])
+def test_keys_after_a_directory_with_many_siblings_are_copied_and_not_deleted(route, sibling):
+    """MinIO calls a listing complete too early if it starts inside `logs/`, after many such siblings."""
+    job = route("download")
+    names = [f"{stem}{number:02}" for stem in (sibling, "logs/") for number in range(12)]
+    files = dict.fromkeys([*names, "logs0", "logs1", "m", "n/o", "p"], b"x")
+    job.src.write(files)
+
+    for page_size in (1, 2, 3):
+        assert job.copy("--delete", f"--page-size={page_size}").summary["deleted"] == 0
+        job.assert_holds(files)
+
+
 def test_deletes_are_batched_and_a_refused_key_is_reported(route, proxy):
     job = route("upload")
     job.src.write({"kept": b"k"})

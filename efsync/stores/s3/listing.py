@@ -18,7 +18,6 @@ from efsync.stores.s3.keyspace import guess_cuts
 Row = tuple[str, int, str, int]
 """An object: its key below the directory, size, ETag and LastModified in nanoseconds."""
 
-_LAST_CHARACTER = os.fsdecode("\U0010ffff".encode())
 SHADOWED = "the bucket has both this key and keys below it, and only one can have the name"
 
 
@@ -100,21 +99,35 @@ class Lister:
 
     def _in_order(self, span: Span, deep: bool) -> tuple[Listing, bool] | None:
         """At least one key past the span's start, or all that are left. None if keys come unsorted."""
-        start = span.after + _LAST_CHARACTER if span.after.endswith("/") else span.after
-        start = os.fsdecode(os.fsencode(start).decode(errors="replace").partition("\ufffd")[0].encode())
+        start, rows = self._start_after(span.after)
         query = {} if deep else {"delimiter": "/"}
         page = self._page({**query, "start-after": self._prefix + start} if start else query)
-        rows, directories = list(page.rows), list(page.directories)
+        directories: list[str] = []
         while True:
-            if not all(a[0] < b[0] for a, b in pairwise(rows)) or (start and rows and rows[0][0] <= start):
+            rows += page.rows
+            directories += page.directories
+            if not all(a[0] < b[0] for a, b in pairwise(rows)):
+                return None
+            if start and page.rows and page.rows[0][0] <= start:
                 return None
             if not page.token:
                 return group(rows, directories), True
             if (found := self._cut_short(span, rows, directories)) or not self._client.lists_in_order:
                 return found
             page = self._page({**query, "continuation-token": page.token})
-            rows += page.rows
-            directories += page.directories
+
+    def _start_after(self, key: str) -> tuple[str, list[Row]]:
+        """Where a listing of what follows `key` starts, and the object that such a start passes over.
+
+        The start is never inside a subdirectory. After `a/x`, MinIO counts the keys that begin `a-` or `a.`
+        against the page, and then calls a short listing complete.
+        """
+        start = os.fsdecode(os.fsencode(key).decode(errors="replace").partition("\ufffd")[0].encode())
+        if not start.endswith("/"):
+            return start, []
+        start = start[:-1] + "0"  # the character after the slash
+        row = Lister(self._client, self._prefix + start, self._remarks).first_row()
+        return start, [(start, *row[1:])] if row and not row[0] else []
 
     def _cut_short(self, span: Span, rows: list[Row], directories: list[str]) -> tuple[Listing, bool] | None:
         """For sorted rows that more will follow. None if they hold no key past the span's start."""
