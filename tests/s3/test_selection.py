@@ -65,11 +65,18 @@ def test_nothing_is_deleted_when_a_later_page_of_a_listing_fails(route, proxy, d
 
 
 @pytest.mark.minio
-@pytest.mark.parametrize("sibling", ["logs-old/", "logs."])
-def test_keys_after_a_directory_with_many_siblings_are_copied_and_not_deleted(route, sibling):
-    """MinIO calls a listing complete too early if it starts inside `logs/`, after many such siblings."""
+@pytest.mark.parametrize(
+    "names",
+    [
+        [f"{stem}{number:02}" for stem in ("logs-old/", "logs/") for number in range(12)],
+        [f"{stem}{number:02}" for stem in ("logs.", "logs/") for number in range(12)],
+        ["log" + ".old" * number for number in range(12)],
+    ],
+    ids=["directory-beside-directory", "files-beside-directory", "names-that-extend-each-other"],
+)
+def test_keys_after_similar_names_are_copied_and_not_deleted(route, names):
+    """MinIO calls a listing complete too early if it starts among such names."""
     job = route("download")
-    names = [f"{stem}{number:02}" for stem in (sibling, "logs/") for number in range(12)]
     files = dict.fromkeys([*names, "logs0", "logs1", "m", "n/o", "p"], b"x")
     job.src.write(files)
 

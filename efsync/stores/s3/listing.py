@@ -44,6 +44,11 @@ def subdirectory(key: str) -> Entry:
     return Entry(key[:-1] or NAMELESS, Kind.DIRECTORY, times=Times.UPLOADED)
 
 
+def may_overrun_page(start: str, page_size: int) -> bool:
+    """MinIO counts `a` and `a.b` against a page that starts after `a.b.c`, and has few places to spare."""
+    return sum(character < "/" for character in start) > 3 + page_size // 16
+
+
 class Lister:
     def __init__(self, client: Client, prefix: str, remarks: Remarks) -> None:
         self._client = client
@@ -99,6 +104,8 @@ class Lister:
 
     def _in_order(self, span: Span, deep: bool) -> tuple[Listing, bool] | None:
         """At least one key past the span's start, or all that are left. None if keys come unsorted."""
+        if may_overrun_page(span.after, self._client.setting.options.page_size):
+            return self._everything()
         start, rows = self._start_after(span.after)
         query = {} if deep else {"delimiter": "/"}
         page = self._page({**query, "start-after": self._prefix + start} if start else query)
