@@ -9,6 +9,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import paramiko
 import pytest
 
 from tests.support import needs
@@ -39,6 +40,17 @@ class SftpServer:
         (home / ".ssh/known_hosts").write_text(f"[127.0.0.1]:{self.port} {public}")
 
 
+def _skip_if_account_is_barred(port, log):
+    """sshd lets no key into a locked account, and says so at the first attempt to log in."""
+    with paramiko.Transport(("127.0.0.1", port)) as transport:
+        transport.start_client()
+        with contextlib.suppress(paramiko.AuthenticationException):
+            transport.auth_none(getpass.getuser())
+    for line in log.read_text().splitlines():
+        if " not allowed " in line:
+            pytest.skip(f"needs an account that sshd lets in: {line}")
+
+
 @contextlib.contextmanager
 def sftp_server(subsystem="internal-sftp", prefix=()):
     sshd, keygen = needs.program("sshd"), needs.program("ssh-keygen")
@@ -66,6 +78,7 @@ def sftp_server(subsystem="internal-sftp", prefix=()):
         try:
             wait_until(lambda: "Server listening" in log.read_text() or process.poll() is not None, "sshd")
             assert process.poll() is None, log.read_text()
+            _skip_if_account_is_barred(port, log)
             yield SftpServer(port, folder, process.pid)
         finally:
             process.kill()
