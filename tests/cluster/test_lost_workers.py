@@ -27,27 +27,34 @@ def mirroring(efsync, cluster, src, dst, *flags):
     )
 
 
+def maker_of(call, workers):
+    """Either worker may get most of so small a job, so the victim is chosen by what it does."""
+    [worker] = [worker for worker in workers if call.pid in worker.job_processes()]
+    return worker
+
+
 def test_a_killed_worker_s_units_go_to_the_others(efsync, empty_cluster, src, dst):
-    hold = Hold(is_a("write"), skip=10)
+    hold = Hold(is_a("write"), skip=10, one_process=True)
     with intercept([dst], hold) as watch:
-        doomed, _ = empty_cluster.add_workers({"env": watch.env}, {})
+        workers = empty_cluster.add_workers({"env": watch.env}, {"env": watch.env})
         running = mirroring(efsync, empty_cluster, src, dst)
-        hold.wait(running)
+        doomed = maker_of(hold.wait(running), workers)
         started = doomed.job_processes()
         doomed.process.kill()
         result = running.wait()
         assert result.stderr == ""
-        assert f"{doomed.address} was lost" in result.of("warning")[0]["message"]
+        # A large file that it was writing gets a warning too, in either order.
+        assert sum(f"{doomed.address} was lost" in event["message"] for event in result.of("warning")) == 1
         assert started and not any(map(alive, started))
     trees.assert_mirror(src, dst)
 
 
 def test_a_frozen_worker_changes_nothing_when_it_thaws(efsync, empty_cluster, src, dst):
-    hold = Hold(is_a("create"), skip=3)
+    hold = Hold(is_a("create"), skip=3, one_process=True)
     with intercept([dst], hold) as watch:
-        frozen, _ = empty_cluster.add_workers({"env": watch.env}, {})
+        workers = empty_cluster.add_workers({"env": watch.env}, {"env": watch.env})
         running = mirroring(efsync, empty_cluster, src, dst, "--timeout=3s")
-        hold.wait(running)
+        frozen = maker_of(hold.wait(running), workers)
         frozen.signal_host(signal.SIGSTOP)
         running.wait()
         trees.assert_mirror(src, dst)

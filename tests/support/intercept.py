@@ -131,11 +131,14 @@ class Once:
 
 
 class Hold:
-    """A handler that passes `skip` matching calls and holds all later ones until `release`."""
+    """A handler that passes `skip` matching calls and holds all later ones until `release`.
 
-    def __init__(self, matches, skip=0):
+    With `one_process`, only the first process to be held is held up.
+    """
+
+    def __init__(self, matches, skip=0, one_process=False):
         self.held = []
-        self._matches, self._left = matches, skip
+        self._matches, self._left, self._one_process = matches, skip, one_process
         self._lock, self._released = threading.Lock(), threading.Event()
 
     def __call__(self, call):
@@ -143,7 +146,7 @@ class Hold:
             if not self._matches(call):
                 return
             self._left -= 1
-            if self._left >= 0:
+            if self._left >= 0 or (self._one_process and self.held and call.pid != self.held[0].pid):
                 return
             self.held.append(call)
         self._released.wait(PATIENCE)
