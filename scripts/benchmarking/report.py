@@ -1,5 +1,6 @@
 """The results as Markdown."""
 
+from efsync.text import counted
 from scripts.benchmarking.datasets import GIB, MIB
 from scripts.benchmarking.row import median
 
@@ -23,8 +24,8 @@ def heading(results):
 
 
 def details(row, result):
-    count = "1 file" if result["files"] == 1 else f"{result['files'] or 0:,} files"
-    facts = [f"{count}, {result['bytes'] / MIB:,.0f} MiB."] if result["files"] else []
+    files = result["files"]
+    facts = [f"{counted(files, 'file')}, {result['bytes'] / MIB:,.0f} MiB."] if files else []
     if result["floor_seconds"]:
         facts.append(f"slowfs's latencies allow no less than {result['floor_seconds']:.2f} s.")
     lines = [_figures(label, runs, result) for label, runs in runs_of(result).items()]
@@ -75,7 +76,7 @@ def _outcome(verdict, result):
 
 def _figures(label, runs, result):
     seconds, cpu = [run["seconds"] for run in runs], median(runs, "cpu_seconds")
-    files, counted = result["files"] or 0, runs[0]["changing_requests_a_file"] is not None
+    files, has_requests = result["files"] or 0, runs[0]["changing_requests_a_file"] is not None
 
     def peak(figure, unit=1):
         highest = max(run[figure] for run in runs)
@@ -91,7 +92,7 @@ def _figures(label, runs, result):
         "Peak PSS MiB": peak("peak_pss", MIB),
         "Threads": peak("peak_threads"),
         "Descriptors": peak("peak_descriptors"),
-        "Changing requests a file": f"{median(runs, 'changing_requests_a_file'):.2f}" if counted else "",
+        "Changing requests a file": f"{median(runs, 'changing_requests_a_file'):.2f}" if has_requests else "",
     }
 
 
