@@ -47,13 +47,17 @@ class SlowFs:
 
 
 @contextlib.contextmanager
-def slowfs(backing, mountpoint, read_ms=0.25, write_ms=2.7):
-    """A mount that behaves like EFS. The default latencies are those of EFS too."""
+def slowfs(backing, mountpoint, read_ms=0.25, write_ms=2.7, habit=""):
+    """A mount that behaves like EFS. The default latencies are those of EFS too.
+
+    `habit` names habits from scripts/slowfs/README.md, with spaces between them.
+    """
     backing, mountpoint = Path(backing), Path(mountpoint)
     backing.mkdir(parents=True, exist_ok=True)
     mountpoint.mkdir(parents=True, exist_ok=True)
     libfuse = subprocess.check_output(["pkg-config", "--cflags", "--libs", "fuse3"], text=True).split()
     command = [compiled(SLOWFS_SOURCE, *libfuse), backing, mountpoint, str(read_ms), str(write_ms)]
+    command += habit.split()
     with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as process:
         try:
             wait_until(lambda: os.path.ismount(mountpoint) or process.poll() is not None, "slowfs")
