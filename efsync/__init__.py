@@ -3,12 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from efsync.errors import EfsyncError, FatalError, SourceNotFoundError, UsageError
+from efsync.core.errors import EfsyncError, FatalError, SourceNotFoundError, UsageError
 from efsync.version import __version__
 
 if TYPE_CHECKING:
     from efsync.api import copy, gc, resume, status, verify
-    from efsync.events import (
+    from efsync.core.events import (
         Difference,
         Event,
         Failure,
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
         Temporary,
         Upload,
     )
-    from efsync.results import CopyResult, GcResult, Summary, VerifyResult
+    from efsync.core.results import CopyResult, GcResult, Summary, VerifyResult
 
 __all__ = [
     "CopyResult",
@@ -53,7 +53,7 @@ if not TYPE_CHECKING:
 
     def __getattr__(name):
         """Loads the engine at first use, so that `import efsync` is quick."""
-        for module in ("events", "results", "api") if name in __all__ else ():
+        for module in ("core.events", "core.results", "api") if name in __all__ else ():
             if hasattr(found := import_module(f"efsync.{module}"), name):
                 return getattr(found, name)
         raise AttributeError(f"module 'efsync' has no attribute {name!r}")

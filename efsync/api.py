@@ -2,16 +2,16 @@
 
 from typing import Literal, TypeVar, Unpack
 
+from efsync.config.keywords import ConnectionOptions, CopyOptions, StrPath, VerifyOptions, check_keywords
+from efsync.config.locations import parse_location
+from efsync.config.options import read_options
+from efsync.core.errors import UsageError
+from efsync.core.events import JobStatus, Listener
+from efsync.core.quantities import parse_duration
+from efsync.core.results import CopyResult, GcResult, Summary, VerifyResult
 from efsync.engine.control import Control
 from efsync.engine.report import Report
 from efsync.engine.run import run_job
-from efsync.errors import UsageError
-from efsync.events import JobStatus, Listener
-from efsync.keywords import ConnectionOptions, CopyOptions, StrPath, VerifyOptions, check_keywords
-from efsync.locations import parse_location
-from efsync.options import read_options
-from efsync.quantities import parse_duration
-from efsync.results import CopyResult, GcResult, Summary, VerifyResult
 
 R = TypeVar("R", bound=Summary)
 

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from unittest import mock
 
 import efsync
-from efsync.runners.dask import DaskRunner
+from efsync.runners.dask.runner import DaskRunner
 from scripts.benchmarking.datasets import small_files
 from tests.cluster.clusters import after_mounting, dask_cluster
 from tests.support import trees

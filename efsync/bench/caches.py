@@ -7,7 +7,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 from efsync.bench.workload import files_below
-from efsync.errors import UsageError
+from efsync.core.errors import UsageError
 
 _DROP_CACHES = "/proc/sys/vm/drop_caches"
 _NAMES_AND_ATTRIBUTES = "2"

@@ -11,8 +11,8 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from efsync.bench.results import TITLES, TargetResult, Timing
 from efsync.bench.tables import GROUPS, figure, operation_of
-from efsync.quantities import MIB
-from efsync.text import printable
+from efsync.core.quantities import MIB
+from efsync.core.text import printable
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 _COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#999999"]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from efsync.bench.results import Change, Results, TargetResult, Timing
-from efsync.quantities import MIB
+from efsync.core.quantities import MIB
 
 
 def changes(earlier: Results, targets: list[TargetResult]) -> list[Change]:

@@ -5,14 +5,14 @@ import os
 import time
 from typing import Any
 
+from efsync.config.locations import parse_location
+from efsync.config.options import Options
+from efsync.core.errors import FatalError
+from efsync.core.events import Event, Listener, Notice, Start
 from efsync.engine.control import Control, Interrupted
 from efsync.engine.report import Report
 from efsync.engine.run import run_job
-from efsync.errors import FatalError
-from efsync.events import Event, Listener, Notice, Start
 from efsync.housekeeping.gc import collect_garbage
-from efsync.locations import parse_location
-from efsync.options import Options
 
 _EMPTYING = {"delete": True, "allow_empty_source": True, "dir_markers": "none"}
 

@@ -6,9 +6,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 from efsync.bench.results import Cost
-from efsync.errors import UsageError, explain
-from efsync.prices import S3_DOLLARS_PER_GB_MONTH
-from efsync.quantities import GIB, KIB, MIB
+from efsync.core.errors import UsageError, explain
+from efsync.core.quantities import GIB, KIB, MIB
+from efsync.housekeeping.prices import S3_DOLLARS_PER_GB_MONTH
 
 PART_SIZE = 16 * MIB
 _METADATA_REQUESTS_TO_WRITE, _METADATA_REQUESTS_TO_READ = 2, 1  # create and mtime; open

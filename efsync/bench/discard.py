@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from efsync.bench.targets import ROOT, Target
-from efsync.errors import FatalError
-from efsync.quantities import MIB
+from efsync.core.errors import FatalError
+from efsync.core.quantities import MIB
 from efsync.stores.base import Remarks
 from efsync.stores.buffers import Buffers
 
@@ -16,7 +16,7 @@ CONNECTIONS = 32
 
 def timed_discard(target: Target, directory: str, name: str) -> float:
     with closing(target.open(directory)) as store, store.folder(ROOT, Remarks()) as folder:
-        store.setting.buffers = Buffers(RANGE * CONNECTIONS)
+        store.context.buffers = Buffers(RANGE * CONNECTIONS)
         entry = folder.stat(name)
         if entry is None:
             raise FatalError(f"{store.address(name)} was written, and is gone")
@@ -32,4 +32,4 @@ def timed_discard(target: Target, directory: str, name: str) -> float:
                 list(pool.map(fetch, range(0, entry.size, RANGE)))
                 return time.perf_counter() - started
             finally:
-                store.setting.stop.set()  # After an error or Ctrl-C, the other ranges end at once.
+                store.context.stop.set()  # After an error or Ctrl-C, the other ranges end at once.

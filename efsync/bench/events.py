@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from efsync.events import Event
+from efsync.core.events import Event
 
 
 @dataclass

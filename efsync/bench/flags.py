@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from efsync.bench.results import PartStep, Step, TargetResult
-from efsync.quantities import MIB
+from efsync.core.quantities import MIB
 
 WORTHWHILE = 1.1  # A smaller gain is as likely to be noise.
 

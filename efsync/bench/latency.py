@@ -8,10 +8,11 @@ from contextlib import closing, contextmanager
 
 from efsync.bench.results import Latency
 from efsync.bench.targets import ROOT, Target
-from efsync.errors import FatalError
-from efsync.model import Entry, Kind
-from efsync.quantities import KIB
-from efsync.stores.base import Pace, Remarks
+from efsync.core.errors import FatalError
+from efsync.core.model import Entry, Kind
+from efsync.core.quantities import KIB
+from efsync.stores.base import Remarks
+from efsync.stores.context import Pace
 from efsync.stores.memory import MemoryReader
 
 SIZE = 4 * KIB
@@ -42,7 +43,7 @@ def latencies(target: Target, seconds: float, drop_names: bool) -> dict[str, Lat
                 )
                 content = MemoryReader(entry, folder, os.urandom(SIZE))
                 with timed("write"):
-                    folder.put(entry.name, content, None, Pace(store.setting))
+                    folder.store.writer(folder).put(entry.name, content, None, Pace(store.context))
             target.cool(_FOLDER, drop_names)
             entries = []
             for name in names:
@@ -56,7 +57,7 @@ def latencies(target: Target, seconds: float, drop_names: bool) -> dict[str, Lat
                     reader.confirm()
             for entry in entries:
                 with timed("delete"):
-                    errors = folder.remove([entry])
+                    errors = folder.store.writer(folder).remove([entry])
                 for error in errors.values():
                     raise error
     return {operation: Latency.of(times) for operation, times in samples.items()}

@@ -14,9 +14,9 @@ from efsync.bench.results import PartStep, Step, TargetResult, Timing
 from efsync.bench.scratch import remove_tree
 from efsync.bench.targets import Target
 from efsync.bench.workload import LARGE_NAME, Tree, Workload
-from efsync.events import Listener
+from efsync.core.events import Listener
+from efsync.core.quantities import MIB
 from efsync.host.limits import usable_cpus
-from efsync.quantities import MIB
 
 
 class Measurer:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from efsync.bench.results import Results
 from efsync.bench.tables import Table, tables
-from efsync.errors import UsageError
-from efsync.text import printable
+from efsync.core.errors import UsageError
+from efsync.core.text import printable
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff; max-width: 54rem;

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from efsync.events import Event
+from efsync.core.events import Event
 
 VERSION = 1
 

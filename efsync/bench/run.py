@@ -18,14 +18,14 @@ from efsync.bench.scratch import choose_scratch
 from efsync.bench.stored import read_results
 from efsync.bench.targets import Directory, Target, parse_targets
 from efsync.bench.workload import FULL, QUICK, Scale, Tree, Workload, survey
+from efsync.config.options import read_options
+from efsync.core.errors import EfsyncError, FatalError, UsageError, explain
+from efsync.core.events import Listener, Notice
+from efsync.core.quantities import GIB, parse_size
+from efsync.core.text import counted
 from efsync.engine.control import Control
-from efsync.errors import EfsyncError, FatalError, UsageError, explain
-from efsync.events import Listener, Notice
 from efsync.host.limits import usable_cpus
 from efsync.host.mounts import is_within, mount_of
-from efsync.options import read_options
-from efsync.quantities import GIB, parse_size
-from efsync.text import counted
 from efsync.version import __version__
 
 

@@ -4,8 +4,8 @@ import os
 import shutil
 import tempfile
 
-from efsync.errors import UsageError
-from efsync.quantities import format_size
+from efsync.core.errors import UsageError
+from efsync.core.quantities import format_size
 
 IN_MEMORY = ("tmpfs", "ramfs")
 _MEMORY = "/dev/shm"

@@ -8,8 +8,8 @@ import typing
 from typing import Any
 
 from efsync.bench.results import VERSION, Results, Timing
-from efsync.errors import UsageError, explain
-from efsync.quantities import MIB
+from efsync.core.errors import UsageError, explain
+from efsync.core.quantities import MIB
 
 _LARGEST = 16 * MIB
 

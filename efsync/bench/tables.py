@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from efsync.bench.flags import gain_over_defaults
 from efsync.bench.results import TITLES, Change, Results, TargetResult, Timing
-from efsync.quantities import GIB, MIB, format_size
-from efsync.text import counted, printable
+from efsync.core.quantities import GIB, MIB, format_size
+from efsync.core.text import counted, printable
 
 TIB = 1024 * GIB
 GROUPS = {

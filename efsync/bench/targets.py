@@ -13,14 +13,15 @@ from urllib.parse import urlsplit
 from efsync.bench import caches
 from efsync.bench.copies import Copies
 from efsync.bench.scratch import IN_MEMORY, check_room, remove_tree
-from efsync.errors import EfsyncError, UsageError
+from efsync.config.locations import PATH, S3, Location, parse_location
+from efsync.config.options import Options
+from efsync.core.errors import EfsyncError, UsageError
+from efsync.core.model import WHOLE, Entry, Kind, Place
 from efsync.host.limits import current_umask
 from efsync.host.mounts import mount_of
-from efsync.locations import PATH, S3, Location, parse_location
-from efsync.model import WHOLE, Entry, Kind, Place
-from efsync.options import Options
 from efsync.stores import open_store
-from efsync.stores.base import Pace, Remarks, Setting, Store
+from efsync.stores.base import Remarks, Store
+from efsync.stores.context import Pace, StoreContext
 from efsync.stores.memory import MemoryReader
 from efsync.stores.posix.syscalls import sync_file_system
 
@@ -43,8 +44,8 @@ class Target(ABC):
         return f"{self.folder}/{name}"
 
     def open(self, name: str, options: Options | None = None) -> Store:
-        setting = Setting(options or self.options, umask=current_umask())
-        return open_store(parse_location(self.below(name)), setting, is_source=False)
+        context = StoreContext(options or self.options, umask=current_umask())
+        return open_store(parse_location(self.below(name)), context, is_source=False)
 
     @abstractmethod
     def check(self, room: int) -> None:
@@ -83,7 +84,7 @@ class Directory(Target):
         self.kind, self.likeness = f"{place}, {mount.type}", "efs" if mount.is_network else "ebs"
 
     def check(self, room: int) -> None:
-        with closing(open_store(self.location, Setting(self.options), is_source=False)) as store:
+        with closing(open_store(self.location, StoreContext(self.options), is_source=False)) as store:
             entry = store.inspect()
         if entry is None or entry.kind is not Kind.DIRECTORY:
             raise UsageError("it is not an existing directory")
@@ -135,7 +136,9 @@ class Prefix(Target):
     def check(self, room: int) -> None:
         with closing(self.open("")) as store:
             store.inspect()
-            self.kind = f"S3 at {urlsplit(store.service()).hostname}" if store.service() else "S3"
+            self.kind = (
+                f"S3 at {urlsplit(store.identity().service).hostname}" if store.identity().service else "S3"
+            )
 
     def create(self) -> None:
         # Writing comes last: without the other permissions, what it left could not be removed.
@@ -144,10 +147,12 @@ class Prefix(Target):
             folder.scan(WHOLE)
             entry = Entry("probe", Kind.FILE, size=1)
             folder.stat(entry.name)
-            for error in folder.remove([entry]).values():
+            for error in folder.store.writer(folder).remove([entry]).values():
                 raise error
             self._used = True
-            folder.put(entry.name, MemoryReader(entry, folder, b"1"), None, Pace(store.setting))
+            folder.store.writer(folder).put(
+                entry.name, MemoryReader(entry, folder, b"1"), None, Pace(store.context)
+            )
 
     def clear(self, name: str, copies: Copies) -> None:
         if self._used:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from efsync.errors import UsageError, explain
-from efsync.quantities import KIB, MIB
+from efsync.core.errors import UsageError, explain
+from efsync.core.quantities import KIB, MIB
 
 SMALLEST, LARGEST = 4 * KIB, 36 * KIB
 FILES_A_DIRECTORY = 16

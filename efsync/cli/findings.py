@@ -4,9 +4,9 @@ import shutil
 import textwrap
 
 from efsync.cli.output import Output
+from efsync.core.events import Event, Failure
+from efsync.core.text import counted, printable
 from efsync.doctor.findings import ADVICE, PROBLEM, Diagnosis, Finding
-from efsync.events import Event, Failure
-from efsync.text import counted, printable
 
 _INDENT = " " * 11
 

@@ -32,7 +32,7 @@ def gc(target: str | None, **flags: Any) -> None:
     """
     from efsync import api
     from efsync.cli.output import Output
-    from efsync.results import GcResult
+    from efsync.core.results import GcResult
 
     output, keywords = Output(flags), library_keywords(flags)
     with output.session(GcResult()):
@@ -50,10 +50,10 @@ def status(forget: str | None, **flags: Any) -> None:
       efsync status --forget 3f2a9c1b77d0
     """
     from efsync.cli.output import Output
+    from efsync.config.options import read_options
+    from efsync.core.text import counted
     from efsync.housekeeping import jobs
     from efsync.journal.journal import Journal
-    from efsync.options import read_options
-    from efsync.text import counted
 
     output = Output(flags)
     with output.session():

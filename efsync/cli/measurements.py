@@ -9,9 +9,9 @@ from efsync.bench.events import Measuring, Plan
 from efsync.bench.results import Results
 from efsync.bench.tables import Table, tables
 from efsync.cli.output import Output
-from efsync.events import Event
-from efsync.quantities import format_size
-from efsync.text import printable
+from efsync.core.events import Event
+from efsync.core.quantities import format_size
+from efsync.core.text import printable
 
 
 class MeasurementPrinter:

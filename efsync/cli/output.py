@@ -10,11 +10,11 @@ from contextlib import contextmanager, suppress
 from typing import Any, NoReturn, TextIO
 
 from efsync.cli.wording import lines_for, progress_line
+from efsync.core.errors import EfsyncError, explain
+from efsync.core.events import Difference, Event, Failure, Notice, Progress
+from efsync.core.results import Summary
+from efsync.core.text import printable
 from efsync.engine.control import Control
-from efsync.errors import EfsyncError, explain
-from efsync.events import Difference, Event, Failure, Notice, Progress
-from efsync.results import Summary
-from efsync.text import printable
 
 _PLAIN_PROGRESS_SECONDS = 10.0
 _JSON_PROGRESS_SECONDS = 0.5

@@ -30,12 +30,12 @@ def copy_command(spelling: str) -> Callable[..., None]:
 
 def _copy(spelling: str, src: str | None, dst: str | None, flags: dict[str, Any]) -> None:
     from efsync.cli.output import Output
+    from efsync.config.locations import parse_location
+    from efsync.config.options import read_options
+    from efsync.core.errors import UsageError
+    from efsync.core.results import CopyResult
     from efsync.engine.report import Report
     from efsync.engine.run import run_job
-    from efsync.errors import UsageError
-    from efsync.locations import parse_location
-    from efsync.options import read_options
-    from efsync.results import CopyResult
 
     output, keywords, dry_run = (
         Output(flags, data_on_stdout=dst == "-"),
@@ -87,11 +87,11 @@ def verify(src: str, dst: str, **flags: Any) -> None:
       efsync verify /data s3://bucket/backup --exclude '*.tmp'
     """
     from efsync.cli.output import Output
+    from efsync.config.locations import parse_location
+    from efsync.config.options import read_options
+    from efsync.core.results import VerifyResult
     from efsync.engine.report import Report
     from efsync.engine.run import run_job
-    from efsync.locations import parse_location
-    from efsync.options import read_options
-    from efsync.results import VerifyResult
 
     output = Output(flags)
     report = Report(output)

@@ -1,9 +1,9 @@
 """Events as lines for people."""
 
-from efsync.events import Difference, Event, File, JobStatus, Progress, Start, Temporary, Upload
-from efsync.quantities import format_duration, format_size
-from efsync.results import CopyResult, GcResult, VerifyResult
-from efsync.text import counted
+from efsync.core.events import Difference, Event, File, JobStatus, Progress, Start, Temporary, Upload
+from efsync.core.quantities import format_duration, format_size
+from efsync.core.results import CopyResult, GcResult, VerifyResult
+from efsync.core.text import counted
 
 _WOULD = {
     "copied": "copy",

@@ -7,18 +7,18 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from xml.etree.ElementTree import Element
 
+from efsync.config.locations import Location
+from efsync.config.options import Options, flag
+from efsync.core.errors import Denied, EfsyncError, FatalError, ItemError
+from efsync.core.quantities import format_duration
+from efsync.core.text import counted, shell_word
 from efsync.doctor.findings import Check, Finding
-from efsync.errors import Denied, EfsyncError, FatalError, ItemError
-from efsync.locations import Location
-from efsync.options import Options, flag
-from efsync.quantities import format_duration
-from efsync.stores.base import Setting
+from efsync.stores.context import StoreContext
 from efsync.stores.s3 import replies
 from efsync.stores.s3.client import Call, Client
 from efsync.stores.s3.config import Access, new_session, resolve
 from efsync.stores.s3.lifecycle import read_rules
 from efsync.stores.s3.uploads import OpenUpload, list_parts, uploads_below
-from efsync.text import counted, shell_word
 
 PINGS = 5
 FAR_SECONDS = 0.1
@@ -30,7 +30,7 @@ _SET_CLOCK = "sudo timedatectl set-ntp true"
 def examine_bucket(location: Location, options: Options) -> Iterator[Finding]:
     bucket = _Bucket(location, options)
     try:
-        with closing(Client.connect(location.bucket, Setting(options), probe=bucket.prefix)) as client:
+        with closing(Client.connect(location.bucket, StoreContext(options), probe=bucket.prefix)) as client:
             yield from bucket.examine(client)
     except (FatalError, ItemError) as error:
         yield bucket.out_of_reach(error)

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from contextlib import closing
 from urllib.parse import quote
 
+from efsync.core.text import counted, shell_word
 from efsync.doctor.findings import Check, Finding
 from efsync.host.limits import usable_cpus
 from efsync.host.mounts import mount_of
 from efsync.journal.database import FILE_NAME, VERSION, state_directory
-from efsync.text import counted, shell_word
 
 SUBJECT = "host"
 DESCRIPTORS = 4096

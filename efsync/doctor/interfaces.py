@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from efsync.core.text import counted, shell_word
 from efsync.doctor.findings import Check, Finding
 from efsync.doctor.kernel import Kernel
-from efsync.text import counted, shell_word
 
 _NO_ANSWER = "ethtool is missing, or the driver does not say"
 

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterator
 
+from efsync.core.errors import explain
+from efsync.core.quantities import MIB, format_size
+from efsync.core.text import shell_word
 from efsync.doctor.findings import Check, Finding
 from efsync.doctor.kernel import Kernel
-from efsync.errors import explain
 from efsync.host.mounts import Mount, mount_of, unmounted_fstab_point
-from efsync.quantities import MIB, format_size
-from efsync.text import shell_word
 
 READAHEAD_KB = 15_000
 SESSION_SLOTS = 64

@@ -5,17 +5,17 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from efsync.config.locations import PATH, S3, Location, parse_location
+from efsync.config.options import Options, read_options
+from efsync.core.errors import UsageError
+from efsync.core.events import Listener
 from efsync.doctor.findings import ADVICE, OK, PROBLEM, UNKNOWN, Diagnosis, Finding
 from efsync.doctor.host import examine_host
 from efsync.doctor.interfaces import examine_interfaces
 from efsync.doctor.kernel import Kernel
 from efsync.doctor.mount import examine_path
 from efsync.doctor.tcp import examine_tcp
-from efsync.errors import UsageError
-from efsync.events import Listener
 from efsync.host.mounts import mounts
-from efsync.locations import PATH, S3, Location, parse_location
-from efsync.options import Options, read_options
 
 
 def diagnose(targets: Sequence[str], keywords: Mapping[str, Any], emit: Listener) -> Diagnosis:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from efsync.core.quantities import MIB, format_size
 from efsync.doctor.findings import Check, Finding
 from efsync.doctor.kernel import Kernel
-from efsync.quantities import MIB, format_size
 
 SUBJECT = "network"
 BUFFER = 16 * MIB

@@ -9,16 +9,16 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import Any, Self, TypeVar
 
-from efsync.stores.base import Setting
+from efsync.stores.context import StoreContext
 
 T = TypeVar("T")
 _GRACE_SECONDS = 2.0
 
 
 class Background:
-    def __init__(self, threads: int, setting: Setting) -> None:
+    def __init__(self, threads: int, context: StoreContext) -> None:
         self._turns = threading.Semaphore(threads)
-        self._setting = setting
+        self._context = context
         self._unfinished: list[Future[Any]] = []
 
     def submit(self, action: Callable[..., T], *arguments: object) -> Future[T]:
@@ -43,8 +43,8 @@ class Background:
 
     def __exit__(self, *error: object) -> None:
         """Stops what still runs, and leaves the store fit for the caller's clearing up."""
-        self._setting.stop.set()
+        self._context.stop.set()
         try:
             wait(self._unfinished, _GRACE_SECONDS)
         finally:
-            self._setting.stop.clear()
+            self._context.stop.clear()

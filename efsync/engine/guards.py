@@ -3,15 +3,15 @@
 import os
 from functools import partial
 
-from efsync import hidden
-from efsync.errors import FatalError, ItemError, UsageError, explain
-from efsync.filters import Filter
-from efsync.globs import escape
+from efsync.config.options import Options
+from efsync.core import hidden
+from efsync.core.errors import FatalError, ItemError, UsageError, explain
+from efsync.core.model import WHOLE, Entry, Kind, Place, Span, join
 from efsync.host.mounts import is_within, mount_of
-from efsync.model import WHOLE, Entry, Kind, Place, Span, join
-from efsync.options import Options
+from efsync.selection.filters import Filter
+from efsync.selection.globs import escape
 from efsync.stores.base import Remarks, Store
-from efsync.work.context import persist
+from efsync.work.context import retry_recoverable
 
 
 def look_up(store: Store, path: str) -> Entry | None:
@@ -19,7 +19,7 @@ def look_up(store: Store, path: str) -> Entry | None:
     above, entry = "", None
     for name in path.split("/"):
         with store.folder(Place(above, above), Remarks()) as folder:
-            entry = persist(folder, partial(folder.stat, name))
+            entry = retry_recoverable(folder, partial(folder.stat, name))
         if entry is None or entry.kind is not Kind.DIRECTORY:
             break
         above = join(above, name)
@@ -29,7 +29,7 @@ def look_up(store: Store, path: str) -> Entry | None:
 def _below(outer: Store, inner: Store) -> str | None:
     """Where `inner` lies in `outer`, if it does."""
     top, address = outer.address().rstrip("/"), inner.address().rstrip("/")
-    if outer.service() == inner.service() and is_within(address, top):
+    if outer.identity().service == inner.identity().service and is_within(address, top):
         return address[len(top) + 1 :]
     # A bind mount shows one directory under two paths.
     anchor, above = outer.anchor(), address
@@ -49,8 +49,8 @@ def refuse_overlap(source: Store, destination: Store, options: Options, verifyin
             f"the destination is inside the source {source.address()}; "
             f"add {_exclude_flag(inside)} to allow that"
         )
-    if options.delete and source.container():
-        _refuse_deleting_archive(os.path.realpath(source.container()), destination, options)
+    if options.delete and source.identity().container:
+        _refuse_deleting_archive(os.path.realpath(source.identity().container), destination, options)
     around = None if verifying else _below(destination, source)
     if around and options.delete:
         raise UsageError(
@@ -108,7 +108,7 @@ def _is_empty(store: Store) -> bool:
     span = WHOLE
     with store.folder(Place("", ""), Remarks()) as folder:
         while True:
-            listing = persist(folder, partial(folder.scan, span))
+            listing = retry_recoverable(folder, partial(folder.scan, span))
             if any(key != "lost+found/" and not hidden.is_hidden(key.rstrip("/")) for key in listing.keys):
                 return False
             if listing.reached is None:

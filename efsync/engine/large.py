@@ -6,11 +6,19 @@ The order is: intent, begin, record the token; part safe, then recorded; commit,
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from efsync.core.errors import (
+    AlreadyThere,
+    Corrupted,
+    Denied,
+    EfsyncError,
+    PartialLost,
+    SourceChanged,
+    Vanished,
+)
+from efsync.core.model import Entry, OpenTransfer, PartRecord, Place, join, split
 from efsync.engine.report import Report
-from efsync.errors import AlreadyThere, Corrupted, Denied, EfsyncError, PartialLost, SourceChanged, Vanished
 from efsync.journal.journal import Journal, TransferRecord
-from efsync.model import Entry, Partial, PartRecord, Place, join, split
-from efsync.stores.base import Resumed
+from efsync.stores.capabilities import Resumed
 from efsync.work.context import TRIES, Context
 from efsync.work.outcome import Outcome
 from efsync.work.units import Abort, Begin, Commit, Directory, Earlier, Part, Unit
@@ -24,7 +32,7 @@ class _Transfer:
     entry: Entry
     row: int = 0  # in the journal
     intent: int = 0  # a second row, while a Begin is under way
-    partial: Partial | None = None
+    partial: OpenTransfer | None = None
     parts: dict[int, PartRecord] = field(default_factory=dict)
     outstanding: int = 0
     resumed: int = 0

@@ -7,8 +7,8 @@ the file under one of its names.
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 
-from efsync.compare import Verdict
-from efsync.model import Entry, join
+from efsync.core.model import Entry, join
+from efsync.stores.compare import Verdict
 from efsync.work.links import EFS_LINK_LIMIT
 from efsync.work.units import Directory, Member
 

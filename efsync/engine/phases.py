@@ -2,16 +2,16 @@
 
 from collections.abc import Callable
 
-from efsync.compare import Verdict
+from efsync.core.errors import explain
+from efsync.core.events import Difference
+from efsync.core.model import split
+from efsync.core.text import counted
 from efsync.engine.links import path_of, strays
 from efsync.engine.plan import Plan
 from efsync.engine.report import Report
 from efsync.engine.scheduler import Scheduler
-from efsync.errors import explain
-from efsync.events import Difference
 from efsync.journal.journal import Journal
-from efsync.model import split
-from efsync.text import counted
+from efsync.stores.compare import Verdict
 from efsync.work.context import Folders
 from efsync.work.execute import execute
 from efsync.work.outcome import Outcome, shown

@@ -6,12 +6,12 @@ import json
 import os
 from typing import NamedTuple
 
+from efsync.config.locations import PATH, S3, URL, Location
+from efsync.config.options import Options
+from efsync.core.errors import SourceNotFoundError, UsageError
+from efsync.core.model import Entry, Kind, Place
 from efsync.engine import guards
-from efsync.errors import SourceNotFoundError, UsageError
-from efsync.listfiles import Selection, relative_names, selection_of
-from efsync.locations import PATH, S3, URL, Location
-from efsync.model import Entry, Kind, Place
-from efsync.options import Options
+from efsync.selection.listfiles import Selection, relative_names, selection_of
 from efsync.stores.base import Store
 from efsync.work.context import Context
 from efsync.work.units import Directory, Enter
@@ -42,7 +42,9 @@ class Sides(NamedTuple):
             options.one_file_system,
             options.follow_symlinks,
         )
-        return job_id(self.addresses, self.source.service(), self.destination.service(), selection)
+        return job_id(
+            self.addresses, self.source.identity().service, self.destination.identity().service, selection
+        )
 
 
 class Plan(NamedTuple):
@@ -98,7 +100,7 @@ def resolve(source: Store, destination: Store, options: Options, verifying: bool
         # A symlink gives its own name, not its target's.
         name = last_name(source.location) if source.location.scheme == PATH else entry.name
         sides = Sides(source, destination, entry, None, place_one_file(destination, name), options)
-        if len(set(sides.addresses)) == 1 and source.service() == destination.service():
+        if len(set(sides.addresses)) == 1 and source.identity().service == destination.identity().service:
             raise UsageError(f"the source and the destination are the same: {sides.addresses[0]}")
         return sides
     old = destination.inspect()

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from efsync.config.locations import URL, mask_secrets
+from efsync.config.options import FIELDS, Options
+from efsync.core.errors import ItemError, UsageError
 from efsync.engine.guards import look_up
 from efsync.engine.plan import Sides
-from efsync.errors import ItemError, UsageError
 from efsync.host.mounts import is_within
 from efsync.journal.journal import JobRecord, Journal
-from efsync.locations import URL, mask_secrets
-from efsync.options import FIELDS, Options
 
 _NOT_STORED = {"scheduler", "storage_options", "state_dir", "dry_run", "verbose", "debug", "resume"}
 
@@ -31,10 +31,10 @@ def record_of(sides: Sides) -> JobRecord:
     secret = sides.options.storage_options or any(mask_secrets(url) != url for url in urls)
     settings = {
         "options": stored_options(sides.options)
-        | sides.source.pinned_options()
-        | sides.destination.pinned_options(),
-        "mounts": [store.mount() for store in stores],
-        "service": sides.destination.service(),
+        | dict(sides.source.identity().pinned_options)
+        | dict(sides.destination.identity().pinned_options),
+        "mounts": [store.identity().mount for store in stores],
+        "service": sides.destination.identity().service,
         "single": sides.renamed is not None,
         "obstacle": "its password or storage options were not stored; run its own command again"
         if secret

@@ -2,10 +2,10 @@
 
 import time
 
-from efsync.errors import EfsyncError
-from efsync.events import Difference, Event, Failure, Listener, Notice, Progress
-from efsync.results import CopyResult, Summary, VerifyResult
-from efsync.text import counted
+from efsync.core.errors import EfsyncError
+from efsync.core.events import Difference, Event, Failure, Listener, Notice, Progress
+from efsync.core.results import CopyResult, Summary, VerifyResult
+from efsync.core.text import counted
 from efsync.work.outcome import Outcome
 
 _PROGRESS_SECONDS = 0.1

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from efsync.config.locations import parse_location
+from efsync.config.options import flag, read_options
+from efsync.core.errors import EfsyncError, UsageError
+from efsync.core.text import shell_word
 from efsync.engine.control import Control
 from efsync.engine.report import Report
 from efsync.engine.run import run_job
-from efsync.errors import EfsyncError, UsageError
 from efsync.journal.journal import JobRecord, Journal
-from efsync.locations import parse_location
-from efsync.options import flag, read_options
-from efsync.text import shell_word
 
 _SELECTION = ("exclude", "exclude_from", "include", "files_from", "one_file_system", "follow_symlinks")
 _DELETING = ("delete", "max_delete", "allow_empty_source", "force")

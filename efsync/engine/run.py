@@ -5,22 +5,22 @@ import os
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 
+from efsync.config.locations import PATH, S3, STREAM, Location
+from efsync.config.options import Options
+from efsync.core.errors import UsageError
+from efsync.core.events import Start
+from efsync.core.quantities import MIB
 from efsync.engine import plan, registry
 from efsync.engine.control import Control
 from efsync.engine.phases import Phases
 from efsync.engine.report import Report
 from efsync.engine.scheduler import Scheduler
-from efsync.errors import UsageError
-from efsync.events import Start
 from efsync.host.limits import current_umask, usable_cpus
 from efsync.journal.index import IndexReader
 from efsync.journal.journal import JobRecord, Journal
-from efsync.locations import PATH, STREAM, Location
-from efsync.options import Options
-from efsync.quantities import MIB
 from efsync.runners.base import Runner
 from efsync.stores import open_store
-from efsync.stores.base import Setting
+from efsync.stores.context import StoreContext
 from efsync.work.context import Context, Job
 
 _MOST_PROCESSES = 16
@@ -28,17 +28,17 @@ _MOST_PROCESSES = 16
 
 def choose_runner(source: Location, destination: Location, options: Options) -> Runner:
     if options.scheduler not in (None, "inline"):
-        from efsync.runners.dask import DaskRunner
+        from efsync.runners.dask.runner import DaskRunner
 
         return DaskRunner(options, (source, destination))
     one_small_file = (
         source.scheme == PATH and os.path.isfile(source.path) and os.path.getsize(source.path) <= 8 * MIB
     )
     if options.scheduler or one_small_file:
-        from efsync.runners.inline import InlineRunner
+        from efsync.runners.local.inline import InlineRunner
 
         return InlineRunner()
-    from efsync.runners.processes import WORKER_MODULES, ProcessRunner
+    from efsync.runners.local.processes import WORKER_MODULES, ProcessRunner
 
     modules = WORKER_MODULES[source.scheme] + WORKER_MODULES[destination.scheme]
     return ProcessRunner(options.processes or min(usable_cpus(), _MOST_PROCESSES), modules)
@@ -66,7 +66,14 @@ def run_job(
         return
     with ExitStack() as stack:
         runner = stack.enter_context(closing(choose_runner(source, destination, options)))
-        setting = Setting(options, umask=current_umask(), from_objects=source.is_remote, verifying=verifying)
+        setting = StoreContext(
+            options,
+            umask=current_umask(),
+            from_objects=source.is_remote,
+            verifying=verifying,
+            read_only=verifying or options.dry_run,
+        )
+        setting.between_buckets = source.scheme == destination.scheme == S3
         stores = [open_store(source, setting, True), open_store(destination, setting, False)]
         for store in stores:
             stack.callback(store.close)
@@ -94,12 +101,12 @@ def _job_for(sides: plan.Sides, record: JobRecord, runner: Runner, journal: Jour
         destination.location,
         destination.address(),
         dataclasses.replace(options, scheduler=None, files_from=None),
-        destination.setting.verifying,
+        destination.context.verifying,
         sides.renamed,
-        staging and options.files_from is None and not sides.renamed and not destination.setting.verifying,
+        staging and options.files_from is None and not sides.renamed and not destination.context.verifying,
         any(job.id == record.id for job in journal.jobs())
-        and not (options.dry_run or destination.setting.verifying),
-        destination.setting.umask,
+        and not (options.dry_run or destination.context.verifying),
+        destination.context.umask,
         runner.processes,
         journal.database.path if local and journal.database.usable else None,
         (source.handover(local), destination.handover(local)),
@@ -112,7 +119,7 @@ def _carry_out(
 ) -> None:
     source, destination, options = sides.source, sides.destination, sides.options
     first = plan.first_unit(sides)
-    if not (options.dry_run or destination.setting.verifying):
+    if not (options.dry_run or destination.context.verifying):
         destination.create_root(None if sides.renamed else sides.entry)
     context = Context(_job_for(sides, record, runner, journal), source, destination)
     runner.start(context)

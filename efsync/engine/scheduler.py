@@ -3,6 +3,7 @@
 import time
 from itertools import count
 
+from efsync.core.errors import FatalError, ItemError, PartialLost
 from efsync.engine.backlog import Backlog
 from efsync.engine.control import Control
 from efsync.engine.governor import Governor
@@ -10,7 +11,6 @@ from efsync.engine.large import LargeFiles
 from efsync.engine.links import LinkGroups, group_key
 from efsync.engine.report import Report
 from efsync.engine.tree import Node, Tree
-from efsync.errors import FatalError, ItemError, PartialLost
 from efsync.journal.index import save_notes
 from efsync.journal.journal import Journal
 from efsync.runners.base import Runner

@@ -11,22 +11,24 @@ from concurrent.futures import Future
 from contextlib import ExitStack, closing, suppress
 from itertools import count
 
+from efsync.config.locations import STREAM, Location
+from efsync.config.options import Options
+from efsync.core.errors import AlreadyThere, EfsyncError, FatalError, ItemError, UsageError, explain
+from efsync.core.events import Start
+from efsync.core.model import Entry, Extent, Kind, OpenTransfer, PartRecord, Place, Sums
+from efsync.core.quantities import MIB
 from efsync.engine import plan, registry
 from efsync.engine.background import Background
 from efsync.engine.report import Report
-from efsync.errors import AlreadyThere, EfsyncError, FatalError, ItemError, UsageError, explain
-from efsync.events import Start
 from efsync.host.limits import current_umask
 from efsync.journal.journal import JobRecord, Journal
-from efsync.locations import STREAM, Location
-from efsync.model import Entry, Extent, Kind, Partial, PartRecord, Place, Sums
-from efsync.options import Options
-from efsync.quantities import MIB
 from efsync.stores import open_store
-from efsync.stores.base import Folder, Pace, Setting, Store
+from efsync.stores.base import Folder, Store
 from efsync.stores.buffers import Buffers
+from efsync.stores.capabilities import MultipartStore
+from efsync.stores.context import Pace, StoreContext
 from efsync.stores.memory import MemoryReader
-from efsync.work.context import persist
+from efsync.work.context import retry_recoverable
 from efsync.work.outcome import Outcome
 
 _ROOT = Place("", "")
@@ -40,20 +42,20 @@ def run_stream(source: Location, destination: Location, options: Options, report
     if options.delete or options.files_from is not None:
         raise UsageError("--delete and --files-from need a directory as the source")
     incoming = source.scheme == STREAM
-    setting = Setting(
+    context = StoreContext(
         options, umask=current_umask(), from_objects=True, buffers=Buffers(options.max_memory // 4)
     )
     out = Outcome()
-    with closing(open_store(destination if incoming else source, setting, not incoming)) as store:
+    with closing(open_store(destination if incoming else source, context, not incoming)) as store:
         entry = Entry(plan.place_one_file(store, None), Kind.FILE) if incoming else plan.find_source(store)
         if entry.kind in (Kind.DIRECTORY, Kind.SPECIAL):
             raise UsageError(f"{source} is not a regular file, so it cannot go to standard output")
         ends = [("-", "stream"), (store.address(entry.name), store.traits.label)][:: 1 if incoming else -1]
-        setting.job = plan.job_id(ends, os.urandom(8).hex())
+        context.job = plan.job_id(ends, os.urandom(8).hex())
         threads = options.threads or _THREADS
         report.emit(
             Start(
-                setting.job,
+                context.job,
                 ends[0][0],
                 ends[1][0],
                 ends[0][1],
@@ -84,12 +86,12 @@ class _Stream:
         self._entry = entry
         self._report = report
         self._out = out
-        self._options = store.setting.options
+        self._options = store.context.options
         self._threads = self._options.threads or _THREADS
-        self._pace = Pace(store.setting)
+        self._pace = Pace(store.context)
 
     def _pool(self) -> Background:
-        return Background(self._threads, self._store.setting)
+        return Background(self._threads, self._store.context)
 
     def _folder(self) -> Folder:
         return self._store.folder(_ROOT, self._out)
@@ -139,22 +141,30 @@ class _Receiver(_Stream):
             old = folder.stat(self._entry.name) if self._options.no_overwrite else None
             if old:
                 raise AlreadyThere
-            if problem := folder.objection(self._entry.name, self._entry, None):
+            if problem := folder.why_unwritable(self._entry.name, self._entry, None):
                 raise ItemError(problem)
-            size = self._store.stream_part_size(1)
+            size = self._store.stream_part_size(1) if isinstance(self._store, MultipartStore) else 0
             first = self._read(size, held) if size else self._spool(None, held)
             if len(first) == size > 0:
                 self._in_parts(folder, first, held.pop_all())
                 return
             self._pace(len(first))
             reader = MemoryReader(self._entry._replace(size=len(first)), folder, first)
-            persist(folder, lambda: folder.put(self._entry.name, reader, None, _unpaced(self._store)))
+            retry_recoverable(
+                folder,
+                lambda: self._store.writer(folder).put(self._entry.name, reader, None, _unpaced(self._store)),
+            )
             self._moved(len(first))
+
+    @property
+    def _in_parts_store(self) -> MultipartStore:
+        assert isinstance(self._store, MultipartStore)
+        return self._store
 
     def _read(self, size: int, held: ExitStack) -> memoryview:
         if size > self._options.max_memory:
             return self._spool(size, held)
-        view, filled = held.enter_context(self._store.setting.buffers.borrow(size)), 0
+        view, filled = held.enter_context(self._store.context.buffers.borrow(size)), 0
         while filled < size and (got := sys.stdin.buffer.readinto(view[filled:])):  # type: ignore[union-attr]
             filled += got
         return view[:filled]
@@ -170,11 +180,11 @@ class _Receiver(_Stream):
     def _in_parts(self, folder: Folder, first: memoryview, held: ExitStack) -> None:
         store, name = self._store, self._entry.name
         settings = {
-            "options": registry.stored_options(self._options) | store.pinned_options(),
+            "options": registry.stored_options(self._options) | dict(store.identity().pinned_options),
             "single": True,
         }
         record = JobRecord(
-            store.setting.job, "-", store.address(name), {**settings, "obstacle": NOT_RESUMABLE}
+            store.context.job, "-", store.address(name), {**settings, "obstacle": NOT_RESUMABLE}
         )
         with (
             Journal(self._options.state_dir, self._report.warn) as journal,
@@ -183,15 +193,21 @@ class _Receiver(_Stream):
             journal.start_job(record)
             row, token = journal.intend(record.id, name), None
             try:
-                partial = folder.begin(name, MemoryReader(self._entry, folder, b"")).partial
+                partial = (
+                    self._in_parts_store.multipart(folder)
+                    .begin(name, MemoryReader(self._entry, folder, b""))
+                    .partial
+                )
                 token = partial.token
                 journal.record_begun(row, "", partial)
                 parts = self._send_parts(partial, first, held)
                 whole = self._entry._replace(size=sum(part.size for part in parts))
-                folder.commit(name, partial, parts, MemoryReader(whole, folder, b""))
+                self._in_parts_store.multipart(folder).commit(
+                    name, partial, parts, MemoryReader(whole, folder, b"")
+                )
             except BaseException:
                 with suppress(OSError, EfsyncError):  # if this fails, the row stays for gc
-                    folder.abort(name, token)
+                    self._in_parts_store.multipart(folder).abort(name, token)
                     journal.drop_transfer(row)
                 raise
             else:
@@ -199,7 +215,7 @@ class _Receiver(_Stream):
             finally:
                 journal.drop_job(record.id)
 
-    def _send_parts(self, partial: Partial, data: memoryview, held: ExitStack) -> list[PartRecord]:
+    def _send_parts(self, partial: OpenTransfer, data: memoryview, held: ExitStack) -> list[PartRecord]:
         parts: list[PartRecord] = []
         waiting: deque[Future[PartRecord]] = deque()
         offset = 0
@@ -210,8 +226,8 @@ class _Receiver(_Stream):
                     waiting.append(
                         pool.submit(self._send, partial, Extent(number, offset, len(data)), data, held)
                     )
-                offset, size = offset + len(data), self._store.stream_part_size(number + 1)
-                ended = len(data) < self._store.stream_part_size(number)
+                offset, size = offset + len(data), self._in_parts_store.stream_part_size(number + 1)
+                ended = len(data) < self._in_parts_store.stream_part_size(number)
                 most = 0 if ended else min(self._threads, self._options.max_memory // size - 1)
                 while waiting and (len(waiting) > most or waiting[0].done()):
                     parts.append(waiting.popleft().result())
@@ -222,12 +238,14 @@ class _Receiver(_Stream):
                 data = self._read(size, held)
         return parts
 
-    def _send(self, partial: Partial, extent: Extent, data: memoryview, held: ExitStack) -> PartRecord:
+    def _send(self, partial: OpenTransfer, extent: Extent, data: memoryview, held: ExitStack) -> PartRecord:
         with held, self._folder() as folder:
             reader = MemoryReader(self._entry, folder, data, extent.offset)
-            return folder.put_part(self._entry.name, partial, extent, reader, _unpaced(self._store))
+            return self._in_parts_store.multipart(folder).put_part(
+                self._entry.name, partial, extent, reader, _unpaced(self._store)
+            )
 
 
 def _unpaced(store: Store) -> Pace:
     """The stream is paced where it is read."""
-    return Pace(dataclasses.replace(store.setting, options=Options()))
+    return Pace(dataclasses.replace(store.context, options=Options()))

@@ -3,14 +3,14 @@
 import time
 from contextlib import closing
 
-from efsync.errors import FatalError, ItemError, UsageError
-from efsync.events import Listener
+from efsync.config.locations import PATH, S3, Location
+from efsync.config.options import Options
+from efsync.core.errors import FatalError, ItemError, UsageError
+from efsync.core.events import Listener
+from efsync.core.results import GcResult
+from efsync.core.text import counted
 from efsync.housekeeping.ledger import Ledger
 from efsync.journal.journal import Journal
-from efsync.locations import PATH, S3, Location
-from efsync.options import Options
-from efsync.results import GcResult
-from efsync.text import counted
 
 
 def collect_garbage(
@@ -45,7 +45,7 @@ def _collect_uploads(
     ledger: Ledger,
 ) -> None:
     from efsync.housekeeping.uploads import UploadCollector
-    from efsync.stores.base import Setting
+    from efsync.stores.context import StoreContext
     from efsync.stores.s3.lifecycle import set_abort_rule
     from efsync.stores.s3.store import S3Store
 
@@ -54,7 +54,7 @@ def _collect_uploads(
         collector.in_journal()
         journal.insist()
         return
-    with closing(S3Store(target, Setting(options), False, None)) as store:
+    with closing(S3Store(target, StoreContext(options), False, None)) as store:
         collector.in_bucket(store)
         if days is None:
             return

@@ -5,14 +5,16 @@ import time
 from contextlib import closing
 from datetime import UTC, datetime
 
-from efsync.errors import EfsyncError, FatalError, ItemError, UsageError, explain
-from efsync.events import JobStatus
+from efsync.config.locations import parse_location
+from efsync.config.options import Options, read_options
+from efsync.core.errors import EfsyncError, FatalError, ItemError, UsageError, explain
+from efsync.core.events import JobStatus
+from efsync.core.model import Place, split
 from efsync.journal.journal import JobRecord, Journal, TransferRecord
-from efsync.locations import parse_location
-from efsync.model import Place, split
-from efsync.options import Options, read_options
 from efsync.stores import open_store
-from efsync.stores.base import Remarks, Setting, Store
+from efsync.stores.base import Remarks, Store
+from efsync.stores.capabilities import MultipartStore
+from efsync.stores.context import StoreContext
 
 _CONNECTION = ("profile", "region", "ca_bundle", "no_verify_ssl", "transport", "timeout")
 
@@ -51,10 +53,10 @@ def options_of(job: JobRecord, given: Options) -> Options:
 
 def job_store(job: JobRecord, options: Options, is_source: bool) -> Store:
     location = parse_location(job.source if is_source else job.destination)
-    store = open_store(location, Setting(options, job.id), is_source)
+    store = open_store(location, StoreContext(options, job.id), is_source)
     if job.settings.get("single"):
         store.descend()
-    if not is_source and store.service() != job.settings.get("service", store.service()):
+    if not is_source and store.identity().service != job.settings.get("service", store.identity().service):
         raise FatalError("its endpoint is not the one that is configured now")
     return store
 
@@ -66,7 +68,7 @@ def source_has_changed(job: JobRecord, row: TransferRecord, given: Options) -> b
         name = split(job.source)[1]
     try:
         with closing(job_store(job, options_of(job, given), True)) as store:
-            if store.mount() != job.settings["mounts"][0]:
+            if store.identity().mount != job.settings["mounts"][0]:
                 return False
             with store.folder(Place(above, above), Remarks()) as folder:
                 entry = folder.stat(name)
@@ -94,7 +96,8 @@ def forget(journal: Journal, wanted: str, given: Options, dry_run: bool) -> tupl
                 for row in rows:
                     above, name = split(row.path)
                     with store.folder(Place(above, above), Remarks()) as folder:
-                        folder.abort(name, row.partial and row.partial.token)
+                        assert isinstance(store, MultipartStore)
+                        store.multipart(folder).abort(name, row.partial and row.partial.token)
                     journal.drop_transfer(row.id)
         journal.drop_job(job.id)
         journal.insist()

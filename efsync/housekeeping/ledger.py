@@ -1,8 +1,8 @@
 """Collects what gc does, as events and as its result."""
 
-from efsync.errors import explain
-from efsync.events import Failure, Listener, Notice, Temporary, Upload
-from efsync.results import GcResult
+from efsync.core.errors import explain
+from efsync.core.events import Failure, Listener, Notice, Temporary, Upload
+from efsync.core.results import GcResult
 
 
 class Ledger:

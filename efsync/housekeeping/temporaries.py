@@ -7,15 +7,16 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from efsync import hidden
-from efsync.errors import ItemError, SourceNotFoundError, Vanished
-from efsync.events import Temporary
+from efsync.config.locations import Location
+from efsync.core import hidden
+from efsync.core.errors import ItemError, SourceNotFoundError, Vanished
+from efsync.core.events import Temporary
+from efsync.core.model import SECOND, WHOLE, Kind, Listing, Place, join
+from efsync.core.quantities import format_duration
 from efsync.housekeeping.ledger import Ledger
 from efsync.journal.journal import Journal
-from efsync.locations import Location
-from efsync.model import SECOND, WHOLE, Kind, Listing, Place, join
-from efsync.quantities import format_duration
-from efsync.stores.base import Remarks, Setting
+from efsync.stores.base import Remarks
+from efsync.stores.context import StoreContext
 from efsync.stores.posix import names
 from efsync.stores.posix.store import PosixStore
 
@@ -29,7 +30,7 @@ class TemporaryCollector:
         self._ledger = ledger
 
     def below(self, location: Location) -> None:
-        with closing(PosixStore(location, Setting(), False, None)) as store:
+        with closing(PosixStore(location, StoreContext(), False, None)) as store:
             root = store.inspect()
             if root is None or root.kind is not Kind.DIRECTORY:
                 raise SourceNotFoundError(f"{location} is no directory; check the path")

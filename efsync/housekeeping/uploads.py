@@ -4,15 +4,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
-from efsync.errors import Denied, EfsyncError, FatalError, ItemError
-from efsync.events import Upload
+from efsync.config.locations import S3, parse_location
+from efsync.config.options import Options
+from efsync.core.errors import Denied, EfsyncError, FatalError, ItemError
+from efsync.core.events import Upload
+from efsync.core.quantities import format_duration
 from efsync.housekeeping.jobs import job_store, options_of, source_has_changed
 from efsync.housekeeping.ledger import Ledger
+from efsync.housekeeping.prices import monthly_storage_cost
 from efsync.journal.journal import JobRecord, Journal, TransferRecord
-from efsync.locations import S3, parse_location
-from efsync.options import Options
-from efsync.prices import monthly_storage_cost
-from efsync.quantities import format_duration
 from efsync.stores.s3 import uploads
 from efsync.stores.s3.client import Client
 from efsync.stores.s3.store import S3Store

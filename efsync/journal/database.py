@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import quote
 
-from efsync.errors import explain
+from efsync.core.errors import explain
 from efsync.host.mounts import mount_of
 
 FILE_NAME = "journal.sqlite3"

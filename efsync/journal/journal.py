@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
-from efsync.errors import FatalError
+from efsync.core.errors import FatalError
+from efsync.core.model import OpenTransfer, PartRecord
 from efsync.journal.database import Database, state_directory
 from efsync.journal.locks import JobLock
-from efsync.model import Partial, PartRecord
 
 
 class JobRecord(NamedTuple):
@@ -27,7 +27,7 @@ class TransferRecord(NamedTuple):
     path: str  # in the destination, relative to the job's root
     started: float
     version: str
-    partial: Partial | None  # None is an intent: its outcome is unknown
+    partial: OpenTransfer | None  # None is an intent: its outcome is unknown
 
 
 class Journal:
@@ -116,7 +116,7 @@ class Journal:
         )
         return [
             TransferRecord(
-                row, os.fsdecode(path), started, version or "", Partial(*rest) if rest[0] else None
+                row, os.fsdecode(path), started, version or "", OpenTransfer(*rest) if rest[0] else None
             )
             for row, path, started, version, *rest in rows
         ]
@@ -137,7 +137,7 @@ class Journal:
         query = "INSERT INTO transfers (job, path, started) VALUES (?, ?, ?)"
         return self.database.write((query, [(job, os.fsencode(path), time.time())]), durable=True)
 
-    def record_begun(self, transfer: int, version: str, partial: Partial) -> None:
+    def record_begun(self, transfer: int, version: str, partial: OpenTransfer) -> None:
         query = (
             "UPDATE transfers SET version = ?, token = ?, size = ?, part_size = ?, algorithm = ?, deadline = ? "
             "WHERE id = ?"

@@ -2,19 +2,20 @@
 
 from typing import Any
 
-from efsync.locations import PATH, S3, Location
-from efsync.stores.base import Setting, Store
+from efsync.config.locations import PATH, S3, Location
+from efsync.stores.base import Store
+from efsync.stores.context import StoreContext
 
 
-def open_store(location: Location, setting: Setting, is_source: bool, handover: Any = None) -> Store:
+def open_store(location: Location, context: StoreContext, is_source: bool, handover: Any = None) -> Store:
     if location.scheme == PATH:
         from efsync.stores.posix.store import PosixStore
 
-        return PosixStore(location, setting, is_source, handover)
+        return PosixStore(location, context, is_source, handover)
     if location.scheme == S3:
         from efsync.stores.s3.store import S3Store
 
-        return S3Store(location, setting, is_source, handover)
+        return S3Store(location, context, is_source, handover)
     from efsync.stores.fsspec.store import FsspecStore
 
-    return FsspecStore(location, setting, is_source, handover)
+    return FsspecStore(location, context, is_source, handover)

@@ -1,66 +1,22 @@
-"""The interface between the pipeline and a kind of storage.
+"""The core interface between the pipeline and a kind of storage. capabilities.py has the optional parts.
 
-A Store is a root. A Folder is one directory below it, used by one thread for one unit of work. A
-Reader is one version of one file. Every changing call may be made twice and must then do no harm.
-Failures are OSError or ItemError for one entry, and FatalError for the run.
+A Store is a root. A Folder reads one directory below it, and a Writer changes that directory. Each is
+used by one thread for one unit of work. A Reader is one version of one file.
+
+A Writer's calls may be made twice, and must then do no harm. A failure is an OSError or ItemError if
+it concerns one entry, and a FatalError if it ends the run.
 """
 
-import threading
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from efsync.errors import ItemError, SourceChanged, Stopped
-from efsync.locations import Location
-from efsync.model import Checksum, Entry, Extent, Listing, Partial, PartRecord, Place, Span, Sums
-from efsync.options import Options
-from efsync.quantities import MIB
-from efsync.stores.buffers import Buffers
-
-Recall = Callable[[str, Sequence[str]], Mapping[str, str]]
-"""Looks up (scope, names) among the notes of earlier runs. A pure cache: it may know nothing."""
-
-
-@dataclass
-class Setting:
-    """What a store needs to know of the run and the process it is in."""
-
-    options: Options = field(default_factory=Options)
-    job: str = "0" * 12
-    umask: int = 0o022
-    from_objects: bool = False  # modes and owners come from object metadata, which anyone may write
-    verifying: bool = False
-    destination: str = ""  # its address, which a scan of the source must never enter
-    other_hosts: bool = False  # they write to the destination too, behind this host's caches
-    recall: Recall = lambda scope, names: {}
-    stop: threading.Event = field(default_factory=threading.Event)
-    buffers: Buffers = field(default_factory=lambda: Buffers(64 * MIB))
-
-    def checkpoint(self) -> None:
-        if self.stop.is_set():
-            raise Stopped
-
-    def wait(self, seconds: float) -> None:
-        if self.stop.wait(seconds):
-            raise Stopped
-
-
-class Pace:
-    """Holds one unit's bytes to --bwlimit. The orchestrator spaces the units themselves."""
-
-    def __init__(self, setting: Setting) -> None:
-        self._setting = setting
-        self._due = time.monotonic()
-
-    def __call__(self, size: int) -> None:
-        """Call before moving `size` bytes."""
-        self._setting.checkpoint()
-        if self._setting.options.bwlimit:
-            self._due += size / self._setting.options.bwlimit
-            self._setting.wait(self._due - time.monotonic())
+from efsync.config.locations import Location
+from efsync.core.errors import SourceChanged
+from efsync.core.model import Checksum, Entry, Kind, Listing, Place, Span, Sums
+from efsync.core.quantities import MIB
+from efsync.stores.context import Pace, StoreContext
 
 
 class Remarks:
@@ -109,7 +65,7 @@ class Reader(ABC):
         if self.held is not None:
             yield self.held[offset - self.held_from :][:length]
             return
-        with self.folder.store.setting.buffers.borrow(length) as view:
+        with self.folder.store.context.buffers.borrow(length) as view:
             if length and self.fill(view, offset) != length:
                 raise SourceChanged("it shrank while it was read")
             yield view
@@ -122,9 +78,13 @@ class Reader(ABC):
             yield self.held[offset - self.held_from :][:length]
             return
         for start in range(offset, end, step):
-            store.setting.checkpoint()
+            store.context.checkpoint()
             with self.piece(start, min(step, end - start)) as view:
                 yield view
+
+    def write_to(self, descriptor: int, offset: int, length: int, pace: Pace) -> bool:
+        """Writes a range to the same offset of a file, if it has a faster way than `chunks`."""
+        return False
 
     def stored_checksum(self) -> Checksum | None:
         return None
@@ -151,14 +111,8 @@ class Reader(ABC):
         self.close()
 
 
-class Resumed(NamedTuple):
-    partial: Partial
-    kept: Sequence[PartRecord] = ()
-    doubtful: Sequence[PartRecord] = ()  # to be checked with `check_part`
-
-
 class Folder(ABC):
-    """A store needs the abstract calls. The others belong to features that it may lack."""
+    """Lists and reads one directory. Nothing here changes the storage."""
 
     def __init__(self, store: "Store", place: Place, remarks: Remarks) -> None:
         self.store = store
@@ -188,90 +142,21 @@ class Folder(ABC):
     def open(self, entry: Entry, whole: bool = True) -> Reader:
         """`whole` says that all of it will be read, from the start."""
 
-    def fetch_ahead(self, entries: Sequence[Entry]) -> None:
-        """Says that these small files, at most `fan_out` of them, are about to be opened and read."""
-        return None
-
-    @abstractmethod
-    def put(self, name: str, reader: Reader, old: Entry | None, pace: Pace) -> None:
-        """Writes an entry that is no directory. It shows under `name` only after `reader.confirm()`."""
-
-    def put_natively(self, source: "Folder", entry: Entry) -> bool:
-        """A short cut for open and put, with the same promise. False if it does not apply."""
-        return False
-
-    def objection(self, name: str, entry: Entry, old: Entry | None) -> str:
-        """Why this store cannot take the entry, found without a request."""
+    def why_unwritable(self, name: str, entry: Entry, old: Entry | None) -> str:
+        """Why this store cannot take the entry, or "". It makes no request."""
         return ""
 
     def differences(self, entry: Entry, old: Entry) -> list[str]:
-        """Names the kept metadata in which two entries differ."""
+        """Names the metadata that this store keeps and in which the two entries differ."""
         return []
 
-    def mend(self, name: str, entry: Entry, old: Entry, names: int = 1) -> bool | None:
-        """Corrects metadata in place and says if anything changed. None if it takes a new copy.
-
-        `names` counts the hard links to `old` that are meant to change with it.
-        """
-        return None
-
-    def link(self, name: str, existing: str) -> bool:
-        """Makes `name` a hard link to a path. False if that file can take no more names."""
-        return False
-
-    @abstractmethod
-    def remove(self, entries: Sequence[Entry]) -> Mapping[str, Exception]:
-        """Removes entries, directories only if empty. Returns the errors by name."""
-
-    def make_directory(self, entry: Entry, old: Entry | None, stage: str | None) -> Place:
-        """Readies a subdirectory in the place of `old`.
-
-        `stage` asks for a hidden one: it is the name of an earlier stage to take over, or "".
-        """
-        return subplace(self.place, entry.name, new=old is None)
-
     def needs_finish(self, entry: Entry, old: Entry | None, empty: bool, touched: bool) -> bool:
-        """Whether a directory needs `finish_directory`. `touched` says that its entries changed."""
+        """Whether a directory needs `Writer.finish_directory`. `touched` says that its entries changed."""
         return False
-
-    def finish_directory(self, place: Place, entry: Entry, old: Entry | None) -> None:
-        """Gives a subdirectory (or the root) its metadata, and publishes it if it is a stage."""
-        return None
-
-    def discard(self, name: str) -> None:
-        """Removes an entry of a stage, with all that is below it."""
-        raise NotImplementedError
-
-    def sweep(self, keep: Sequence[str], stages: bool) -> None:
-        """Removes this job's temporaries, but for the tokens in `keep`."""
-        return None
 
     def recover(self, error: OSError) -> bool:
-        """Removes the cause of an error if it can, and says whether to try again."""
+        """Gets over an error if it can, such as a stale NFS handle, and says whether to try again."""
         return False
-
-    def begin(self, name: str, reader: Reader) -> Resumed:
-        """Starts a large transfer. Where that has an unclear outcome, `abort` settles it."""
-        raise ItemError("this store cannot take a file in parts")
-
-    def resume(self, name: str, partial: Partial, parts: Sequence[PartRecord]) -> Resumed:
-        """Sorts recorded parts by what the store bears out. Raises PartialLost."""
-        raise NotImplementedError
-
-    def check_part(self, name: str, partial: Partial, part: PartRecord, reader: Reader) -> PartRecord | None:
-        """The part's full record if the store holds the source's bytes for it."""
-        return None
-
-    def put_part(self, name: str, partial: Partial, extent: Extent, reader: Reader, pace: Pace) -> PartRecord:
-        raise NotImplementedError
-
-    def commit(self, name: str, partial: Partial, parts: Sequence[PartRecord], reader: Reader) -> None:
-        """Publishes a large transfer whose source has been confirmed."""
-        raise NotImplementedError
-
-    def abort(self, name: str, token: str | None) -> None:
-        """Drops a large transfer. With no token: whatever a `begin` of unknown outcome left."""
-        return None
 
     def close(self) -> None:
         return None
@@ -283,17 +168,87 @@ class Folder(ABC):
         self.close()
 
 
+class Writer(ABC):
+    """Changes one directory. It works through a Folder, and is good until that is closed."""
+
+    @abstractmethod
+    def put(self, name: str, reader: Reader, old: Entry | None, pace: Pace) -> None:
+        """Writes an entry that is no directory. It shows under `name` only after `reader.confirm()`."""
+
+    def mend(self, name: str, entry: Entry, old: Entry, names: int = 1) -> bool | None:
+        """Corrects metadata in place and says if anything changed. None if it takes a new copy.
+
+        `names` counts the hard links to `old` that are meant to change with it.
+        """
+        return None
+
+    @abstractmethod
+    def remove(self, entries: Sequence[Entry]) -> Mapping[str, Exception]:
+        """Removes entries, directories only if empty. Returns the errors by name."""
+
+    @abstractmethod
+    def make_directory(self, entry: Entry, old: Entry | None, stage: str | None) -> Place:
+        """Readies a subdirectory in the place of `old`.
+
+        `stage` asks for a hidden one: it is the name of an earlier stage to take over, or "".
+        """
+
+    def finish_directory(self, place: Place, entry: Entry, old: Entry | None) -> None:
+        """Gives a subdirectory (or the root) its metadata, and publishes it if it is a stage."""
+        return None
+
+    def recover(self, error: OSError) -> bool:
+        """As `Folder.recover`, but it may change something, such as the mode of a read-only directory."""
+        return False
+
+
+class _NoWriter(Writer):
+    """The writer of a dry run or a verify. Every call succeeds, and none does anything."""
+
+    def __init__(self, place: Place) -> None:
+        self._place = place
+
+    def put(self, name: str, reader: Reader, old: Entry | None, pace: Pace) -> None:
+        return None
+
+    def mend(self, name: str, entry: Entry, old: Entry, names: int = 1) -> bool | None:
+        return True
+
+    def remove(self, entries: Sequence[Entry]) -> Mapping[str, Exception]:
+        return {}
+
+    def make_directory(self, entry: Entry, old: Entry | None, stage: str | None) -> Place:
+        return subplace(self._place, entry.name, new=old is None or old.kind is not Kind.DIRECTORY)
+
+
+class Identity(NamedTuple):
+    """What tells a store from another one with the same address."""
+
+    service: str = ""  # the endpoint on which the address means what it does
+    mount: str = ""  # differs if other storage is mounted there, and is the same on a replacement host
+    container: str = ""  # the local file that holds the whole store, if it is an archive
+    pinned_options: Mapping[str, Any] = {}  # taken from the environment; a later resume must use the same
+
+
 class Store(ABC):
     traits: Traits
 
-    def __init__(self, location: Location, setting: Setting, is_source: bool) -> None:
+    def __init__(self, location: Location, context: StoreContext, is_source: bool) -> None:
         self.location = location
-        self.setting = setting
+        self.context = context
         self.is_source = is_source
 
     @abstractmethod
     def folder(self, place: Place, remarks: Remarks) -> Folder:
         """Costs nothing until it is used."""
+
+    def writer(self, folder: Folder) -> Writer:
+        """For one of this store's folders. In a read-only run, it is one that does nothing."""
+        return _NoWriter(folder.place) if self.context.read_only else self.open_writer(folder)
+
+    @abstractmethod
+    def open_writer(self, folder: Any) -> Writer:
+        """Stores implement this. Everything else calls `writer`."""
 
     @abstractmethod
     def inspect(self) -> Entry | None:
@@ -307,17 +262,8 @@ class Store(ABC):
     def address(self, name: str = "") -> str:
         """The root, or a name in it, in full and without secrets. It names the same place on any host."""
 
-    def container(self) -> str:
-        """The local file that holds the whole store, if it is an archive."""
-        return ""
-
-    def service(self) -> str:
-        """The endpoint on which `address` means what it does."""
-        return ""
-
-    def pinned_options(self) -> dict[str, Any]:
-        """Options that the environment supplied, and that a later resume must not take from its own."""
-        return {}
+    def identity(self) -> Identity:
+        return Identity()
 
     def create_root(self, entry: Entry | None) -> None:
         """Makes the root and its missing parents. `entry` is the source's root."""
@@ -327,32 +273,16 @@ class Store(ABC):
         """Changes if the root is replaced or unmounted during a run."""
         return None
 
-    def mount(self) -> str:
-        """Changes if other storage is mounted at the root, and is the same on a replacement host."""
-        return ""
-
     def flush(self) -> None:
         """Makes all that was written durable."""
         return None
 
     def time_resolution(self) -> int:
-        """The step of its mtimes, as far as known."""
-        return 1
-
-    def threshold(self, source: Traits) -> int:
-        """Files larger than this go in parts."""
-        return 1 << 63
-
-    def fan_out(self) -> int:
-        """How many small files one thread can fetch side by side."""
+        """The step of its mtimes in nanoseconds, as far as known."""
         return 1
 
     def write_buffer(self, size: int, is_part: bool) -> int:
         """The memory it takes to write `size` bytes in one call."""
-        return 0
-
-    def stream_part_size(self, number: int) -> int:
-        """The size of a part when the total is unknown. `put_part` must then take parts of any size."""
         return 0
 
     def handover(self, secrets: bool) -> Any:

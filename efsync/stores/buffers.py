@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from efsync.quantities import KIB, MIB
+from efsync.core.quantities import KIB, MIB
 
 _SMALL = 128 * KIB
 

@@ -1,7 +1,7 @@
 """A reader of bytes that are already in memory: a symlink's target, or a piece of a stream."""
 
-from efsync.checksums import Bytes
-from efsync.model import Entry
+from efsync.core.checksums import Bytes
+from efsync.core.model import Entry
 from efsync.stores.base import Folder, Reader
 
 

@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Sequence
 
-from efsync.model import Entry
+from efsync.core.model import Entry
 
 Item = tuple[Entry, Entry | None, bool]
 """A source entry, what the destination has, and whether mending is enough."""

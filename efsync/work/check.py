@@ -3,13 +3,14 @@
 from contextlib import suppress
 from functools import partial
 
-from efsync.checksums import Tally
-from efsync.compare import Verdict, decide
-from efsync.errors import Corrupted, EfsyncError, Vanished
-from efsync.model import Checksum, Entry, Kind, Times, join
-from efsync.options import Options
-from efsync.stores.base import Pace, Reader
-from efsync.work.context import Context, Folders, persist
+from efsync.config.options import Options
+from efsync.core.checksums import Tally
+from efsync.core.errors import Corrupted, EfsyncError, Vanished
+from efsync.core.model import Checksum, Entry, Kind, Times, join
+from efsync.stores.base import Reader
+from efsync.stores.compare import Verdict, decide
+from efsync.stores.context import Pace
+from efsync.work.context import Context, Folders, retry_recoverable
 from efsync.work.outcome import Outcome
 from efsync.work.sorter import Sorter
 from efsync.work.transfer import Mover
@@ -19,11 +20,11 @@ _BY_CONTENT = Options(checksum=True)
 
 
 def run_check(context: Context, unit: Check, out: Outcome) -> None:
-    directory, pace = unit.directory, Pace(context.setting)
+    directory, pace = unit.directory, Pace(context.stores)
     with Folders(context, directory.place, out) as folders:
         sorter = Sorter(context, directory, folders, out)
         for new, listed in unit.pairs:
-            context.setting.checkpoint()
+            context.stores.checkpoint()
             try:
                 new, old = folders.source.describe(new), None
                 with suppress(Vanished):
@@ -33,7 +34,7 @@ def run_check(context: Context, unit: Check, out: Outcome) -> None:
                     continue
                 verdict = Verdict.COPY if old is None else sorter.verdict(new, old)
                 if old and verdict is Verdict.READ:
-                    same = persist(folders, partial(same_content, folders, new, old, pace))
+                    same = retry_recoverable(folders, partial(same_content, folders, new, old, pace))
                     verdict = Verdict.SAME if same else Verdict.COPY
                 sorter.settle(new, old, verdict)
             except (OSError, EfsyncError) as error:
@@ -64,7 +65,8 @@ def _verify(
         found = ["size"]
     else:
         same = verdict is Verdict.SAME or (
-            verdict is Verdict.READ and persist(folders, partial(same_content, folders, new, old, pace))
+            verdict is Verdict.READ
+            and retry_recoverable(folders, partial(same_content, folders, new, old, pace))
         )
         found = [] if same else ["target" if new.kind is Kind.SYMLINK else "content"]
         found += [

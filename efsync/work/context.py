@@ -4,14 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from efsync.filters import Filter
-from efsync.locations import Location
-from efsync.model import Entry, Place
-from efsync.options import Options
-from efsync.quantities import MIB
+from efsync.config.locations import S3, Location
+from efsync.config.options import Options
+from efsync.core.model import Entry, Place
+from efsync.core.quantities import MIB
+from efsync.selection.filters import Filter
 from efsync.stores import open_store
-from efsync.stores.base import Folder, Remarks, Setting, Store
+from efsync.stores.base import Folder, Remarks, Store
 from efsync.stores.buffers import Buffers
+from efsync.stores.capabilities import Multipart, MultipartStore
+from efsync.stores.context import StoreContext
 
 T = TypeVar("T")
 TRIES = 3
@@ -41,19 +43,34 @@ class Context:
         self.options = job.options
         self.source = source
         self.destination = destination
-        self.setting = destination.setting
+        self.stores = destination.context
         self.filter = Filter(job.options.exclude, job.options.include)
-        self.threshold = destination.threshold(source.traits)
+        in_parts = isinstance(destination, MultipartStore) and not destination.context.read_only
+        self.threshold = (
+            destination.threshold(source.traits)
+            if in_parts and isinstance(destination, MultipartStore)
+            else 1 << 63
+        )
         self.waits = source.traits.waits or destination.traits.waits
         self.between_file_systems = source.traits.is_file_system and destination.traits.is_file_system
         self.reads_only = job.verifying or job.options.dry_run
+        options = job.options
+        rereads = job.verifying or options.checksum or options.ignore_times
+        self.drops_unchanged = self.between_file_systems and not (rereads or self.filter.active)
         self.lists_files = job.options.verbose or job.options.dry_run
 
     @classmethod
     def in_worker(cls, job: Job) -> "Context":
-        setting = Setting(
-            job.options, job.id, job.umask, job.source.is_remote, job.verifying, job.destination_address
+        setting = StoreContext(
+            job.options,
+            job.id,
+            job.umask,
+            job.source.is_remote,
+            job.verifying,
+            job.verifying or job.options.dry_run,
+            job.destination_address,
         )
+        setting.between_buckets = job.source.scheme == job.destination.scheme == S3
         setting.other_hosts = job.on_cluster
         setting.buffers = Buffers(job.options.max_memory // (4 * job.processes))
         if job.index and (job.source.is_remote or job.destination.is_remote):
@@ -82,7 +99,14 @@ class Context:
         Not where the writes would then wait in turn, nor where the user has set the pace.
         """
         paced = self.options.threads or self.options.bwlimit or self.job.on_cluster
-        return 1 if paced or self.reads_only or self.destination.traits.waits else self.source.fan_out()
+        return (
+            1
+            if paced
+            or not self.source.traits.keeps_markers
+            or self.reads_only
+            or self.destination.traits.waits
+            else 32
+        )
 
     def batch_limits(self, files: int) -> tuple[int, int]:
         """Files and bytes in a batch: many where calls return at once, few where each one waits."""
@@ -99,6 +123,13 @@ class Folders:
     def __init__(self, context: Context, place: Place, remarks: Remarks) -> None:
         self.source = context.source.folder(Place(place.path, place.path), remarks)
         self.destination = context.destination.folder(place, remarks)
+        self.writer = context.destination.writer(self.destination)
+
+    @property
+    def multipart(self) -> Multipart:
+        store = self.destination.store
+        assert isinstance(store, MultipartStore)
+        return store.multipart(self.destination)
 
     def __enter__(self) -> "Folders":
         return self
@@ -108,10 +139,10 @@ class Folders:
         self.destination.close()
 
     def recover(self, error: OSError) -> bool:
-        return self.source.recover(error) | self.destination.recover(error)
+        return self.source.recover(error) | self.destination.recover(error) | self.writer.recover(error)
 
 
-def persist(folders: Folders | Folder, action: Callable[[], T]) -> T:
+def retry_recoverable(folders: Folders | Folder, action: Callable[[], T]) -> T:
     """Runs an action again after an error that the stores can mend, such as a stale NFS handle."""
     for _ in range(TRIES - 1):
         try:

@@ -4,8 +4,8 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from efsync.errors import EfsyncError, FatalError, Stopped, explain
-from efsync.model import join
+from efsync.core.errors import EfsyncError, FatalError, Stopped, explain
+from efsync.core.model import join
 from efsync.work import check, large, links, scan, tidy, transfer, units
 from efsync.work.context import Context
 from efsync.work.outcome import Outcome, as_raised
@@ -31,7 +31,7 @@ def execute(context: Context, unit: units.Unit) -> Outcome:
     """Never raises: whatever happened is in the outcome."""
     out = Outcome()
     try:
-        context.setting.checkpoint()
+        context.stores.checkpoint()
         _HANDLERS[type(unit)](context, unit, out)
     except Stopped:
         out.incomplete = True

@@ -3,10 +3,11 @@
 from collections import Counter
 from functools import partial
 
-from efsync.compare import Verdict
-from efsync.errors import EfsyncError
-from efsync.model import join
-from efsync.work.context import Context, Folders, persist
+from efsync.core.errors import EfsyncError
+from efsync.core.model import join
+from efsync.stores.capabilities import HardLinks
+from efsync.stores.compare import Verdict
+from efsync.work.context import Context, Folders, retry_recoverable
 from efsync.work.outcome import Outcome
 from efsync.work.transfer import Mover
 from efsync.work.units import Link, Member
@@ -23,7 +24,7 @@ def run_link(context: Context, unit: Link, out: Outcome) -> None:
     leader = unit.members[0] if unit.led else None
     standing: set[int] = set()  # files of the destination that are right as they are
     for member in unit.members[unit.led :]:
-        context.setting.checkpoint()
+        context.stores.checkpoint()
         entry, old = member.entry, member.old
         current = old if member.verdict is Verdict.SAME else None
         if current and current.inode in standing:
@@ -51,7 +52,8 @@ def _link(context: Context, folders: Folders, member: Member, leader: Member, ou
         linked = not (leader.old and leader.verdict is Verdict.SAME and leader.old.links >= EFS_LINK_LIMIT)
     else:
         existing = join(leader.directory.place.at, leader.entry.name)
-        linked = persist(folders, partial(folders.destination.link, member.entry.name, existing))
+        assert isinstance(folders.writer, HardLinks)
+        linked = retry_recoverable(folders, partial(folders.writer.link, member.entry.name, existing))
     if linked:
         out.copied += 1
         if context.lists_files:

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from efsync.errors import EfsyncError, FatalError, ItemError, SourceChanged, Vanished, explain, is_fatal
-from efsync.events import Difference, Event, Failure, File, Notice
-from efsync.model import NAMELESS, Entry
+from efsync.core.errors import EfsyncError, FatalError, ItemError, SourceChanged, Vanished, explain, is_fatal
+from efsync.core.events import Difference, Event, Failure, File, Notice
+from efsync.core.model import NAMELESS, Entry
 from efsync.stores.base import Remarks
 from efsync.work.units import Directory, Member, Unit
 

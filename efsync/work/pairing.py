@@ -2,14 +2,15 @@
 
 from functools import partial
 
-from efsync import hidden
-from efsync.compare import Verdict, decide
-from efsync.errors import EfsyncError
-from efsync.model import Entry, Kind, Listing, join
-from efsync.options import Options
+from efsync.config.options import Options
+from efsync.core import hidden
+from efsync.core.errors import EfsyncError
+from efsync.core.model import Entry, Kind, Listing, join
 from efsync.stores.base import Folder
+from efsync.stores.capabilities import Staging
+from efsync.stores.compare import Verdict, decide
 from efsync.work.batches import pack_names
-from efsync.work.context import Context, Folders, persist
+from efsync.work.context import Context, Folders, retry_recoverable
 from efsync.work.outcome import Outcome
 from efsync.work.sorter import Sorter
 from efsync.work.transfer import Mover
@@ -36,9 +37,10 @@ class Pairing:
             for name in only:
                 self._compare_named(name)
             return
-        news = persist(folders, partial(folders.source.entries, source))
+        news = retry_recoverable(folders, partial(folders.source.entries, source))
         olds = {
-            entry.key: entry for entry in persist(folders, partial(folders.destination.entries, destination))
+            entry.key: entry
+            for entry in retry_recoverable(folders, partial(folders.destination.entries, destination))
         }
         may_exist = bool(olds) or not self._directory.place.new
         for new in news:
@@ -60,7 +62,7 @@ class Pairing:
         return old
 
     def _stat(self, folder: Folder, name: str) -> Entry | None:
-        return persist(self._folders, partial(folder.stat, name))
+        return retry_recoverable(self._folders, partial(folder.stat, name))
 
     def _compare_named(self, name: str) -> None:
         context, path = self._context, join(self._path, name)
@@ -72,7 +74,9 @@ class Pairing:
                 spaced = "; its name starts or ends with a space" * (name != name.strip())
                 self._out.fail(path, f"it was named to be copied, but it {cause} in the source{spaced}")
                 return
-            unreachable = self._directory.place.new or self._folders.destination.objection(name, new, None)
+            unreachable = self._directory.place.new or self._folders.destination.why_unwritable(
+                name, new, None
+            )
             old = None if unreachable else self._stat(self._folders.destination, context.name_for(new))
         except (OSError, EfsyncError) as error:
             self._out.fail(path, error)
@@ -130,7 +134,8 @@ class Pairing:
 
     def _discard(self, old: Entry) -> None:
         self._out.touched_inside = True
-        persist(self._folders, partial(self._folders.destination.discard, old.name))
+        if isinstance(self._folders.writer, Staging):
+            retry_recoverable(self._folders, partial(self._folders.writer.discard, old.name))
 
     def _spare_vanished(self, source: Listing, news: list[Entry], olds: dict[str, Entry]) -> None:
         for name in {key.rstrip("/") for key in source.keys} - {entry.name for entry in news}:

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from functools import partial
 from itertools import pairwise
 
-from efsync import hidden
-from efsync.errors import EfsyncError, ItemError, Vanished
-from efsync.listfiles import Selection
-from efsync.model import MAX_DEPTH, WHOLE, Entry, Kind, Listing, Place, Span, join
+from efsync.core import hidden
+from efsync.core.errors import EfsyncError, ItemError, Vanished
+from efsync.core.model import MAX_DEPTH, WHOLE, Entry, Kind, Listing, Place, Span, join
+from efsync.selection.listfiles import Selection
 from efsync.stores.base import Folder, subplace
-from efsync.work.context import Context, Folders, persist
+from efsync.stores.capabilities import BatchComparer
+from efsync.work.context import Context, Folders, retry_recoverable
 from efsync.work.outcome import Opened, Outcome
 from efsync.work.pairing import Pairing
 from efsync.work.units import Directory, Enter, Scan
@@ -39,10 +40,19 @@ def run_enter(context: Context, unit: Enter, out: Outcome) -> None:
 
 def _enter(context: Context, unit: Enter, entry: Entry, out: Outcome) -> None:
     path = join(unit.directory.place.path, entry.name)
-    source = _NOTHING
-    if unit.only is None:
+    source, changes = _NOTHING, None
+    exists = unit.old is not None and unit.old.kind is Kind.DIRECTORY
+    if unit.only is None and context.drops_unchanged and not unit.stage and not unit.directory.place.staged:
+        with Folders(context, Place(path, path, not exists), out) as folders:
+            if isinstance(folders.destination, BatchComparer):
+                changes = folders.destination.compare(folders.source)
+    if changes:
+        source = changes.source
+        out.found_files += changes.unchanged
+        out.skipped += changes.unchanged
+    elif unit.only is None:
         with context.source.folder(Place(path, path), out) as folder:
-            source = persist(folder, partial(folder.scan, WHOLE, unit.hints[0]))
+            source = retry_recoverable(folder, partial(folder.scan, WHOLE, unit.hints[0]))
             if source.marker and source.marker.size:
                 out.fail(path + "/", "an object whose key ends in / holds data, which no directory can")
             entry = _with_marker(folder, entry, source)
@@ -50,7 +60,9 @@ def _enter(context: Context, unit: Enter, entry: Entry, out: Outcome) -> None:
     old = unit.old if unit.old and unit.old.kind is Kind.DIRECTORY else None
     with Folders(context, directory.place, out) as folders:
         destination = _NOTHING
-        if not directory.place.new and unit.only is None:
+        if changes and exists:
+            destination = changes.destination
+        elif not directory.place.new and unit.only is None:
             destination = _list_destination(folders, WHOLE, unit.hints[1])
             old = old and _with_marker(folders.destination, old, destination)
         empty = unit.only is None and not source.keys and source.reached is None
@@ -74,8 +86,8 @@ def _finish_now(context: Context, parent: Directory, out: Outcome) -> None:
     assert out.opened
     directory, entry, old, stale, stale_if_touched = out.opened
     if entry and (stale or (stale_if_touched and out.touched_inside)):
-        with context.destination.folder(parent.place, out) as folder:
-            persist(folder, partial(folder.finish_directory, directory.place, entry, old))
+        with Folders(context, parent.place, out) as folders:
+            retry_recoverable(folders, partial(folders.writer.finish_directory, directory.place, entry, old))
     out.opened = None
 
 
@@ -109,8 +121,8 @@ def _open(context: Context, unit: Enter, entry: Entry, out: Outcome) -> Director
     )
     if exists and not parent.refusal:
         return directory
-    with context.destination.folder(parent.place, out) as folder:
-        refusal = parent.refusal or folder.objection(entry.name, entry, None)
+    with Folders(context, parent.place, out) as folders:
+        refusal = parent.refusal or folders.destination.why_unwritable(entry.name, entry, None)
         if refusal:
             return directory._replace(refusal=refusal)
         if old is None and not context.filter.includes(path, True):
@@ -120,7 +132,9 @@ def _open(context: Context, unit: Enter, entry: Entry, out: Outcome) -> Director
         make_unmade(context, parent, out)
         stage = unit.stage if context.job.staging and not parent.place.staged else None
         out.touched = True
-        return directory._replace(place=persist(folder, partial(folder.make_directory, entry, old, stage)))
+        return directory._replace(
+            place=retry_recoverable(folders, partial(folders.writer.make_directory, entry, old, stage))
+        )
 
 
 def make_unmade(context: Context, directory: Directory, out: Outcome) -> None:
@@ -130,8 +144,8 @@ def make_unmade(context: Context, directory: Directory, out: Outcome) -> None:
     path, at = ("/".join(text.split("/")[:-above]) for text in directory.place[:2])
     place = Place(path, at)
     for entry in directory.unmade:
-        with context.destination.folder(place, out) as folder:
-            place = persist(folder, partial(folder.make_directory, entry, None, None))
+        with Folders(context, place, out) as folders:
+            place = retry_recoverable(folders, partial(folders.writer.make_directory, entry, None, None))
     out.made = True
 
 
@@ -165,7 +179,7 @@ def replace_directory(
         # A prefix with no marker is gone with its last object.
         if not context.reads_only and (old.etag or not context.destination.traits.keeps_markers):
             out.touched = True
-            for error in folders.destination.remove([old]).values():
+            for error in folders.writer.remove([old]).values():
                 raise error
         if new:
             pairing = Pairing(context, Scan(parent, WHOLE, None, None), folders, out)
@@ -175,7 +189,7 @@ def replace_directory(
 
 def _list_destination(folders: Folders, span: Span, hint: object = None) -> Listing:
     try:
-        return persist(folders, partial(folders.destination.scan, span, hint))
+        return retry_recoverable(folders, partial(folders.destination.scan, span, hint))
     except Vanished:
         raise ItemError("its directory in the destination vanished during the run; run again") from None
 
@@ -190,7 +204,9 @@ def run_scan(context: Context, unit: Scan, out: Outcome) -> None:
     with Folders(context, unit.directory.place, out) as folders:
         try:
             if unit.source is None:
-                unit = unit._replace(source=persist(folders, partial(folders.source.scan, unit.span)))
+                unit = unit._replace(
+                    source=retry_recoverable(folders, partial(folders.source.scan, unit.span))
+                )
             if unit.destination is None:
                 unit = unit._replace(destination=_list_destination(folders, unit.span))
             _scan(context, unit, folders, out)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from efsync.compare import Verdict, decide
-from efsync.model import Entry, Kind, Times, join
-from efsync.quantities import KIB
+from efsync.core.model import Entry, Kind, Times, join
+from efsync.core.quantities import KIB
+from efsync.stores.compare import Verdict, decide
 from efsync.work.batches import Item, pack_items
 from efsync.work.context import Context, Folders
 from efsync.work.outcome import Outcome
@@ -44,7 +44,7 @@ class Sorter:
         if new.kind is not Kind.FILE and not self._is_kept(new):
             return
         problem = new.problem or self._directory.refusal or (old and old.problem)
-        if problem := problem or self._destination.objection(context.job.renamed or new.name, new, None):
+        if problem := problem or self._destination.why_unwritable(context.job.renamed or new.name, new, None):
             out.fail(self._path(new), problem)
         elif old is None and new.links == 1 and not context.job.verifying:
             self.copy(new, None)
@@ -72,7 +72,7 @@ class Sorter:
         context = self._context
         verdict = decide(new, old, context.options, self._resolution)
         if verdict is Verdict.SAME and new.times is Times.UPLOADED and not context.options.size_only:
-            notes = context.setting.recall(origin_scope(context, self._directory.place.path), [new.name])
+            notes = context.stores.recall(origin_scope(context, self._directory.place.path), [new.name])
             if notes.get(new.name, new.etag) != new.etag:
                 return Verdict.COPY
         return verdict

@@ -2,10 +2,11 @@
 
 from functools import partial
 
-from efsync.errors import EfsyncError, ItemError
-from efsync.model import join
+from efsync.core.errors import EfsyncError, ItemError
+from efsync.core.model import join
+from efsync.stores.capabilities import Staging
 from efsync.work.batches import unpack_names
-from efsync.work.context import Context, persist
+from efsync.work.context import Context, Folders, retry_recoverable
 from efsync.work.outcome import Outcome
 from efsync.work.scan import replace_directory
 from efsync.work.units import Delete, Finish, Prune, Sweep
@@ -13,8 +14,8 @@ from efsync.work.units import Delete, Finish, Prune, Sweep
 
 def run_delete(context: Context, unit: Delete, out: Outcome) -> None:
     entries, place = unpack_names(unit.packed), unit.directory.place
-    with context.destination.folder(place, out) as folder:
-        errors = {} if context.reads_only else folder.remove(entries)
+    with Folders(context, place, out) as folders:
+        errors = {} if context.reads_only else folders.writer.remove(entries)
     for entry in entries:
         if entry.name in errors:
             out.spared = True
@@ -34,17 +35,22 @@ def run_prune(context: Context, unit: Prune, out: Outcome) -> None:
 
 
 def run_sweep(context: Context, unit: Sweep, out: Outcome) -> None:
-    with context.destination.folder(unit.directory.place, out) as folder:
-        persist(folder, partial(folder.sweep, unit.keep, unit.stages))
+    with Folders(context, unit.directory.place, out) as folders:
+        if isinstance(folders.writer, Staging):
+            retry_recoverable(folders, partial(folders.writer.sweep, unit.keep, unit.stages))
 
 
 def run_finish(context: Context, unit: Finish, out: Outcome) -> None:
-    with context.destination.folder(unit.directory.place, out) as folder:
+    with Folders(context, unit.directory.place, out) as folders:
         try:
             try:
-                persist(folder, partial(folder.finish_directory, unit.place, unit.entry, unit.old))
+                retry_recoverable(
+                    folders, partial(folders.writer.finish_directory, unit.place, unit.entry, unit.old)
+                )
             except FileNotFoundError:
-                if not (unit.again and folder.stat(unit.entry.name)):  # else the lost attempt published it
+                if not (
+                    unit.again and folders.destination.stat(unit.entry.name)
+                ):  # else the lost attempt published it
                     raise ItemError("it vanished from the destination during the run; run again") from None
         except (OSError, EfsyncError) as error:
             out.fail(unit.place.path, error)

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from efsync.errors import AlreadyThere, Corrupted, EfsyncError, SourceChanged, Unsupported, Vanished
-from efsync.model import Entry, Kind, Times, join
-from efsync.stores.base import Pace
+from efsync.core.errors import AlreadyThere, Corrupted, EfsyncError, SourceChanged, Unsupported, Vanished
+from efsync.core.model import Entry, Kind, Times, join
+from efsync.stores.capabilities import BatchResult, BatchWriter
+from efsync.stores.context import Pace
 from efsync.work.batches import Item, unpack_items
-from efsync.work.context import TRIES, Context, Folders, persist
+from efsync.work.context import TRIES, Context, Folders, retry_recoverable
 from efsync.work.outcome import Outcome
 from efsync.work.sorter import origin_scope
 from efsync.work.units import Begin, Directory, Transfer
@@ -14,15 +15,12 @@ from efsync.work.units import Begin, Directory, Transfer
 
 def run_transfer(context: Context, unit: Transfer, out: Outcome) -> None:
     with Folders(context, unit.directory.place, out) as folders:
-        items = unpack_items(unit.packed)
-        if unit.side_by_side:
-            folders.source.fetch_ahead([entry for entry, _, _ in items])
-        Mover(context, unit.directory, folders, out).move(items)
+        Mover(context, unit.directory, folders, out).move(unpack_items(unit.packed))
 
 
 def restat(folders: Folders, entry: Entry) -> Entry:
     """The source's entry as it is now."""
-    fresh = persist(folders, lambda: folders.source.stat(entry.name))
+    fresh = retry_recoverable(folders, lambda: folders.source.stat(entry.name))
     if fresh is None:
         raise Vanished
     if fresh.kind is Kind.DIRECTORY or fresh.problem:
@@ -46,19 +44,26 @@ class Mover:
         self._directory = directory
         self._folders = folders
         self._out = out
-        self._pace = Pace(context.setting)
+        self._pace = Pace(context.stores)
 
     def move(self, items: Sequence[Item]) -> None:
-        context, out, source = self._context, self._out, self._folders.source
-        may_cut_short = not (context.reads_only or context.job.renamed)
-        put_natively, checkpoint = self._folders.destination.put_natively, context.setting.checkpoint
+        context, out, writer = self._context, self._out, self._folders.writer
+        results: dict[str, BatchResult] = {}
+        if isinstance(writer, BatchWriter) and not context.job.renamed:
+            entries = [entry for entry, _, mend in items if not mend]
+            batch = writer.put_batch(self._folders.source, entries) if entries else ()
+            results = {entry.name: result for entry, result in zip(entries, batch, strict=True)}
         for entry, old, mend in items:
-            checkpoint()
+            result = results.get(entry.name)
             try:
-                if may_cut_short and not mend and put_natively(source, entry):
-                    out.moved += entry.size
-                    count_copied(context, self._directory, entry, out)
-                elif not (mend and old and self.mend(entry, old)):
+                if isinstance(result, Exception):
+                    raise result
+                if result:
+                    out.moved += result.size
+                    count_copied(context, self._directory, result, out)
+                    continue
+                context.stores.checkpoint()
+                if not (mend and old and self.mend(entry, old)):
                     self.copy(entry, old, whole=False)
             except (OSError, EfsyncError) as error:
                 self.report(entry, error)
@@ -75,9 +80,11 @@ class Mover:
 
     def mend(self, entry: Entry, old: Entry, names: int = 1) -> bool:
         """False if it takes a copy."""
-        context, out, folder = self._context, self._out, self._folders.destination
+        context, out, folder = self._context, self._out, self._folders
         name = context.name_for(entry)
-        changed = context.reads_only or persist(folder, lambda: folder.mend(name, entry, old, names))
+        changed = context.reads_only or retry_recoverable(
+            folder, lambda: folder.writer.mend(name, entry, old, names)
+        )
         if changed is None:
             out.found_bytes += entry.size
             return False
@@ -98,7 +105,7 @@ class Mover:
                 return
             try:
                 with folders.source.open(entry) as reader:
-                    folders.destination.put(context.name_for(entry), reader, old, self._pace)
+                    folders.writer.put(context.name_for(entry), reader, old, self._pace)
                 entry = reader.entry
                 break
             except (SourceChanged, Corrupted):

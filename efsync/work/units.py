@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from efsync.compare import Verdict
-from efsync.listfiles import Selection
-from efsync.model import Entry, Extent, Listing, Partial, PartRecord, Place, Span
+from efsync.core.model import Entry, Extent, Listing, OpenTransfer, PartRecord, Place, Span
+from efsync.selection.listfiles import Selection
+from efsync.stores.compare import Verdict
 
 Pair = tuple[Entry, Entry | None]
 """An entry of the source, and what the destination has under its name."""
@@ -66,7 +66,7 @@ class Transfer(NamedTuple):
 
 class Earlier(NamedTuple):
     version: str
-    partial: Partial
+    partial: OpenTransfer
     parts: Sequence[PartRecord] = ()
 
 
@@ -82,7 +82,7 @@ class Begin(NamedTuple):
 class Part(NamedTuple):
     directory: Directory
     entry: Entry
-    partial: Partial
+    partial: OpenTransfer
     extent: Extent
     claimed: PartRecord | None  # kept instead of sent, if it bears checking
     size: int
@@ -92,7 +92,7 @@ class Part(NamedTuple):
 class Commit(NamedTuple):
     directory: Directory
     entry: Entry
-    partial: Partial
+    partial: OpenTransfer
     parts: Sequence[PartRecord]
 
 

@@ -1,6 +1,6 @@
 """The results as Markdown."""
 
-from efsync.text import counted
+from efsync.core.text import counted
 from scripts.benchmarking.datasets import GIB, MIB
 from scripts.benchmarking.row import median
 

@@ -13,8 +13,8 @@ from efsync.bench.report import page
 from efsync.bench.results import Cost, Latency, PartStep, Results, Step, TargetResult, Timing
 from efsync.bench.stored import read_results
 from efsync.bench.tables import figure, tables
-from efsync.errors import UsageError
-from efsync.quantities import GIB, KIB, MIB
+from efsync.core.errors import UsageError
+from efsync.core.quantities import GIB, KIB, MIB
 
 
 def sweep(*rates):

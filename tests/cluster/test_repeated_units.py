@@ -7,7 +7,7 @@ import pytest
 
 import efsync
 from efsync.engine import run
-from efsync.runners.inline import InlineRunner
+from efsync.runners.local.inline import InlineRunner
 from efsync.work import units
 from efsync.work.context import Context
 from efsync.work.execute import execute

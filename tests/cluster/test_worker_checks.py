@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import efsync as library
-from efsync.runners.sightings import Sighting, mismatch
+from efsync.runners.dask.fingerprints import Sighting, mismatch
 from tests.cluster.clusters import after_mounting
 from tests.support import needs, trees
 

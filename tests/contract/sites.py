@@ -5,11 +5,12 @@ from contextlib import ExitStack, closing
 
 import fsspec
 
-from efsync.locations import parse_location
-from efsync.model import Place, Span
-from efsync.options import read_options
+from efsync.config.locations import parse_location
+from efsync.config.options import read_options
+from efsync.core.model import Place, Span
 from efsync.stores import open_store
-from efsync.stores.base import Remarks, Setting
+from efsync.stores.base import Remarks
+from efsync.stores.context import StoreContext
 from tests.support import blobs, trees
 from tests.support.buckets import Bucket
 
@@ -22,9 +23,9 @@ class Site(ExitStack):
         self.url, self.write, self.read, self._options = url, write, read, options
 
     def store(self, below="", is_source=False, handover=None, **options):
-        setting = Setting(read_options(self._options | options), JOB)
+        context = StoreContext(read_options(self._options | options), JOB)
         location = parse_location(self.url + below)
-        return self.enter_context(closing(open_store(location, setting, is_source, handover)))
+        return self.enter_context(closing(open_store(location, context, is_source, handover)))
 
     def folder(self, is_source=False, **options):
         """The root, as a worker has it."""

@@ -9,9 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from efsync.model import WHOLE, Span
-from efsync.options import Options
-from efsync.stores.base import Remarks, Setting
+from efsync.config.options import Options
+from efsync.core.model import WHOLE, Span
+from efsync.stores.base import Remarks
+from efsync.stores.context import StoreContext
 from efsync.stores.s3.listing import SHADOWED, Lister, entries_of
 from tests.contract import sites
 
@@ -33,7 +34,7 @@ class Index:
 
     def __init__(self, keys, page_size):
         self.keys, self.requests = sorted(keys), 0
-        self.setting = Setting(Options(page_size=page_size))
+        self.context = StoreContext(Options(page_size=page_size))
 
     def retrying(self, attempt, remarks):
         return attempt()

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from efsync import hidden
-from efsync.errors import SourceChanged, Vanished
-from efsync.model import WHOLE, Kind, Place, Span
+from efsync.core import hidden
+from efsync.core.errors import SourceChanged, Vanished
+from efsync.core.model import WHOLE, Kind, Place, Span
 from efsync.stores.base import Remarks, subplace
 from tests.contract.sites import JOB, pages
 from tests.support.trees import noise

@@ -4,12 +4,13 @@ import stat
 
 import pytest
 
-from efsync.compare import Verdict, decide
-from efsync.errors import AlreadyThere, ItemError, SourceChanged, Unsupported
-from efsync.model import Entry, Kind
-from efsync.options import Options
-from efsync.quantities import MIB
-from efsync.stores.base import Pace
+from efsync.config.options import Options
+from efsync.core.errors import AlreadyThere, SourceChanged, Unsupported
+from efsync.core.model import Entry, Kind
+from efsync.core.quantities import MIB
+from efsync.stores.capabilities import HardLinks, Multipart, MultipartStore
+from efsync.stores.compare import Verdict, decide
+from efsync.stores.context import Pace
 from efsync.stores.memory import MemoryReader
 from tests.support.trees import LONG_AGO_NS, is_hidden, noise
 
@@ -25,7 +26,7 @@ class Source(MemoryReader):
 
 def put(folder, name, content, **how):
     source = Source(folder, content, **how)
-    folder.put(name, source, folder.stat(name), Pace(folder.store.setting))
+    folder.put(name, source, folder.stat(name), Pace(folder.store.context))
     return source.entry
 
 
@@ -74,7 +75,7 @@ def test_no_overwrite_keeps_a_file_that_has_appeared(site):
     folder = site.folder(no_overwrite=True)
     site.write({"file": b"theirs"})
     with pytest.raises(AlreadyThere):
-        folder.put("file", Source(folder, b"ours"), None, Pace(folder.store.setting))
+        folder.put("file", Source(folder, b"ours"), None, Pace(folder.store.context))
     assert site.read() == {"file": b"theirs"}
 
 
@@ -100,7 +101,8 @@ def test_links_are_kept_as_the_traits_say(site):
         with pytest.raises(Unsupported):
             put(folder, "link", b"../x", **link)
     put(folder, "file", b"content")
-    assert [folder.link("twin", "file") for _ in range(2)] == [traits.is_file_system] * 2
+    assert isinstance(folder, HardLinks) == traits.is_file_system
+    assert not traits.is_file_system or [folder.link("twin", "file") for _ in range(2)] == [True, True]
     assert site.read().get("twin") == (b"content" if traits.is_file_system else None)
 
 
@@ -126,21 +128,20 @@ def test_a_directory_takes_a_files_place_and_goes_only_when_empty(site):
 
 def test_a_name_is_objected_to_or_kept_exactly(site):
     folder, name = site.folder(), "latin\udce9"
-    objection = folder.objection(name, Entry(name, Kind.FILE), None)
+    objection = folder.why_unwritable(name, Entry(name, Kind.FILE), None)
     assert bool(objection) != folder.store.traits.is_file_system
     if not objection:
         put(folder, name, b"x")
         assert site.read() == {name: b"x"}
     if not folder.store.traits.keeps_markers:  # There, ".." is only a part of a key.
-        assert folder.objection("..", DIRECTORY, None)
+        assert folder.why_unwritable("..", DIRECTORY, None)
 
 
 def test_parts_resume_and_show_only_when_committed(site):
     folder, content = site.folder(part_size=5 * MIB), noise(5 * MIB + 7)
-    source, pace = Source(folder, content), Pace(folder.store.setting)
-    if folder.store.threshold(folder.store.traits) > 1 << 62:  # It never asks for parts.
-        with pytest.raises(ItemError, match="parts"):
-            folder.begin("big", source)
+    source, pace = Source(folder, content), Pace(folder.store.context)
+    if not isinstance(folder.store, MultipartStore):
+        assert not isinstance(folder, Multipart)
         return
     dropped, partial = (folder.begin(name, source).partial for name in ("dropped", "big"))
     last = [folder.put_part("big", partial, partial.extent(2), source, pace) for _ in range(2)][-1]

@@ -10,8 +10,8 @@ from importlib import resources
 import pytest
 
 import efsync
-from efsync.keywords import ConnectionOptions, CopyOptions, VerifyOptions
-from efsync.options import FIELDS
+from efsync.config.keywords import ConnectionOptions, CopyOptions, VerifyOptions
+from efsync.config.options import FIELDS
 from tests.support import trees
 
 NAMES = """
@@ -109,7 +109,8 @@ def test_importing_loads_nothing_heavy():
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert {name for name in loaded if name.partition(".")[0] not in sys.stdlib_module_names} == {
         "efsync",
-        "efsync.errors",
+        "efsync.core",
+        "efsync.core.errors",
         "efsync.version",
     }
     assert not loaded & {"sqlite3", "subprocess", "asyncio", "ssl"}

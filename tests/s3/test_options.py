@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from efsync.stores.base import Setting
+from efsync.stores.context import StoreContext
 from efsync.stores.s3.bulk import BulkTransport
 from efsync.stores.s3.config import Endpoint
 from efsync.stores.s3.transport import CertificateError, Request
@@ -190,8 +190,8 @@ def test_connections_for_large_bodies_check_the_certificate_too(bucket):
     )
     request = Request("GET", "/a", {}, None, None, 5)
     with pytest.raises(CertificateError):
-        BulkTransport(endpoint, Setting()).send(request, None)
-    trusting = BulkTransport(endpoint._replace(verify=str(bucket.server.ca_bundle)), Setting())
+        BulkTransport(endpoint, StoreContext()).send(request, None)
+    trusting = BulkTransport(endpoint._replace(verify=str(bucket.server.ca_bundle)), StoreContext())
     with contextlib.closing(trusting):
         assert trusting.send(request, None).status == 403
 

@@ -4,10 +4,10 @@ from contextlib import closing
 
 import pytest
 
-from efsync.locations import parse_location
-from efsync.options import read_options
+from efsync.config.locations import parse_location
+from efsync.config.options import read_options
 from efsync.stores import open_store
-from efsync.stores.base import Setting
+from efsync.stores.context import StoreContext
 from tests.support import faults
 from tests.support.routes import IN_PARTS, LARGE, PART
 
@@ -89,8 +89,8 @@ def test_parts_of_a_long_stream_grow(efsync, bucket, monkeypatch):
     for name, value in efsync.env.items():
         monkeypatch.setenv(name, value)
     monkeypatch.delenv("AWS_PROFILE", raising=False)
-    setting = Setting(read_options({"part_size": PART}))
-    with closing(open_store(parse_location(bucket.url("stream")), setting, False)) as store:
+    context = StoreContext(read_options({"part_size": PART}))
+    with closing(open_store(parse_location(bucket.url("stream")), context, False)) as store:
         sizes = [store.stream_part_size(number) for number in range(1, 10_001)]
 
     assert sizes[0] == PART

@@ -19,7 +19,7 @@ PATIENCE = 60  # Seconds. Only a hang ever uses them up.
 
 def executable():
     search = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
-    found = shutil.which("efsync", path=search)
+    found = os.environ.get("EFSYNC_TEST_COMMAND") or shutil.which("efsync", path=search)
     assert found, "efsync is not installed; run the tests with scripts/test"
     return found
 

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import example
 from hypothesis import strategies as st
 
-from efsync.errors import UsageError
-from efsync.locations import PATH, S3, STREAM, URL, Location, parse_location
-from efsync.options import read_options
-from efsync.quantities import parse_duration, parse_size
+from efsync.config.locations import PATH, S3, STREAM, URL, Location, parse_location
+from efsync.config.options import read_options
+from efsync.core.errors import UsageError
+from efsync.core.quantities import parse_duration, parse_size
 from efsync.stores.fsspec.arguments import Redactor, read_arguments
 from efsync.stores.fsspec.urls import parse_url
 from tests.units.fuzzing import ARGUMENTS, attempt, fuzz, made_of

@@ -6,8 +6,8 @@ from itertools import pairwise
 import pytest
 from hypothesis import strategies as st
 
-from efsync.checksums import WIDTHS, Tally, crc, decode, encode
-from efsync.model import Checksum
+from efsync.core.checksums import WIDTHS, Tally, crc, decode, encode
+from efsync.core.model import Checksum
 from tests.units.fuzzing import ARGUMENTS, fuzz
 
 ALGORITHMS = st.sampled_from(sorted(WIDTHS))

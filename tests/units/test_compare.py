@@ -4,9 +4,9 @@ import stat
 
 import pytest
 
-from efsync.compare import Verdict, decide, same_time
-from efsync.model import SECOND, Entry, Kind, Times
-from efsync.options import Options
+from efsync.config.options import Options
+from efsync.core.model import SECOND, Entry, Kind, Times
+from efsync.stores.compare import Verdict, decide, same_time
 
 ROUND = 1_600_000_000 * SECOND
 THEN = ROUND + 123_456_789

@@ -2,7 +2,7 @@
 
 import pytest
 
-from efsync.options import Options
+from efsync.config.options import Options
 from efsync.stores.s3.config import Access, new_session, resolve
 
 

@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from efsync.config.options import Options
 from efsync.engine.governor import Governor
 from efsync.host.limits import usable_cpus
-from efsync.options import Options
 
 
 def governed(processes, waits, threads=None):

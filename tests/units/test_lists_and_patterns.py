@@ -6,9 +6,9 @@ import os
 
 from hypothesis import strategies as st
 
-from efsync.errors import UsageError
-from efsync.filters import Filter
-from efsync.listfiles import relative_names, split_lines
+from efsync.core.errors import UsageError
+from efsync.selection.filters import Filter
+from efsync.selection.listfiles import relative_names, split_lines
 from tests.units.fuzzing import ARGUMENTS, attempt, fuzz, made_of
 
 NAMES = st.lists(st.text("ab /.#ü☃😀\x85\u2028", min_size=1).map("x{}".format), min_size=1, max_size=4)

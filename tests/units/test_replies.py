@@ -12,7 +12,7 @@ import pytest
 from hypothesis import example
 from hypothesis import strategies as st
 
-from efsync.model import SECOND, Entry, Kind, Times
+from efsync.core.model import SECOND, Entry, Kind, Times
 from efsync.stores.fsspec.drivers.generic import moment_ns
 from efsync.stores.fsspec.drivers.web import keys_on_page
 from efsync.stores.s3 import metadata, replies

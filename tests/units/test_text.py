@@ -5,7 +5,7 @@ import subprocess
 
 from hypothesis import strategies as st
 
-from efsync.text import printable, shell_word
+from efsync.core.text import printable, shell_word
 from tests.units.fuzzing import ARGUMENTS, fuzz, made_of
 
 NAMES = ARGUMENTS | made_of(*"a1'\"\\$`! \n\x1b\x9b\u202e\udcffü", "$(echo)")

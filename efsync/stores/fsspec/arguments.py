@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from efsync.errors import UsageError
-from efsync.locations import mask_secrets
+from efsync.config.locations import mask_secrets
+from efsync.core.errors import UsageError
 from efsync.stores.fsspec.urls import Url, parse_url
 
 _ALWAYS_TEXT = re.compile(r"headers\.|secret|(pass(word|phrase)|user|name|key|_id)$", re.I)

@@ -6,9 +6,9 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from efsync.errors import EfsyncError, FatalError, ItemError, Stopped, UsageError
-from efsync.model import Entry
-from efsync.stores.base import Setting
+from efsync.core.errors import EfsyncError, FatalError, ItemError, Stopped, UsageError
+from efsync.core.model import Entry
+from efsync.stores.context import StoreContext
 from efsync.stores.fsspec.drivers.base import Cursor, Driver
 
 LOST = errno.ECONNRESET
@@ -29,13 +29,13 @@ class Pool:
         self,
         connect: Callable[[], Driver],
         limit: int,
-        setting: Setting,
+        context: StoreContext,
         redact: Callable[[str], str],
         name: str,
     ) -> None:
         self._connect = connect
         self._free = limit
-        self._setting = setting
+        self._context = context
         self._redact = redact
         self._name = name
         self._idle: list[Driver] = []
@@ -73,7 +73,7 @@ class Pool:
             try:
                 while not self._free or rank > min(self._queue):
                     self._changed.wait(0.2)
-                    self._setting.checkpoint()
+                    self._context.checkpoint()
             finally:
                 self._queue.remove(rank)
                 self._changed.notify_all()
@@ -93,7 +93,7 @@ class Pool:
                 except Exception as error:
                     if not waits:
                         raise FatalError(f"cannot open {self._name}: {self._worded(error)}") from None
-                self._setting.wait(waits.pop(0))
+                self._context.wait(waits.pop(0))
             self.reached = True
             self._cursors[driver] = {}
             return driver

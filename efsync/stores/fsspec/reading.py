@@ -7,9 +7,9 @@ from abc import ABC
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from efsync import hidden
-from efsync.errors import ItemError, SourceChanged, Vanished, explain
-from efsync.model import SECOND, Entry, Kind, Listing, Place, Span, Times
+from efsync.core import hidden
+from efsync.core.errors import ItemError, SourceChanged, Vanished, explain
+from efsync.core.model import SECOND, Entry, Kind, Listing, Place, Span, Times
 from efsync.stores.base import Folder, Reader, Remarks
 from efsync.stores.fsspec.drivers.base import Driver
 from efsync.stores.fsspec.pool import LOST
@@ -32,7 +32,7 @@ class ReadingFolder(Folder, ABC):
     def __init__(self, store: "FsspecStore", place: Place, remarks: Remarks) -> None:
         super().__init__(store, place, remarks)
         self.pool = store.pool
-        self._follow = store.is_source and store.setting.options.follow_symlinks
+        self._follow = store.is_source and store.context.options.follow_symlinks
         if store.warning:
             remarks.warnings[store.warning] = store.warning
 
@@ -121,7 +121,7 @@ class ReadingFolder(Folder, ABC):
         # Where times are whole seconds, a write in the second of the last one would leave no trace.
         settled_in = entry.mtime_ns + SECOND + _CLOCK_TICK_NS - time.time_ns()
         if self.store.is_source and not entry.mtime_ns % SECOND and 0 < settled_in < 2 * SECOND:
-            self.store.setting.wait(settled_in / SECOND)
+            self.store.context.wait(settled_in / SECOND)
         return FileReader(entry, self)
 
 

@@ -5,11 +5,12 @@ import time
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from efsync.errors import FatalError, ItemError, UsageError, explain
-from efsync.locations import Location, mask_secrets
-from efsync.model import SECOND, Entry, Kind, Place
-from efsync.quantities import KIB, MIB
-from efsync.stores.base import Remarks, Setting, Store, Traits
+from efsync.config.locations import Location, mask_secrets
+from efsync.core.errors import FatalError, ItemError, UsageError, explain
+from efsync.core.model import SECOND, Entry, Kind, Place
+from efsync.core.quantities import KIB, MIB
+from efsync.stores.base import Identity, Remarks, Store, Traits
+from efsync.stores.context import StoreContext
 from efsync.stores.fsspec.arguments import Redactor, read_arguments
 from efsync.stores.fsspec.drivers import driver_class
 from efsync.stores.fsspec.drivers.base import Target
@@ -28,12 +29,14 @@ class _Handover(NamedTuple):
 
 
 class FsspecStore(Store):
-    def __init__(self, location: Location, setting: Setting, is_source: bool, handover: _Handover | None):
-        super().__init__(location, setting, is_source)
-        options, url = setting.options, parse_url(location.path)
+    def __init__(
+        self, location: Location, context: StoreContext, is_source: bool, handover: _Handover | None
+    ):
+        super().__init__(location, context, is_source)
+        options, url = context.options, parse_url(location.path)
         self._url = url
         self.driver = driver_class(url)
-        if not (is_source or setting.verifying or self.driver.can_write(url)):
+        if not (is_source or context.verifying or self.driver.can_write(url)):
             raise UsageError(f"{url.protocol}:// is read-only, so {location} cannot be the destination")
         if "memory" in url.protocols and options.scheduler != "inline" and not handover:
             raise UsageError("memory:// lives in one process only; add --scheduler inline")
@@ -43,12 +46,15 @@ class FsspecStore(Store):
         arguments = read_arguments(options.storage_options)
         target = Target(url, arguments, options.timeout, shared)
         redact = Redactor(url, arguments)
-        self.pool = Pool(lambda: self.driver(target), self.driver.connections, setting, redact, str(location))
+        self.pool = Pool(lambda: self.driver(target), self.driver.connections, context, redact, str(location))
         self.pool.reached = handover is not None
         self.traits = Traits(url.protocol, read_buffer=min(8 * MIB, max(256 * KIB, options.max_memory // 4)))
 
     def folder(self, place: Place, remarks: Remarks) -> FsspecFolder:
         return FsspecFolder(self, place, remarks)
+
+    def open_writer(self, folder: FsspecFolder) -> FsspecFolder:
+        return folder
 
     def inspect(self) -> Entry | None:
         try:
@@ -73,8 +79,8 @@ class FsspecStore(Store):
     def address(self, name: str = "") -> str:
         return mask_secrets(str(self._url.child(name)))
 
-    def container(self) -> str:
-        return self._url.container if self._url.container.startswith("/") else ""
+    def identity(self) -> Identity:
+        return Identity(container=self._url.container if self._url.container.startswith("/") else "")
 
     def create_root(self, entry: Entry | None) -> None:
         try:

@@ -5,8 +5,8 @@ import re
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
-from efsync.errors import UsageError
-from efsync.locations import mask_secrets
+from efsync.config.locations import mask_secrets
+from efsync.core.errors import UsageError
 
 ARCHIVES = ("zip", "tar")
 WEB = ("http", "https")

@@ -4,10 +4,12 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from efsync import hidden
-from efsync.errors import AlreadyThere, EfsyncError, ItemError, Unsupported
-from efsync.model import NAMELESS, SECOND, WHOLE, Entry, Kind, Place, Times
-from efsync.stores.base import Pace, Reader, subplace
+from efsync.core import hidden
+from efsync.core.errors import AlreadyThere, EfsyncError, ItemError, Unsupported
+from efsync.core.model import NAMELESS, SECOND, WHOLE, Entry, Kind, Place, Times
+from efsync.stores.base import Reader, Writer, subplace
+from efsync.stores.capabilities import Staging
+from efsync.stores.context import Pace
 from efsync.stores.fsspec.reading import GONE, ReadingFolder, is_safe
 
 
@@ -20,8 +22,8 @@ def kept_mode(entry: Entry) -> int | None:
     return None if entry.mode is None else entry.mode & 0o777 | 0o700 * (entry.kind is Kind.DIRECTORY)
 
 
-class FsspecFolder(ReadingFolder):
-    def objection(self, name: str, entry: Entry, old: Entry | None) -> str:
+class FsspecFolder(ReadingFolder, Writer, Staging):
+    def why_unwritable(self, name: str, entry: Entry, old: Entry | None) -> str:
         if name == NAMELESS or not is_safe(name):
             return "its key has no safe place here: a segment is empty, '.' or '..', or holds NUL"
         try:
@@ -35,7 +37,7 @@ class FsspecFolder(ReadingFolder):
         if entry.kind is not Kind.FILE:  # an object shows itself to be a symlink only now
             raise Unsupported("skipped: the destination keeps no symlinks")
         with self.pool.lend() as driver:
-            working = hidden.temporary_name(self.store.setting.job) if driver.renames else name
+            working = hidden.temporary_name(self.store.context.job) if driver.renames else name
         if working == name:
             self._keep_existing(name)
             if old and old.kind is not Kind.FILE:  # a write would go through a symlink
@@ -56,7 +58,7 @@ class FsspecFolder(ReadingFolder):
             raise
 
     def _keep_existing(self, name: str) -> None:
-        if self.store.setting.options.no_overwrite and self.stat(name):
+        if self.store.context.options.no_overwrite and self.stat(name):
             raise AlreadyThere
 
     def differences(self, entry: Entry, old: Entry) -> list[str]:
@@ -116,7 +118,7 @@ class FsspecFolder(ReadingFolder):
         if not (entry.name and self.store.driver.keeps_attributes):
             return False
         if old is None:
-            return self.store.setting.verifying and (empty or entry.times is Times.EXACT)
+            return self.store.context.verifying and (empty or entry.times is Times.EXACT)
         return bool(self.differences(entry, old))
 
     def finish_directory(self, place: Place, entry: Entry, old: Entry | None) -> None:
@@ -125,7 +127,7 @@ class FsspecFolder(ReadingFolder):
 
     def sweep(self, keep: Sequence[str], stages: bool) -> None:
         for name in self.scan(WHOLE).hidden:
-            if hidden.belongs_to(name, self.store.setting.job):
+            if hidden.belongs_to(name, self.store.context.job):
                 self._remove(Entry(name, Kind.FILE))
 
 

@@ -5,10 +5,11 @@ import os
 import stat
 import time
 
-from efsync.compare import GRANULES, same_time
-from efsync.errors import ItemError
-from efsync.model import SECOND, Entry, Kind, Times
-from efsync.stores.base import Remarks, Setting
+from efsync.core.errors import ItemError
+from efsync.core.model import SECOND, Entry, Kind, Times
+from efsync.stores.base import Remarks
+from efsync.stores.compare import GRANULES, same_time
+from efsync.stores.context import StoreContext
 from efsync.stores.posix import xattrs
 
 _SET_ID = stat.S_ISUID | stat.S_ISGID
@@ -17,15 +18,15 @@ RESOLUTION_NOTE = "resolution"
 
 
 class Attributes:
-    def __init__(self, setting: Setting, root: str, resolution: int) -> None:
-        owner, is_root = setting.options.owner, os.geteuid() == 0
-        by_default = owner is None and not setting.from_objects
-        self._setting = setting
+    def __init__(self, context: StoreContext, root: str, resolution: int) -> None:
+        owner, is_root = context.options.owner, os.geteuid() == 0
+        by_default = owner is None and not context.from_objects
+        self._context = context
         self._root = root
         self._keeps_owner = bool(owner) or (by_default and is_root)
         self._own_groups = {os.getegid(), *os.getgroups()} if by_default else set()
-        self._trusts_set_id = bool(owner) or not setting.from_objects
-        self._mentions_owner = is_root and owner is None and setting.from_objects
+        self._trusts_set_id = bool(owner) or not context.from_objects
+        self._mentions_owner = is_root and owner is None and context.from_objects
         self._refused: set[tuple[int, int]] = set()
         self._now = time.time_ns()
         self._resolution_seen = False
@@ -48,7 +49,7 @@ class Attributes:
         """The permissions for a file of this owner. Set-id bits go only with the owner they were for."""
         is_directory = entry.kind is Kind.DIRECTORY
         if entry.mode is None:
-            return (0o777 if is_directory else 0o666) & ~self._setting.umask
+            return (0o777 if is_directory else 0o666) & ~self._context.umask
         mode = entry.mode & 0o7777
         if mode & _SET_ID and not is_directory:
             return mode if self._trusts_set_id and (entry.uid, entry.gid) == (uid, gid) else mode & ~_SET_ID
@@ -116,7 +117,7 @@ class Attributes:
             except OSError as error:
                 if error.errno not in _REFUSALS:
                     raise
-                if self._setting.options.owner:
+                if self._context.options.owner:
                     raise ItemError(f"cannot set its owner, as --owner demands: {error.strerror}") from None
                 self._refused.add(change)
         remarks.warnings["owner"] = (

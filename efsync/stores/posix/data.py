@@ -5,8 +5,9 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 
-from efsync.quantities import KIB, MIB
-from efsync.stores.base import Pace, Reader, Setting
+from efsync.core.quantities import KIB, MIB
+from efsync.stores.base import Reader
+from efsync.stores.context import Pace, StoreContext
 
 _CANNOT = {errno.EXDEV, errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP, errno.EPERM, errno.EBADF}
 _BLOCK = 4 * KIB
@@ -24,8 +25,8 @@ def _sendfile(source: int, target: int, offset: int, length: int) -> int:
 
 
 class Copier:
-    def __init__(self, setting: Setting) -> None:
-        options = setting.options
+    def __init__(self, context: StoreContext) -> None:
+        options = context.options
         self._make_holes = options.sparse
         self._step = min(16 * MIB, max(_BLOCK, options.bwlimit // 8)) if options.bwlimit else 16 * MIB
         in_kernel = sys.platform == "linux" and hasattr(os, "copy_file_range") and not options.sparse

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from efsync.errors import ItemError
+from efsync.core.errors import ItemError
 
 T = TypeVar("T")
 _LIST = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW

@@ -9,24 +9,26 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from efsync import checksums, hidden
-from efsync.errors import PartialLost
+from efsync.core import checksums, hidden
+from efsync.core.errors import PartialLost
+from efsync.core.model import Extent, OpenTransfer, PartRecord
+from efsync.core.quantities import MIB
 from efsync.host.limits import boot_id
-from efsync.model import Extent, Partial, PartRecord
-from efsync.quantities import MIB
-from efsync.stores.base import Pace, Reader, Resumed
+from efsync.stores.base import Reader
+from efsync.stores.capabilities import Multipart, Resumed
+from efsync.stores.context import Pace
 from efsync.stores.posix import names
 from efsync.stores.posix.writing import WritingFolder
 
 _MAX_RANGES = 10_000
 
 
-class PosixFolder(WritingFolder):
+class PosixFolder(WritingFolder, Multipart):
     def begin(self, name: str, reader: Reader) -> Resumed:
-        setting, size = self.store.setting, reader.load().size
+        context, size = self.store.context, reader.load().size
         usual = 64 * MIB if reader.descriptor is not None else reader.folder.store.traits.read_buffer
-        part_size = max(setting.options.part_size or usual, -(-size // _MAX_RANGES))
-        working = hidden.temporary_name(setting.job)
+        part_size = max(context.options.part_size or usual, -(-size // _MAX_RANGES))
+        working = hidden.temporary_name(context.job)
         file = self.create_file(working, 0o600)
         try:
             try:
@@ -37,10 +39,10 @@ class PosixFolder(WritingFolder):
         except OSError:
             self.drop_working(working)  # nobody else will learn its name
             raise
-        return Resumed(Partial(f"{working} {inode} {boot_id()}", size, part_size))
+        return Resumed(OpenTransfer(f"{working} {inode} {boot_id()}", size, part_size))
 
     @contextmanager
-    def _opened(self, partial: Partial) -> Iterator[int]:
+    def _opened(self, partial: OpenTransfer) -> Iterator[int]:
         working, inode, _ = partial.token.split(" ")
         try:
             file = os.open(working, os.O_RDWR | os.O_NOFOLLOW, dir_fd=self.fd)
@@ -54,7 +56,7 @@ class PosixFolder(WritingFolder):
         finally:
             os.close(file)
 
-    def resume(self, name: str, partial: Partial, parts: Sequence[PartRecord]) -> Resumed:
+    def resume(self, name: str, partial: OpenTransfer, parts: Sequence[PartRecord]) -> Resumed:
         with self._opened(partial):
             boot = partial.token.split(" ")[2]
         if self.store.traits.waits:
@@ -63,8 +65,10 @@ class PosixFolder(WritingFolder):
         trusted = boot and boot == boot_id() and not any(part.sums for part in parts)
         return Resumed(partial, parts) if trusted else Resumed(partial, (), parts)
 
-    def check_part(self, name: str, partial: Partial, part: PartRecord, reader: Reader) -> PartRecord | None:
-        stored, pace = reader.entry.checksum, Pace(self.store.setting)
+    def check_part(
+        self, name: str, partial: OpenTransfer, part: PartRecord, reader: Reader
+    ) -> PartRecord | None:
+        stored, pace = reader.entry.checksum, Pace(self.store.context)
         with self._opened(partial) as file:
             if part.sums and stored:
                 whole = all(_crc(file, stored.algorithm, at, length) == crc for at, length, crc in part.sums)
@@ -80,15 +84,17 @@ class PosixFolder(WritingFolder):
         reader.confirm_version()
         return part
 
-    def put_part(self, name: str, partial: Partial, extent: Extent, reader: Reader, pace: Pace) -> PartRecord:
+    def put_part(
+        self, name: str, partial: OpenTransfer, extent: Extent, reader: Reader, pace: Pace
+    ) -> PartRecord:
         with self._opened(partial) as file:
             self.store.copier.copy(reader, file, extent.offset, extent.length, pace)
-            if self.store.traits.waits or self.store.setting.options.fsync:
+            if self.store.traits.waits or self.store.context.options.fsync:
                 os.fsync(file)
         reader.confirm_version()
         return PartRecord(extent.number, extent.length, sums=reader.sums())
 
-    def commit(self, name: str, partial: Partial, parts: Sequence[PartRecord], reader: Reader) -> None:
+    def commit(self, name: str, partial: OpenTransfer, parts: Sequence[PartRecord], reader: Reader) -> None:
         working = partial.token.partition(" ")[0]
         with self._opened(partial) as file:
             now, size = os.fstat(file), sum(part.size for part in parts)

@@ -7,9 +7,9 @@ import time
 from abc import ABC
 from typing import TYPE_CHECKING, Any
 
-from efsync import hidden
-from efsync.errors import SourceChanged, Vanished, explain
-from efsync.model import SECOND, Entry, Kind, Listing, Place, Span
+from efsync.core import hidden
+from efsync.core.errors import SourceChanged, Vanished, explain
+from efsync.core.model import SECOND, Entry, Kind, Listing, Place, Span
 from efsync.stores.base import Folder, Reader, Remarks
 from efsync.stores.memory import MemoryReader
 from efsync.stores.posix import xattrs
@@ -82,8 +82,8 @@ class ReadingFolder(Folder, ABC):
     def __init__(self, store: "PosixStore", place: Place, remarks: Remarks) -> None:
         super().__init__(store, place, remarks)
         self._descriptor = -1
-        self._follow = store.is_source and store.setting.options.follow_symlinks
-        self._xattrs = store.setting.options.xattrs
+        self._follow = store.is_source and store.context.options.follow_symlinks
+        self._xattrs = store.context.options.xattrs
         self._ancestors: set[tuple[int, int]] = set()
 
     @property
@@ -208,7 +208,7 @@ class ReadingFolder(Folder, ABC):
         # the times. So a fresh change is given time to show.
         settled_in = entry.ctime_ns + _CLOCK_TICK_NS + min(2 * entry.size, SECOND) - time.time_ns()
         if 0 < settled_in < 2 * SECOND and self.store.is_source:
-            self.store.setting.wait(settled_in / SECOND)
+            self.store.context.wait(settled_in / SECOND)
         flags = os.O_RDONLY | os.O_NONBLOCK | (0 if self._follow else os.O_NOFOLLOW)
         try:
             return FileReader(entry, self, os.open(entry.name, flags, dir_fd=self.fd))

@@ -7,12 +7,14 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from efsync.errors import FatalError, UsageError, explain
+from efsync.config.locations import Location
+from efsync.core.errors import FatalError, UsageError, explain
+from efsync.core.model import Entry, Kind, Place
+from efsync.core.quantities import MIB
 from efsync.host.mounts import mount_of, unmounted_fstab_point
-from efsync.locations import Location
-from efsync.model import Entry, Kind, Place
-from efsync.quantities import MIB
-from efsync.stores.base import Remarks, Setting, Store, Traits
+from efsync.stores.base import Identity, Remarks, Traits
+from efsync.stores.capabilities import MultipartStore
+from efsync.stores.context import StoreContext
 from efsync.stores.posix import xattrs
 from efsync.stores.posix.attributes import RESOLUTION_NOTE, Attributes
 from efsync.stores.posix.data import Copier
@@ -27,9 +29,11 @@ class _Handover(NamedTuple):
     may_unlock_root: bool
 
 
-class PosixStore(Store):
-    def __init__(self, location: Location, setting: Setting, is_source: bool, handover: _Handover | None):
-        super().__init__(location, setting, is_source)
+class PosixStore(MultipartStore):
+    def __init__(
+        self, location: Location, context: StoreContext, is_source: bool, handover: _Handover | None
+    ):
+        super().__init__(location, context, is_source)
         self._handed_over = handover
         self._root = handover.root if handover else os.path.realpath(location.path)
         self.may_unlock_root = bool(handover and handover.may_unlock_root)
@@ -43,26 +47,22 @@ class PosixStore(Store):
             keeps_symlinks=True,
             late_parts_are_safe=False,
         )
-        self.copier = Copier(setting)
-        options = setting.options
-        extras = options.fsync or options.xattrs or options.no_overwrite or options.bwlimit
-        self.copies_plainly = not extras
-        self.has_written = False
+        self.copier = Copier(context)
         # O_EXCL costs a request on NFS, and a name that is random or in a fresh stage needs none.
         self.create_flags = os.O_WRONLY | os.O_CREAT | (os.O_NOFOLLOW if self.traits.waits else os.O_EXCL)
 
     @cached_property
     def attributes(self) -> Attributes:
         if self._handed_over:
-            return Attributes(self.setting, self._root, self._handed_over.resolution)
-        noted = self.setting.recall(RESOLUTION_NOTE, [self._root]).get(self._root, "")
-        return Attributes(self.setting, self._root, int(noted) if noted.isdigit() else 1)
+            return Attributes(self.context, self._root, self._handed_over.resolution)
+        noted = self.context.recall(RESOLUTION_NOTE, [self._root]).get(self._root, "")
+        return Attributes(self.context, self._root, int(noted) if noted.isdigit() else 1)
 
     @cached_property
     def destination_identity(self) -> tuple[int, int] | None:
         with suppress(OSError):
-            if self.setting.destination.startswith("/"):
-                info = os.stat(self.setting.destination)
+            if self.context.destination.startswith("/"):
+                info = os.stat(self.context.destination)
                 return info.st_dev, info.st_ino
         return None
 
@@ -84,6 +84,12 @@ class PosixStore(Store):
 
     close = forget_root
 
+    def open_writer(self, folder: PosixFolder) -> PosixFolder:
+        return folder
+
+    def open_multipart(self, folder: PosixFolder) -> PosixFolder:
+        return folder
+
     def inspect(self) -> Entry | None:
         point = unmounted_fstab_point(self._root)
         if point:
@@ -102,7 +108,7 @@ class PosixStore(Store):
 
     def _root_entry(self) -> Entry:
         entry = entry_of("", os.stat(self._root))
-        if entry.kind is Kind.DIRECTORY and self.setting.options.xattrs:
+        if entry.kind is Kind.DIRECTORY and self.context.options.xattrs:
             return entry._replace(xattrs=xattrs.read(self._shared_descriptor(), "."))
         return entry
 
@@ -141,10 +147,10 @@ class PosixStore(Store):
             return None
         return info.st_dev, info.st_ino
 
-    def mount(self) -> str:
+    def identity(self) -> Identity:
         # Not the source of a local mount: device names change from boot to boot.
         is_nfs = self._mount.type.startswith("nfs")
-        return f"{self._mount.source if is_nfs else self._mount.type} on {self._mount.point}"
+        return Identity(mount=f"{self._mount.source if is_nfs else self._mount.type} on {self._mount.point}")
 
     def flush(self) -> None:
         if not self.traits.waits:  # there, each file was flushed before it was published
@@ -158,13 +164,13 @@ class PosixStore(Store):
         return self.attributes.resolution
 
     def threshold(self, source: Traits) -> int:
-        options = self.setting.options
+        options = self.context.options
         usual = 128 * MIB if source.is_file_system else source.read_buffer
         chosen = options.multipart_threshold
         return (options.part_size or usual) if chosen is None else chosen
 
     def stream_part_size(self, number: int) -> int:
-        return min(8 * MIB, self.setting.options.max_memory // 4)
+        return min(8 * MIB, self.context.options.max_memory // 4)
 
     def handover(self, secrets: bool) -> _Handover:
         return _Handover(self._root, self.attributes.resolution, self.may_unlock_root)

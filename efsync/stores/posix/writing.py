@@ -7,12 +7,13 @@ from abc import ABC
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from efsync import hidden
-from efsync.errors import AlreadyThere, ItemError, Unsupported
-from efsync.model import NAMELESS, WHOLE, Entry, Kind, Place, split
-from efsync.stores.base import Folder, Pace, Reader, subplace
-from efsync.stores.posix import names
-from efsync.stores.posix.plain import PlainCopier
+from efsync.core import hidden
+from efsync.core.errors import AlreadyThere, ItemError, Unsupported
+from efsync.core.model import NAMELESS, WHOLE, Entry, Kind, Place, split
+from efsync.stores.base import Folder, Reader, Writer, subplace
+from efsync.stores.capabilities import BatchComparer, BatchResult, BatchWriter, Changes, HardLinks, Staging
+from efsync.stores.context import Pace
+from efsync.stores.posix import batches, names
 from efsync.stores.posix.reading import ReadingFolder, entry_of
 from efsync.stores.posix.syscalls import revalidate
 
@@ -20,23 +21,14 @@ _NO_SUCH_KIND = {errno.EPERM, errno.ENOTSUP, errno.EINVAL, errno.ENOSYS, 524}
 _MAX_NAME = 255
 
 
-class WritingFolder(ReadingFolder, ABC):
-    _plain: PlainCopier | None = None
+class WritingFolder(ReadingFolder, Writer, Staging, HardLinks, BatchWriter, BatchComparer, ABC):
+    def put_batch(self, source: Folder, entries: Sequence[Entry]) -> Sequence[BatchResult]:
+        return batches.put_batch(self, source, entries)
 
-    def put_natively(self, source: Folder, entry: Entry) -> bool:
-        if self._plain is None:
-            # The general path goes first: it finds who owns new files, and which calls work here.
-            ready = self.store.copies_plainly and self.store.has_written and isinstance(source, ReadingFolder)
-            if not ready or (self.place.staged and not self.place.new):
-                return False
-            assert isinstance(source, ReadingFolder)
-            try:
-                self._plain = PlainCopier(source, self)
-            except OSError:
-                return False
-        return self._plain.copy(entry)
+    def compare(self, source: Folder) -> Changes | None:
+        return batches.compare(self, source)
 
-    def objection(self, name: str, entry: Entry, old: Entry | None) -> str:
+    def why_unwritable(self, name: str, entry: Entry, old: Entry | None) -> str:
         if name in (".", "..", NAMELESS) or "\0" in name:
             return "its key has no safe place on disk: a segment is empty, '.' or '..', or holds NUL"
         if len(name) > _MAX_NAME // 4 and len(os.fsencode(name)) > _MAX_NAME:
@@ -44,7 +36,6 @@ class WritingFolder(ReadingFolder, ABC):
         return ""
 
     def recover(self, error: OSError) -> bool:
-        self._plain = None  # it holds descriptors that may be about to close
         if error.errno != errno.EACCES or not (self.place.path or self.store.may_unlock_root):
             return super().recover(error)
         # A read-only directory is opened up until `finish_directory` gives it its mode again.
@@ -57,7 +48,7 @@ class WritingFolder(ReadingFolder, ABC):
 
     def put(self, name: str, reader: Reader, old: Entry | None, pace: Pace) -> None:
         entry, directory, staged = reader.load(), self.fd, self.place.staged
-        working = name if staged else hidden.temporary_name(self.store.setting.job)
+        working = name if staged else hidden.temporary_name(self.store.context.job)
         try:
             if staged and not self.place.new:
                 names.unlink(directory, name)
@@ -94,7 +85,6 @@ class WritingFolder(ReadingFolder, ABC):
             self.seal(working, file, entry, created)
         finally:
             os.close(file)
-        store.has_written |= entry.size > 0
         return created.st_ino
 
     def seal(self, working: str, file: int, entry: Entry, now: os.stat_result) -> None:
@@ -104,7 +94,7 @@ class WritingFolder(ReadingFolder, ABC):
             os.fsync(file)  # free on NFS, and the only call sure to report a failed write in time
         store.attributes.apply(self.fd, working, entry, now, self.remarks, file)
         store.attributes.set_mtime(self.fd, working, entry, self.remarks, file)
-        if store.setting.options.fsync:
+        if store.context.options.fsync:
             os.fsync(file)
 
     def _make_node(self, working: str, entry: Entry, reader: Reader) -> int:
@@ -128,7 +118,7 @@ class WritingFolder(ReadingFolder, ABC):
         return made.st_ino
 
     def publish(self, working: str, name: str, inode: int) -> None:
-        options = self.store.setting.options
+        options = self.store.context.options
         if options.no_overwrite and names.lstat(self.fd, name):
             raise AlreadyThere
         names.publish_file(self.fd, working, name, inode)
@@ -159,7 +149,7 @@ class WritingFolder(ReadingFolder, ABC):
         return changed
 
     def _can_chown(self, entry: Entry, old: Entry) -> bool:
-        attributes, probe = self.store.attributes, hidden.temporary_name(self.store.setting.job)
+        attributes, probe = self.store.attributes, hidden.temporary_name(self.store.context.job)
         change = attributes.owner_change(entry, old.uid, old.gid)
         os.close(self.create_file(probe, 0o600))
         try:
@@ -169,9 +159,9 @@ class WritingFolder(ReadingFolder, ABC):
 
     def link(self, name: str, existing: str) -> bool:
         (above, leader), directory = split(existing), self.fd
-        working = hidden.temporary_name(self.store.setting.job)
+        working = hidden.temporary_name(self.store.context.job)
         with self.store.folder(Place(above, above), self.remarks) as other:
-            if self.store.setting.other_hosts:
+            if self.store.context.other_hosts:
                 other.look_again(leader)
             try:
                 names.create(
@@ -220,7 +210,7 @@ class WritingFolder(ReadingFolder, ABC):
         name, directory = entry.name, self.fd
         if old is not None and old.kind is Kind.DIRECTORY:
             return subplace(self.place, name, new=False)
-        working = name if stage is None else hidden.stage_name(self.store.setting.job, name)
+        working = name if stage is None else hidden.stage_name(self.store.context.job, name)
         if stage and (earlier := names.lstat(directory, stage)) and stat.S_ISDIR(earlier.st_mode):
             names.rename(directory, stage, working, earlier.st_ino)
             return subplace(self.place, name, False, working)
@@ -230,7 +220,7 @@ class WritingFolder(ReadingFolder, ABC):
         except FileExistsError:
             if names.is_directory(directory, working):
                 return subplace(self.place, name, False, working)
-            if self.store.setting.options.no_overwrite:
+            if self.store.context.options.no_overwrite:
                 raise ItemError("a file is in its place, and --no-overwrite keeps that") from None
             names.create(directory, working, lambda: os.mkdir(working, mode, dir_fd=directory))
         return subplace(self.place, name, True, working)
@@ -241,13 +231,13 @@ class WritingFolder(ReadingFolder, ABC):
     def finish_directory(self, place: Place, entry: Entry, old: Entry | None) -> None:
         attributes, directory = self.store.attributes, self.fd
         working = split(place.at)[1] or "."
-        if self.store.setting.other_hosts:
+        if self.store.context.other_hosts:
             with self.store.folder(place, self.remarks) as own:
                 revalidate(own.fd)
         now = os.lstat(working, dir_fd=directory)
         if not stat.S_ISDIR(now.st_mode):
             raise ItemError("it was replaced during the run")
-        if self.store.setting.options.fsync:
+        if self.store.context.options.fsync:
             self._sync_directory(working)
         entry = _as_kept(entry, old)
         try:
@@ -258,9 +248,9 @@ class WritingFolder(ReadingFolder, ABC):
             if place.path:  # the root may well be someone else's, as a mount point is
                 raise
         if place.path and working != entry.name:
-            overwrite = not self.store.setting.options.no_overwrite
+            overwrite = not self.store.context.options.no_overwrite
             names.publish_stage(directory, working, entry.name, now.st_ino, overwrite)
-            if self.store.setting.options.fsync:
+            if self.store.context.options.fsync:
                 self._sync_directory(".")
 
     def discard(self, name: str) -> None:
@@ -269,7 +259,7 @@ class WritingFolder(ReadingFolder, ABC):
     def sweep(self, keep: Sequence[str], stages: bool) -> None:
         kept = {token.partition(" ")[0] for token in keep}
         for name in self.scan(WHOLE).hidden:
-            ours = hidden.belongs_to(name, self.store.setting.job) and name not in kept
+            ours = hidden.belongs_to(name, self.store.context.job) and name not in kept
             if ours and (stages or not names.is_directory(self.fd, name)):
                 names.remove_tree(self.fd, name)
 

@@ -15,9 +15,9 @@ from botocore.credentials import Credentials
 from botocore.httpsession import URLLib3Session
 from botocore.utils import get_environ_proxies
 
-from efsync.options import MAX_PARALLEL
-from efsync.quantities import MIB
-from efsync.stores.base import Setting
+from efsync.config.options import MAX_PARALLEL
+from efsync.core.quantities import MIB
+from efsync.stores.context import StoreContext
 from efsync.stores.s3.blocking import BlockingTransport
 from efsync.stores.s3.config import Endpoint, Keys
 from efsync.stores.s3.transport import (
@@ -42,13 +42,13 @@ _CANNOT_CONNECT = (
 
 
 class _Body:
-    def __init__(self, raw: Any, setting: Setting) -> None:
+    def __init__(self, raw: Any, context: StoreContext) -> None:
         raw.enforce_content_length = True
         self._raw = raw
-        self._setting = setting
+        self._context = context
 
     def _read(self, most: int) -> bytes:
-        self._setting.checkpoint()
+        self._context.checkpoint()
         try:
             chunk: bytes = self._raw.read(most, decode_content=False)
         except _BROKEN as error:
@@ -71,8 +71,8 @@ class _Body:
 
 
 class BotoTransport(BlockingTransport):
-    def __init__(self, endpoint: Endpoint, setting: Setting) -> None:
-        super().__init__(endpoint, setting)
+    def __init__(self, endpoint: Endpoint, context: StoreContext) -> None:
+        super().__init__(endpoint, context)
         self._sessions: dict[float, Any] = {}  # by timeout, which botocore fixes for a session
         if not endpoint.verify:
             warnings.filterwarnings("ignore", category=urllib3.exceptions.InsecureRequestWarning)
@@ -107,7 +107,7 @@ class BotoTransport(BlockingTransport):
             if failures:  # the source failed, not the network
                 raise failures[0] from None
             raise _translated(error) from None
-        return raw.status, raw.headers.items(), _Body(raw, self.setting)
+        return raw.status, raw.headers.items(), _Body(raw, self.context)
 
     def _sign(self, message: Any, keys: Keys, payload: str) -> None:
         credentials, region = Credentials(*keys[:3]), self.endpoint.region

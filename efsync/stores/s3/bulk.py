@@ -14,9 +14,9 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from efsync.checksums import Bytes
-from efsync.quantities import MIB
-from efsync.stores.base import Setting
+from efsync.core.checksums import Bytes
+from efsync.core.quantities import MIB
+from efsync.stores.context import StoreContext
 from efsync.stores.s3.blocking import BlockingTransport
 from efsync.stores.s3.config import Endpoint, Keys
 from efsync.stores.s3.signing import Signer
@@ -62,19 +62,19 @@ class _Body:
         connection: _Connection,
         reply: http.client.HTTPResponse,
         release: Callable[[_Connection], None],
-        setting: Setting,
+        context: StoreContext,
     ) -> None:
         self._connection = connection
         self._reply = reply
         self._release = release
-        self._setting = setting
+        self._context = context
         self._ended = False
 
     def fill(self, view: memoryview) -> int:
         filled = 0
         with _as_network_errors():
             while filled < len(view) and (got := self._reply.readinto(view[filled : filled + MIB])):
-                self._setting.checkpoint()
+                self._context.checkpoint()
                 filled += got
         if filled < len(view) and self._reply.length:
             raise NetworkError(DROPPED)
@@ -93,8 +93,8 @@ class _Body:
 
 
 class BulkTransport(BlockingTransport):
-    def __init__(self, endpoint: Endpoint, setting: Setting) -> None:
-        super().__init__(endpoint, setting)
+    def __init__(self, endpoint: Endpoint, context: StoreContext) -> None:
+        super().__init__(endpoint, context)
         url = urlsplit(endpoint.url)
         self._host = url.hostname or ""
         self._port = url.port or (443 if url.scheme == "https" else 80)
@@ -121,7 +121,7 @@ class BulkTransport(BlockingTransport):
             connection.close()
             raise
         release = self._idle.keep if sent_whole else _Connection.close
-        return reply.status, reply.headers.items(), _Body(connection, reply, release, self.setting)
+        return reply.status, reply.headers.items(), _Body(connection, reply, release, self.context)
 
     def _write(self, connection: _Connection, pieces: Iterable[Bytes]) -> bool:
         """False if the server hung up. An error of the source passes through as it is."""
@@ -131,7 +131,7 @@ class BulkTransport(BlockingTransport):
             rest = memoryview(piece)
             try:
                 while rest:
-                    self.setting.checkpoint()
+                    self.context.checkpoint()
                     rest = rest[connection.sock.send(rest[:MIB]) :]
             except TimeoutError:
                 raise NetworkError(TIMED_OUT) from None
@@ -142,9 +142,9 @@ class BulkTransport(BlockingTransport):
     def _connect(self) -> _Connection:
         connection = _Connection(self._host, self._port)
         try:
-            plain = _open_socket(self._host, self._port, min(CONNECT_SECONDS, self.setting.options.timeout))
+            plain = _open_socket(self._host, self._port, min(CONNECT_SECONDS, self.context.options.timeout))
             plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            plain.settimeout(self.setting.options.timeout)
+            plain.settimeout(self.context.options.timeout)
             connection.sock = self._tls.wrap_socket(plain, server_hostname=self._host) if self._tls else plain
         except ssl.SSLCertVerificationError as error:
             raise CertificateError(error.verify_message) from None

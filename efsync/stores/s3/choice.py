@@ -3,9 +3,9 @@
 import os
 import threading
 
-from efsync.errors import UsageError
-from efsync.quantities import MIB
-from efsync.stores.base import Setting
+from efsync.core.errors import UsageError
+from efsync.core.quantities import MIB
+from efsync.stores.context import StoreContext
 from efsync.stores.s3.config import Endpoint
 from efsync.stores.s3.transport import Request, Streamed, Transport
 
@@ -13,10 +13,10 @@ _BULK = MIB
 
 
 class Transports:
-    def __init__(self, endpoint: Endpoint, setting: Setting) -> None:
+    def __init__(self, endpoint: Endpoint, context: StoreContext) -> None:
         self._endpoint = endpoint
-        self._setting = setting
-        self._wanted = setting.options.transport
+        self._context = context
+        self._wanted = context.options.transport
         self._usual: Transport | None = None
         self._bulk: Transport | None = None
         self._lock = threading.Lock()
@@ -36,7 +36,7 @@ class Transports:
             if self._bulk is None:
                 from efsync.stores.s3.bulk import BulkTransport
 
-                self._bulk = BulkTransport(self._endpoint, self._setting)
+                self._bulk = BulkTransport(self._endpoint, self._context)
             return self._bulk
 
     def _crt(self) -> Transport | None:
@@ -46,7 +46,7 @@ class Transports:
         try:
             from efsync.stores.s3.crt import CrtTransport
 
-            return CrtTransport(self._endpoint, self._setting)
+            return CrtTransport(self._endpoint, self._context)
         except (ImportError, RuntimeError) as error:
             if self._wanted == "crt":
                 raise UsageError(f"the AWS CRT cannot start ({error}); use --transport boto3") from None
@@ -56,7 +56,7 @@ class Transports:
         """It carries large bodies too."""
         from efsync.stores.s3.boto import BotoTransport
 
-        self._bulk = BotoTransport(self._endpoint, self._setting)
+        self._bulk = BotoTransport(self._endpoint, self._context)
         return self._bulk
 
     def close(self) -> None:

@@ -8,9 +8,10 @@ from typing import NamedTuple, TypeVar
 from urllib.parse import quote
 from xml.etree.ElementTree import Element
 
-from efsync.checksums import Bytes
-from efsync.errors import FatalError, ItemError
-from efsync.stores.base import Remarks, Setting
+from efsync.core.checksums import Bytes
+from efsync.core.errors import FatalError, ItemError
+from efsync.stores.base import Remarks
+from efsync.stores.context import StoreContext
 from efsync.stores.s3 import replies
 from efsync.stores.s3.choice import Transports
 from efsync.stores.s3.config import Access, Credentials, Endpoint, Keys, new_session, resolve
@@ -46,27 +47,29 @@ def quoted(text: str, safe: str = "") -> str:
 
 
 class Client:
-    def __init__(self, endpoint: Endpoint, setting: Setting, credentials: Credentials | None) -> None:
+    def __init__(self, endpoint: Endpoint, context: StoreContext, credentials: Credentials | None) -> None:
         self.endpoint = endpoint
-        self.setting = setting
+        self.context = context
         self.credentials = credentials
         self.lists_in_order = not endpoint.is_directory_bucket
         self.reads_trailers = True
         self.probe_had_keys = False  # saves asking again
         self._reached = True
-        self._transports = Transports(endpoint, setting)
-        payer = setting.options.request_payer
+        self._transports = Transports(endpoint, context)
+        payer = context.options.request_payer
         self._common_headers = {"x-amz-request-payer": payer} if payer else {}
 
     @classmethod
-    def connect(cls, bucket: str, setting: Setting, is_source: bool = False, probe: str = "") -> "Client":
+    def connect(
+        cls, bucket: str, context: StoreContext, is_source: bool = False, probe: str = ""
+    ) -> "Client":
         """Finds the bucket, in whichever region. Raises FatalError within seconds if that fails."""
-        options, access = setting.options, Access.of(setting.options, is_source)
+        options, access = context.options, Access.of(context.options, is_source)
         session = new_session(access.profile)
         for _ in range(2):
             endpoint = resolve(session, bucket, access, options)
             client = cls(
-                endpoint, setting, None if options.no_sign_request else Credentials(endpoint, None, session)
+                endpoint, context, None if options.no_sign_request else Credentials(endpoint, None, session)
             )
             client._reached = False
             query = {"list-type": "2", "max-keys": "1", "prefix": probe, "encoding-type": "url"}
@@ -85,10 +88,10 @@ class Client:
         raise FatalError(f"the server keeps redirecting the bucket {bucket}; name its --region")
 
     @classmethod
-    def resumed(cls, endpoint: Endpoint, keys: Keys | None, setting: Setting) -> "Client":
+    def resumed(cls, endpoint: Endpoint, keys: Keys | None, context: StoreContext) -> "Client":
         """A worker's client, for a bucket that `connect` has found."""
         return cls(
-            endpoint, setting, None if setting.options.no_sign_request else Credentials(endpoint, keys)
+            endpoint, context, None if context.options.no_sign_request else Credentials(endpoint, keys)
         )
 
     def close(self) -> None:
@@ -104,7 +107,7 @@ class Client:
         """Repeats an action, with backoff, for as long as its failures may pass."""
         started, failures = time.monotonic(), 0
         while True:
-            self.setting.checkpoint()
+            self.context.checkpoint()
             try:
                 return action()
             except (S3Error, BadReply, NetworkError) as error:
@@ -115,7 +118,7 @@ class Client:
                 if failures >= self._attempts_for(error, time.monotonic() - started):
                     raise self._final(error) from None
             growth = 1.5 if throttled else 2.5
-            self.setting.wait(min(10.0, 0.05 * growth ** (failures - 1)) * random.uniform(0.5, 1))
+            self.context.wait(min(10.0, 0.05 * growth ** (failures - 1)) * random.uniform(0.5, 1))
 
     def _attempts_for(self, error: Exception, elapsed: float) -> int:
         attempts = self.endpoint.attempts
@@ -179,7 +182,7 @@ class Client:
         if call.query:
             pairs = sorted(call.query.items())
             target += "?" + "&".join(f"{name}={quoted(value)}" for name, value in pairs)
-        timeout = self.setting.options.timeout
+        timeout = self.context.options.timeout
         if not self._reached:
             timeout = min(timeout, 8.0)
         elif call.operation in _SLOW_OPERATIONS:

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from efsync.errors import FatalError, UsageError
-from efsync.options import Options
-from efsync.quantities import parse_size
+from efsync.config.options import Options
+from efsync.core.errors import FatalError, UsageError
+from efsync.core.quantities import parse_size
 
 NO_CREDENTIALS = (
     "no AWS credentials found; run `aws configure` or `aws sso login`, name a --profile, "

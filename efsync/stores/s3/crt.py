@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 from awscrt import http, io
 from awscrt.exceptions import AwsCrtError
 
-from efsync.stores.base import Setting
+from efsync.stores.context import StoreContext
 from efsync.stores.s3.config import Endpoint, Keys
 from efsync.stores.s3.signing import Signer
 from efsync.stores.s3.sockets import disable_nagle, refuse_untrusted
@@ -124,14 +124,14 @@ class _Exchange:
 class CrtTransport(Transport):
     fan_out = 16
 
-    def __init__(self, endpoint: Endpoint, setting: Setting) -> None:
-        super().__init__(endpoint, setting)
+    def __init__(self, endpoint: Endpoint, context: StoreContext) -> None:
+        super().__init__(endpoint, context)
         url = urlsplit(endpoint.url)
         self._host = url.hostname or ""
         self._port = url.port or (443 if url.scheme == "https" else 80)
         self._tls = self._tls_options() if url.scheme == "https" else None
         self._socket = io.SocketOptions()
-        self._socket.connect_timeout_ms = int(1000 * min(CONNECT_SECONDS, setting.options.timeout))
+        self._socket.connect_timeout_ms = int(1000 * min(CONNECT_SECONDS, context.options.timeout))
         self._loop = _event_loop(os.getpid())
         self._has_connected = False
         self._idle: IdleConnections[Any] = IdleConnections()
@@ -198,7 +198,7 @@ class CrtTransport(Transport):
             try:
                 return done.result(_POLL_SECONDS)
             except TimeoutError:
-                self.setting.checkpoint()
+                self.context.checkpoint()
             if has_stalled():
                 raise NetworkError(TIMED_OUT)
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from functools import cache
 from urllib.parse import quote, urlencode
 
-from efsync.model import Entry, Kind
-from efsync.options import Options
+from efsync.config.options import Options
+from efsync.core.model import Entry, Kind
 from efsync.stores.s3 import metadata
 
 _CONTENT = {

@@ -8,8 +8,8 @@ import os
 from itertools import pairwise
 from typing import NamedTuple
 
-from efsync import hidden
-from efsync.model import NAMELESS, SECOND, WHOLE, Entry, Kind, Listing, Span, Times
+from efsync.core import hidden
+from efsync.core.model import NAMELESS, SECOND, WHOLE, Entry, Kind, Listing, Span, Times
 from efsync.stores.base import Remarks
 from efsync.stores.s3 import replies
 from efsync.stores.s3.client import Call, Client
@@ -56,7 +56,7 @@ class Lister:
         self._remarks = remarks
 
     def _page(self, query: dict[str, str]) -> Page:
-        size = str(self._client.setting.options.page_size)
+        size = str(self._client.context.options.page_size)
         query = {"list-type": "2", "encoding-type": "url", "prefix": self._prefix, "max-keys": size, **query}
         call = Call("ListObjectsV2", "GET", query=query)
         return self._client.retrying(
@@ -104,7 +104,7 @@ class Lister:
 
     def _in_order(self, span: Span, deep: bool) -> tuple[Listing, bool] | None:
         """At least one key past the span's start, or all that are left. None if keys come unsorted."""
-        if may_overrun_page(span.after, self._client.setting.options.page_size):
+        if may_overrun_page(span.after, self._client.context.options.page_size):
             return self._everything()
         start, rows = self._start_after(span.after)
         query = {} if deep else {"delimiter": "/"}
@@ -143,7 +143,7 @@ class Lister:
             return None
         details, last = dict(listing.details), listing.keys[-1]
         unfinished = details.pop(last, []) if last.endswith("/") else []
-        share = len(unfinished) / self._client.setting.options.page_size
+        share = len(unfinished) / self._client.context.options.page_size
         if share > 1 / 4:  # fewer rows are cheaper to list again than to give a request of their own
             details[last] = Begun(unfinished)
         if share > 1 / 2 and (span.until is None or last < span.until):

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from functools import lru_cache
 
-from efsync.model import SECOND, Entry, Kind, Times
+from efsync.core.model import SECOND, Entry, Kind, Times
 
 USER = "x-amz-meta-"
 _MTIME, _MODE, _OWNER, _GROUP = (USER + "file-" + name for name in ("mtime", "permissions", "owner", "group"))

@@ -4,11 +4,13 @@ import hashlib
 from collections.abc import Sequence
 from html import escape
 
-from efsync import checksums
-from efsync.errors import Corrupted, Denied, ItemError, PartialLost
-from efsync.model import Entry, Extent, Partial, PartRecord
-from efsync.quantities import GIB, MIB
-from efsync.stores.base import Pace, Reader, Resumed
+from efsync.core import checksums
+from efsync.core.errors import Corrupted, Denied, ItemError, PartialLost
+from efsync.core.model import Entry, Extent, OpenTransfer, PartRecord
+from efsync.core.quantities import GIB, MIB
+from efsync.stores.base import Reader
+from efsync.stores.capabilities import Multipart, Resumed
+from efsync.stores.context import Pace
 from efsync.stores.s3 import metadata, replies, uploads
 from efsync.stores.s3.client import Call
 from efsync.stores.s3.objects import source_error
@@ -22,9 +24,9 @@ _WORTH_ADOPTING = GIB
 _GONE = "its upload no longer exists (aborted by gc or a lifecycle rule?)"
 
 
-class S3Folder(WritingFolder):
+class S3Folder(WritingFolder, Multipart):
     def begin(self, name: str, reader: Reader) -> Resumed:
-        entry, options = reader.load(), self.store.setting.options
+        entry, options = reader.load(), self.store.context.options
         if options.adopt or entry.size >= _WORTH_ADOPTING:
             adopted = self._adoptable(name, entry)
             if adopted and options.adopt:
@@ -45,7 +47,7 @@ class S3Folder(WritingFolder):
         upload_id, deadline = self._create(
             Call("CreateMultipartUpload", "POST", self.prefix + name, {"uploads": ""}, sent)
         )
-        return Resumed(Partial(upload_id, entry.size, part_size, algorithm, deadline))
+        return Resumed(OpenTransfer(upload_id, entry.size, part_size, algorithm, deadline))
 
     def _create(self, call: Call) -> tuple[str, float | None]:
         """Create has no idempotency token, so before it is sent again the first try is settled."""
@@ -78,18 +80,18 @@ class S3Folder(WritingFolder):
                     continue
                 size = max(part.size for part in parts.records)
                 algorithm = parts.algorithm + COMPOSITE * parts.composite
-                partial = Partial(
+                partial = OpenTransfer(
                     upload.upload_id, entry.size, max(size, MIN_PART), algorithm, parts.deadline
                 )
                 fitting = [part for part in parts.records if part.size == partial.extent(part.number).length]
                 if fitting and partial.part_count <= MAX_PARTS:
                     candidates.append(Resumed(partial, (), fitting))
         except Denied:
-            if self.store.setting.options.adopt:
+            if self.store.context.options.adopt:
                 raise
         return max(candidates, key=lambda found: len(found.doubtful), default=None)
 
-    def resume(self, name: str, partial: Partial, parts: Sequence[PartRecord]) -> Resumed:
+    def resume(self, name: str, partial: OpenTransfer, parts: Sequence[PartRecord]) -> Resumed:
         try:
             listed = uploads.list_parts(self.client, self.prefix + name, partial.token, self.remarks)
         except Denied:
@@ -107,7 +109,9 @@ class S3Folder(WritingFolder):
         unrecorded = [part for part in held.values() if part.size == partial.extent(part.number).length]
         return Resumed(partial._replace(deadline=listed.deadline or partial.deadline), kept, unrecorded)
 
-    def check_part(self, name: str, partial: Partial, part: PartRecord, reader: Reader) -> PartRecord | None:
+    def check_part(
+        self, name: str, partial: OpenTransfer, part: PartRecord, reader: Reader
+    ) -> PartRecord | None:
         if self.on_same_server(reader):
             return None  # copying it again is cheaper than reading it
         algorithm, crc, md5 = algorithm_of(partial), 0, hashlib.md5(usedforsecurity=False)
@@ -120,7 +124,9 @@ class S3Folder(WritingFolder):
             return None
         return part._replace(crc=crc if algorithm else None, sums=reader.sums())
 
-    def put_part(self, name: str, partial: Partial, extent: Extent, reader: Reader, pace: Pace) -> PartRecord:
+    def put_part(
+        self, name: str, partial: OpenTransfer, extent: Extent, reader: Reader, pace: Pace
+    ) -> PartRecord:
         try:
             return PartSender(self, name, partial, extent, reader).send(pace)
         except S3Error as error:
@@ -128,7 +134,7 @@ class S3Folder(WritingFolder):
                 raise PartialLost(_GONE) from None
             raise source_error(error) from None
 
-    def commit(self, name: str, partial: Partial, parts: Sequence[PartRecord], reader: Reader) -> None:
+    def commit(self, name: str, partial: OpenTransfer, parts: Sequence[PartRecord], reader: Reader) -> None:
         entry, algorithm = reader.entry, algorithm_of(partial)
         size, sent = sum(part.size for part in parts), self.only_if_absent()
         summed = bool(algorithm) and all(part.crc is not None for part in parts)
@@ -155,11 +161,11 @@ class S3Folder(WritingFolder):
                 raise PartialLost(_GONE) from None
         else:
             etag = replies.document(response.body, "CompleteMultipartUploadResult").findtext("ETag")
-            if not self.store.setting.options.adopt:
+            if not self.store.context.options.adopt:
                 self.written(name, entry, etag, response)
         if not summed and (entry.checksum or not entry.etag):
             self.remarks.unchecked += 1
-        if self.store.setting.options.adopt:
+        if self.store.context.options.adopt:
             self._give_metadata(name, entry)
 
     def _has_landed(self, name: str, entry: Entry, size: int, algorithm: str, whole: str) -> bool:

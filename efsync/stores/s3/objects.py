@@ -7,10 +7,10 @@ from contextlib import ExitStack, closing
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
-from efsync import checksums
-from efsync.errors import Corrupted, ItemError, SourceChanged, Vanished
-from efsync.model import Checksum, Entry, Kind, Sums
-from efsync.quantities import KIB
+from efsync.core import checksums
+from efsync.core.errors import Corrupted, ItemError, SourceChanged, Vanished
+from efsync.core.model import Checksum, Entry, Kind, Sums
+from efsync.core.quantities import KIB
 from efsync.stores.base import Reader
 from efsync.stores.s3 import replies
 from efsync.stores.s3.client import Call
@@ -102,7 +102,7 @@ class ObjectReader(Reader):
     def load(self) -> Entry:
         """One GET brings a small object with its metadata. A larger one starts with a HEAD."""
         if self.held is None and self._whole and self.entry.size <= self.folder.store.traits.read_buffer:
-            view = self._cleanup.enter_context(self.folder.store.setting.buffers.borrow(self.entry.size))
+            view = self._cleanup.enter_context(self.folder.store.context.buffers.borrow(self.entry.size))
             self.hold(view, self._get(view, 0, WITH_CHECKSUM))
         else:
             self.load_headers()
@@ -177,9 +177,9 @@ class ObjectReader(Reader):
 
     def _arriving(self, offset: int, end: int) -> Iterator[memoryview]:
         """One request for all of it, through a buffer that stays in the CPU's cache."""
-        setting = self.folder.store.setting
+        context = self.folder.store.context
         step = min(_CHUNK, self.folder.store.traits.read_buffer)
-        with setting.buffers.borrow(step) as buffer, closing(_Range(self._open_range, end)) as arriving:
+        with context.buffers.borrow(step) as buffer, closing(_Range(self._open_range, end)) as arriving:
             for start in range(offset, end, step):
                 view = buffer[: end - start]
                 self._persist(partial(arriving.fill, view, start))

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from efsync import checksums
-from efsync.checksums import Bytes
-from efsync.errors import Corrupted
-from efsync.model import Extent, Partial, PartRecord
-from efsync.quantities import MIB
-from efsync.stores.base import Pace, Reader
+from efsync.core import checksums
+from efsync.core.checksums import Bytes
+from efsync.core.errors import Corrupted
+from efsync.core.model import Extent, OpenTransfer, PartRecord
+from efsync.core.quantities import MIB
+from efsync.stores.base import Reader
+from efsync.stores.context import Pace
 from efsync.stores.s3 import replies
 from efsync.stores.s3.client import Call
 from efsync.stores.s3.objects import ObjectReader
@@ -19,13 +20,13 @@ COMPOSITE = "-composite"
 """Ends the algorithm of an adopted upload whose checksum is one of parts."""
 
 
-def algorithm_of(partial: Partial) -> str:
+def algorithm_of(partial: OpenTransfer) -> str:
     return partial.algorithm.removesuffix(COMPOSITE)
 
 
 class PartSender:
     def __init__(
-        self, folder: WritingFolder, name: str, partial: Partial, extent: Extent, reader: Reader
+        self, folder: WritingFolder, name: str, partial: OpenTransfer, extent: Extent, reader: Reader
     ) -> None:
         self._folder = folder
         self._extent = extent

@@ -2,13 +2,13 @@
 
 from abc import ABC
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from efsync.errors import Denied, ItemError, Vanished
-from efsync.model import NAMELESS, SECOND, Entry, Kind, Listing, Place, Span, Times
+from efsync.core.errors import Denied, Vanished
+from efsync.core.model import NAMELESS, SECOND, Entry, Kind, Listing, Place, Span, Times
 from efsync.stores.base import Folder, Remarks
-from efsync.stores.s3 import metadata, replies
+from efsync.stores.capabilities import BatchReader
+from efsync.stores.s3 import batches, metadata, replies
 from efsync.stores.s3.client import Call
 from efsync.stores.s3.listing import Lister, entries_of, from_hint, listed, subdirectory
 from efsync.stores.s3.objects import WITH_CHECKSUM, ObjectReader
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from efsync.stores.s3.store import S3Store
 
 
-class ReadingFolder(Folder, ABC):
+class ReadingFolder(Folder, BatchReader, ABC):
     store: "S3Store"
 
     def __init__(self, store: "S3Store", place: Place, remarks: Remarks) -> None:
@@ -27,7 +27,6 @@ class ReadingFolder(Folder, ABC):
         self.client = store.client
         self.prefix = store.prefix + (place.path.replace(NAMELESS, "") + "/" if place.path else "")
         self._scope = f"{self.client.endpoint.url}/{self.prefix}"
-        self._fetched: dict[str, ObjectReader] = {}
 
     def send(self, call: Call) -> Response:
         return self.client.send(call, self.remarks)
@@ -39,7 +38,7 @@ class ReadingFolder(Folder, ABC):
                 found = from_hint(hint, store.is_source)
             else:
                 # With filters, a page that ran on into an excluded prefix would be entering it.
-                deep = not store.setting.options.exclude
+                deep = not store.context.options.exclude
                 found = Lister(self.client, self.prefix, self.remarks).scan(span, deep, store.is_source, hint)
         except Denied as error:
             self._do_without("list the destination (s3:ListBucket), so every file is sent", error)
@@ -49,8 +48,8 @@ class ReadingFolder(Folder, ABC):
         return found._replace(marker=self._recalled([found.marker])[0])
 
     def _do_without(self, what: str, error: Denied) -> None:
-        options = self.store.setting.options
-        needed = options.delete or options.update or options.no_overwrite or self.store.setting.verifying
+        options = self.store.context.options
+        needed = options.delete or options.update or options.no_overwrite or self.store.context.verifying
         if needed or self.store.is_source:
             raise error
         self.remarks.warnings["blind"] = f"these credentials may not {what}"
@@ -59,7 +58,7 @@ class ReadingFolder(Folder, ABC):
         return self._recalled(entries_of(listing))
 
     def _recalled(self, entries: list[Entry]) -> list[Entry]:
-        notes = self.store.setting.recall(self._scope, [entry.name for entry in entries])
+        notes = self.store.context.recall(self._scope, [entry.name for entry in entries])
         return [metadata.from_note(entry, notes.get(entry.name)) for entry in entries] if notes else entries
 
     def remember(self, name: str, entry: Entry, seen: float | None) -> None:
@@ -88,7 +87,7 @@ class ReadingFolder(Folder, ABC):
         return entry
 
     def stat(self, name: str) -> Entry | None:
-        if self.objection(name, Entry(name, Kind.FILE), None):
+        if self.why_unwritable(name, Entry(name, Kind.FILE), None):
             return None
         try:
             response = self.head(name)
@@ -119,7 +118,7 @@ class ReadingFolder(Folder, ABC):
         try:
             response = self.head(entry.name)
         except Denied:
-            if self.store.is_source or self.store.setting.verifying:
+            if self.store.is_source or self.store.context.verifying:
                 raise
             self.remarks.warnings["head"] = (
                 "these credentials may not read metadata at the destination (s3:GetObject), "
@@ -131,21 +130,7 @@ class ReadingFolder(Folder, ABC):
         return self.entry_from(entry.name, response.headers, entry)
 
     def open(self, entry: Entry, whole: bool = True) -> ObjectReader:
-        return self._fetched.pop(entry.name, None) or ObjectReader(entry, self, whole)
+        return ObjectReader(entry, self, whole)
 
-    def fetch_ahead(self, entries: Sequence[Entry]) -> None:
-        readers = [ObjectReader(entry, self, True) for entry in entries]
-        views = [memoryview(bytearray(entry.size)) for entry in entries]
-        calls = [
-            reader.call(0, len(view), view, WITH_CHECKSUM)
-            for reader, view in zip(readers, views, strict=True)
-        ]
-        responses = self.client.attempt_all(calls, self.remarks)
-        for reader, view, response in zip(readers, views, responses, strict=True):
-            with suppress(ItemError):  # a request of its own will meet that again, and knows what to do
-                if response:
-                    reader.hold(view, response)
-                    self._fetched[reader.entry.name] = reader
-
-    def close(self) -> None:
-        self._fetched.clear()
+    def fetch_batch(self, entries: Sequence[Entry]) -> Sequence[tuple[Entry, bytes] | None]:
+        return batches.fetch_batch(self, entries)

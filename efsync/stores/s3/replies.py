@@ -7,7 +7,7 @@ from urllib.parse import unquote_to_bytes
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from efsync.errors import Denied, FatalError, ItemError
+from efsync.core.errors import Denied, FatalError, ItemError
 from efsync.stores.s3.transport import Response
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")

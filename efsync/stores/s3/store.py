@@ -2,13 +2,15 @@
 
 import os
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from efsync.errors import Denied, FatalError, ItemError, UsageError
-from efsync.locations import Location
-from efsync.model import Entry, Kind, Place, Times
-from efsync.quantities import KIB, MIB
-from efsync.stores.base import Remarks, Setting, Store, Traits
+from efsync.config.locations import Location
+from efsync.core.errors import Denied, FatalError, ItemError, UsageError
+from efsync.core.model import Entry, Kind, Place, Times
+from efsync.core.quantities import KIB, MIB
+from efsync.stores.base import Identity, Remarks, Traits
+from efsync.stores.capabilities import MultipartStore
+from efsync.stores.context import StoreContext
 from efsync.stores.s3 import headers
 from efsync.stores.s3.client import Client
 from efsync.stores.s3.config import Endpoint, Keys
@@ -23,10 +25,12 @@ class _Handover(NamedTuple):
     keys: Keys | None
 
 
-class S3Store(Store):
-    def __init__(self, location: Location, setting: Setting, is_source: bool, handover: _Handover | None):
-        super().__init__(location, setting, is_source)
-        options, key = setting.options, location.path
+class S3Store(MultipartStore):
+    def __init__(
+        self, location: Location, context: StoreContext, is_source: bool, handover: _Handover | None
+    ):
+        super().__init__(location, context, is_source)
+        options, key = context.options, location.path
         self._handed_over = handover
         self.prefix = handover.prefix if handover else key + "/" if key and key[-1] != "/" else key
         share = max(256 * KIB, options.max_memory // 4)
@@ -40,16 +44,22 @@ class S3Store(Store):
     @cached_property
     def client(self) -> Client:
         if self._handed_over:
-            return Client.resumed(self._handed_over.endpoint, self._handed_over.keys, self.setting)
-        return Client.connect(self.location.bucket, self.setting, self.is_source, self.prefix)
+            return Client.resumed(self._handed_over.endpoint, self._handed_over.keys, self.context)
+        return Client.connect(self.location.bucket, self.context, self.is_source, self.prefix)
 
     @property
     def part_size(self) -> int | None:
-        chosen = self.setting.options.part_size or self.client.endpoint.part_size
+        chosen = self.context.options.part_size or self.client.endpoint.part_size
         return chosen and min(max(chosen, MIN_PART), MAX_SINGLE_REQUEST)
 
     def folder(self, place: Place, remarks: Remarks) -> S3Folder:
         return S3Folder(self, place, remarks)
+
+    def open_writer(self, folder: S3Folder) -> S3Folder:
+        return folder
+
+    def open_multipart(self, folder: S3Folder) -> S3Folder:
+        return folder
 
     def inspect(self) -> Entry | None:
         key, denied = self.location.path, None
@@ -80,10 +90,7 @@ class S3Store(Store):
     def address(self, name: str = "") -> str:
         return f"s3://{self.location.bucket}/{self.prefix}{name}"
 
-    def service(self) -> str:
-        return self.client.endpoint.custom_url or ""
-
-    def pinned_options(self) -> dict[str, Any]:
+    def identity(self) -> Identity:
         endpoint, side = self.client.endpoint, "source_" if self.is_source else ""
         keys_given = "AWS_ACCESS_KEY_ID" in os.environ  # they outrank AWS_PROFILE, but not --profile
         found = {
@@ -91,17 +98,15 @@ class S3Store(Store):
             "region": endpoint.region,
             "profile": endpoint.profile or (None if keys_given else os.environ.get("AWS_PROFILE")),
         }
-        return {side + name: value for name, value in found.items() if value}
+        pinned = {side + name: value for name, value in found.items() if value}
+        return Identity(endpoint.custom_url or "", pinned_options=pinned)
 
     def threshold(self, source: Traits) -> int:
-        options = self.setting.options
+        options = self.context.options
         choices = (options.multipart_threshold, self.client.endpoint.threshold, options.part_size, 16 * MIB)
         chosen = next(choice for choice in choices if choice is not None)
         # A single PUT is held in memory, so that its CRC can go ahead of it.
         return min(chosen, MAX_SINGLE_REQUEST, max(options.max_memory // 2, MIB))
-
-    def fan_out(self) -> int:
-        return self.client.fan_out
 
     def write_buffer(self, size: int, is_part: bool) -> int:
         return MIB if is_part and size > self.largest_buffer else size

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from efsync.checksums import Bytes
-from efsync.stores.base import Setting
+from efsync.core.checksums import Bytes
+from efsync.stores.context import StoreContext
 from efsync.stores.s3.config import Endpoint, Keys
 
 CONNECT_SECONDS = 5.0
@@ -79,9 +79,9 @@ TOO_LONG = "the server sent more than was asked for; it may not support byte ran
 class Transport(ABC):
     fan_out = 1  # the most requests that are worth passing to `send_all`
 
-    def __init__(self, endpoint: Endpoint, setting: Setting) -> None:
+    def __init__(self, endpoint: Endpoint, context: StoreContext) -> None:
         self.endpoint = endpoint
-        self.setting = setting
+        self.context = context
 
     @abstractmethod
     def send(self, request: Request, keys: Keys | None) -> Response:

@@ -4,9 +4,9 @@ import base64
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from efsync import checksums
-from efsync.errors import Denied
-from efsync.model import PartRecord
+from efsync.core import checksums
+from efsync.core.errors import Denied
+from efsync.core.model import PartRecord
 from efsync.stores.base import Remarks
 from efsync.stores.s3 import replies
 from efsync.stores.s3.client import Call, Client
@@ -36,7 +36,7 @@ def is_gone(error: S3Error) -> bool:
 def open_uploads(client: Client, prefix: str, remarks: Remarks | None = None) -> list[OpenUpload]:
     """Those whose keys start with `prefix`. MinIO answers only for a whole key, or for ""."""
     found: list[OpenUpload] = []
-    query = {"uploads": "", "encoding-type": "url", "max-uploads": str(client.setting.options.page_size)}
+    query = {"uploads": "", "encoding-type": "url", "max-uploads": str(client.context.options.page_size)}
     query |= {"prefix": prefix} if prefix else {}
     while True:
         root = client.xml(

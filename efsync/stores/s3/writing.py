@@ -8,13 +8,15 @@ from abc import ABC
 from collections.abc import Mapping, Sequence
 from html import escape
 
-from efsync import checksums
-from efsync.errors import AlreadyThere, Corrupted, Denied, ItemError
-from efsync.model import NAMELESS, Entry, Kind, Place, Times
-from efsync.quantities import GIB
-from efsync.stores.base import Pace, Reader, subplace
+from efsync.core import checksums
+from efsync.core.errors import AlreadyThere, Corrupted, Denied, ItemError
+from efsync.core.model import NAMELESS, Entry, Kind, Place, Times
+from efsync.core.quantities import GIB
+from efsync.stores.base import Folder, Reader, Writer, subplace
+from efsync.stores.capabilities import BatchResult, BatchWriter
+from efsync.stores.context import Pace
 from efsync.stores.memory import MemoryReader
-from efsync.stores.s3 import headers, metadata, replies
+from efsync.stores.s3 import batches, headers, metadata, replies
 from efsync.stores.s3.client import Call, quoted
 from efsync.stores.s3.objects import ObjectReader, source_error
 from efsync.stores.s3.reading import ReadingFolder
@@ -36,8 +38,11 @@ def xml_call(operation: str, method: str, key: str | None, query: Mapping[str, s
     )
 
 
-class WritingFolder(ReadingFolder, ABC):
-    def objection(self, name: str, entry: Entry, old: Entry | None) -> str:
+class WritingFolder(ReadingFolder, Writer, BatchWriter, ABC):
+    def put_batch(self, source: Folder, entries: Sequence[Entry]) -> Sequence[BatchResult]:
+        return batches.put_batch(self, source, entries)
+
+    def why_unwritable(self, name: str, entry: Entry, old: Entry | None) -> str:
         key = os.fsencode(self.prefix + name.replace(NAMELESS, ""))
         try:
             key.decode()
@@ -64,10 +69,10 @@ class WritingFolder(ReadingFolder, ABC):
         return {"x-amz-copy-source": path, **source.pinned("x-amz-copy-source-if-match")}
 
     def only_if_absent(self) -> dict[str, str]:
-        return {"if-none-match": "*"} if self.store.setting.options.no_overwrite else {}
+        return {"if-none-match": "*"} if self.store.context.options.no_overwrite else {}
 
     def creation_headers(self, name: str, reader: Reader) -> dict[str, str]:
-        options, tags = self.store.setting.options, self.store.setting.options.tagging
+        options, tags = self.store.context.options, self.store.context.options.tagging
         if isinstance(reader, ObjectReader):
             own, tags = headers.carried_over(reader.headers), tags or self._tags_of(reader)
         else:
@@ -95,7 +100,7 @@ class WritingFolder(ReadingFolder, ABC):
         if (
             entry.kind is Kind.SYMLINK
             and old
-            and (problem := self.objection(name, entry, self.describe(old)))
+            and (problem := self.why_unwritable(name, entry, self.describe(old)))
         ):
             raise ItemError(problem)
         if source:
@@ -134,7 +139,7 @@ class WritingFolder(ReadingFolder, ABC):
 
     def _copy_on_server(self, name: str, source: ObjectReader, changed: Entry | None = None) -> None:
         """With `changed`, the object is copied onto itself to take that entry's metadata."""
-        options = self.store.setting.options
+        options = self.store.context.options
         sent = {
             **headers.storage_headers(options, source.headers if changed else {}),
             **self.copy_source(source),
@@ -166,7 +171,7 @@ class WritingFolder(ReadingFolder, ABC):
             return found
         # A download without --owner leaves files to the caller, without set-id bits. Uploading them
         # again must not wipe out what is stored.
-        owner = self.store.setting.options.owner
+        owner = self.store.context.options.owner
         downloaded = owner is False or (not owner and not entry.etag and entry.uid == os.geteuid())
         if not downloaded and (entry.uid, entry.gid) != (old.uid, old.gid):
             found.append("owner")
@@ -191,7 +196,7 @@ class WritingFolder(ReadingFolder, ABC):
         return subplace(self.place, entry.name, new=old is None or old.kind is not Kind.DIRECTORY)
 
     def needs_finish(self, entry: Entry, old: Entry | None, empty: bool, touched: bool) -> bool:
-        options = self.store.setting.options
+        options = self.store.context.options
         if options.dir_markers == "none" or not (entry.name or self.prefix):
             return False
         has_marker = old is not None and bool(old.etag)
@@ -208,7 +213,7 @@ class WritingFolder(ReadingFolder, ABC):
         with self.store.folder(place, self.remarks) as own:
             marker = entry._replace(size=0, checksum=None)
             checked = self.remarks.unchecked
-            own.put("", MemoryReader(marker, own, b""), None, Pace(self.store.setting))
+            own.put("", MemoryReader(marker, own, b""), None, Pace(self.store.context))
             self.remarks.unchecked = checked  # directories are not counted
 
     def remove(self, entries: Sequence[Entry]) -> Mapping[str, Exception]:

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from efsync.errors import UsageError
+from efsync.core.errors import UsageError
 from efsync.stores.fsspec.drivers.base import Driver
 from efsync.stores.fsspec.urls import ARCHIVES, WEB, Url
 

@@ -18,9 +18,9 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from typing import IO, Any
 
-from efsync.errors import FatalError, SourceChanged
-from efsync.model import Entry, Kind
-from efsync.quantities import MIB
+from efsync.core.errors import FatalError, SourceChanged
+from efsync.core.model import Entry, Kind
+from efsync.core.quantities import MIB
 from efsync.stores.fsspec.drivers import driver_class
 from efsync.stores.fsspec.drivers.base import Cursor, Driver, Target
 from efsync.stores.fsspec.drivers.members import Tree, normal, tar_members, zip_members

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from efsync.model import Entry
+from efsync.core.model import Entry
 from efsync.stores.fsspec.urls import Url
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import fsspec
 
-from efsync.model import Entry, Kind, Times
+from efsync.core.model import Entry, Kind, Times
 from efsync.stores.fsspec.arguments import for_protocol
 from efsync.stores.fsspec.drivers.base import Cursor, Driver, Target
 from efsync.stores.fsspec.urls import Url

@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from efsync.model import SECOND, Entry, Kind, Times, join, split
+from efsync.core.model import SECOND, Entry, Kind, Times, join, split
 
 _IMPLIED = Entry("", Kind.DIRECTORY, times=Times.UPLOADED)
 _UNIX = 3

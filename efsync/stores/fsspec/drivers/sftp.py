@@ -12,8 +12,8 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-from efsync.errors import FatalError, ItemError, UsageError
-from efsync.model import SECOND, Entry, Kind
+from efsync.core.errors import FatalError, ItemError, UsageError
+from efsync.core.model import SECOND, Entry, Kind
 from efsync.stores.fsspec.arguments import for_protocol
 from efsync.stores.fsspec.drivers.base import Cursor, Driver, Target
 from efsync.stores.fsspec.urls import Url

@@ -9,9 +9,9 @@ from urllib.parse import quote, unquote_to_bytes, urljoin, urlsplit
 
 import fsspec
 
-from efsync.errors import ItemError
-from efsync.model import Entry, Kind, Times
-from efsync.quantities import MIB
+from efsync.core.errors import ItemError
+from efsync.core.model import Entry, Kind, Times
+from efsync.core.quantities import MIB
 from efsync.stores.fsspec.arguments import for_protocol
 from efsync.stores.fsspec.drivers.base import Cursor, Driver, Target
 from efsync.stores.fsspec.drivers.generic import entry_from

@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Sequence
 
-from efsync.errors import UsageError
-from efsync.globs import translate
+from efsync.core.errors import UsageError
+from efsync.selection.globs import translate
 
 _EVERYTHING = {"*", "**", "/*", "/**", "**/*"}
 

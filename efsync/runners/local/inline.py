@@ -3,7 +3,7 @@
 import queue
 
 from efsync.runners.base import Done, Runner
-from efsync.runners.threads import Crew
+from efsync.runners.local.threads import ThreadPool
 from efsync.work.context import Context
 from efsync.work.units import Unit
 
@@ -17,10 +17,10 @@ class InlineRunner(Runner):
 
     def start(self, context: Context) -> None:
         self._context = Context.in_worker(context.job)  # its own, so that stopping it spares the caller's
-        self._crew = Crew(self._context, lambda ticket, outcome, _: self._done.put((ticket, outcome)))
+        self._pool = ThreadPool(self._context, lambda ticket, outcome, _: self._done.put((ticket, outcome)))
 
     def submit(self, ticket: int, unit: Unit) -> None:
-        self._crew.add([(ticket, unit)], self.threads)
+        self._pool.add([(ticket, unit)], self.threads)
 
     def collect(self, timeout: float) -> list[Done]:
         try:
@@ -30,11 +30,11 @@ class InlineRunner(Runner):
 
     def stop(self) -> None:
         if self._context:
-            self._context.setting.stop.set()
+            self._context.stores.stop.set()
 
     def close(self) -> None:
         self.stop()
         if self._context:
-            self._crew.dismiss()
+            self._pool.dismiss()
             self._context.close()
             self._context = None

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl
 
-from efsync.checksums import WIDTHS
-from efsync.errors import UsageError
-from efsync.filters import Filter
-from efsync.listfiles import read_lines
-from efsync.quantities import GIB, MIB, parse_duration, parse_size
+from efsync.core.checksums import WIDTHS
+from efsync.core.errors import UsageError
+from efsync.core.quantities import GIB, MIB, parse_duration, parse_size
+from efsync.selection.filters import Filter
+from efsync.selection.listfiles import read_lines
 
 MAX_PARALLEL = 1024
 

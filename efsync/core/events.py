@@ -44,7 +44,9 @@ class Progress(Event):
     files_total: int
     bytes: int
     bytes_total: int
-    scanning: bool
+    scanning: bool  # the totals are still growing
+    phase: str = "copying"  # or scanning, comparing, linking, deleting, waiting for the server
+    bytes_resumed: int = 0  # the part of `bytes` that an earlier run moved
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 import re
 
-from efsync.errors import UsageError
+from efsync.core.errors import UsageError
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 

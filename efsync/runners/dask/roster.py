@@ -16,12 +16,12 @@ from distributed.comm.registry import get_backend
 from distributed.core import send_recv
 from distributed.security import Security
 
-from efsync.errors import FatalError, UsageError, explain
-from efsync.locations import PATH, mask_secrets
+from efsync.config.locations import PATH, mask_secrets
+from efsync.core.errors import FatalError, UsageError, explain
 from efsync.runners.base import Done
-from efsync.runners.dask_agent import Offer
-from efsync.runners.dask_line import CONNECT_SECONDS, Gone, Line, Unfit
-from efsync.runners.sightings import Sighting, mismatch, sight
+from efsync.runners.dask.agent import Offer
+from efsync.runners.dask.fingerprints import RootFingerprint, mismatch, sight
+from efsync.runners.dask.line import CONNECT_SECONDS, Gone, Line, Unfit
 from efsync.work.context import Context
 
 T = TypeVar("T")
@@ -183,7 +183,7 @@ class Roster:
                 hint = "mount it at the same path on every host" if is_path else "check its own access to it"
                 raise Unfit(f"does not see the same {side}, {store.address()}: it {reason}; {hint}")
 
-    def _own_sightings(self) -> list[Sighting]:
+    def _own_sightings(self) -> list[RootFingerprint]:
         stores = self._context.source, self._context.destination
         return [self._remote.get(store) or sight(store) for store in stores]
 

@@ -12,7 +12,7 @@ from efsync.work.units import Enter, Finish, Scan, Transfer, Unit
 _RESERVE = 3  # units to keep busy with while the orchestrator sends more
 
 
-class Crew:
+class ThreadPool:
     def __init__(self, context: Context, deliver: Callable[[int, Outcome, bool], None]) -> None:
         """`deliver` is also told if another outcome will follow at once."""
         self._context = context

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, TypedDict
 
-from efsync.errors import UsageError
+from efsync.core.errors import UsageError
 
 StrPath = str | PathLike[str]
 Size = int | str  # bytes, or text such as "8M"

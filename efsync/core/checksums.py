@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Callable, Iterable
 
-from efsync.model import Checksum, Sums
+from efsync.core.model import Checksum, Sums
 
 WIDTHS = {"crc32": 4, "crc32c": 4, "crc64nvme": 8}
 

@@ -13,10 +13,10 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
-from efsync.errors import explain
+from efsync.core.errors import explain
 from efsync.runners.base import Done
-from efsync.runners.processes import WORKER_MODULES, ProcessRunner
-from efsync.runners.sightings import Sighting, sight
+from efsync.runners.dask.fingerprints import RootFingerprint, sight
+from efsync.runners.local.processes import WORKER_MODULES, ProcessRunner
 from efsync.version import __version__
 from efsync.work.context import Context, Job
 from efsync.work.units import Unit
@@ -47,7 +47,7 @@ class Orders(NamedTuple):
 class Answer(NamedTuple):
     sent: float  # by the worker's own clock
     done: list[Done]
-    sightings: tuple[Sighting, Sighting] | None = None  # in the first
+    sightings: tuple[RootFingerprint, RootFingerprint] | None = None  # in the first
     trouble: str = ""  # in the last
 
 

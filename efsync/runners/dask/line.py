@@ -14,8 +14,8 @@ from distributed.comm.core import connect
 from distributed.core import send_recv
 
 from efsync.runners.base import Done
-from efsync.runners.dask_agent import BEAT_SECONDS, HANDLER, Answer, Offer, Orders, enlist
-from efsync.runners.sightings import Sighting
+from efsync.runners.dask.agent import BEAT_SECONDS, HANDLER, Answer, Offer, Orders, enlist
+from efsync.runners.dask.fingerprints import RootFingerprint
 from efsync.version import __version__
 from efsync.work.units import Unit
 
@@ -46,7 +46,7 @@ class Line:
         self._stop = self._end = False
         self._news = asyncio.Event()
 
-    async def open(self, security: Mapping[str, Any]) -> tuple[Sighting, Sighting]:
+    async def open(self, security: Mapping[str, Any]) -> tuple[RootFingerprint, RootFingerprint]:
         """Offers the job, and returns what the worker sees at its two ends. Raises Unfit."""
         patience = max(self._offer.lease_seconds, _LEAST_CHECK_SECONDS)
         try:

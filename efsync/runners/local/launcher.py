@@ -16,8 +16,8 @@ from contextlib import suppress
 from typing import NoReturn
 
 from efsync.host.limits import raise_descriptor_limit
-from efsync.runners.channel import Channel
-from efsync.runners.threads import Crew
+from efsync.runners.local.channel import Channel
+from efsync.runners.local.threads import ThreadPool
 from efsync.work.context import Context
 from efsync.work.outcome import Outcome
 
@@ -25,7 +25,7 @@ _HOLD_SECONDS = 0.02
 
 
 def main(control_descriptor: int, modules: list[str]) -> NoReturn:
-    for number in (signal.SIGINT, signal.SIGTERM):  # the orchestrator decides how a run ends
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # the orchestrator decides how a run ends
         signal.signal(number, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     for module in modules:
@@ -97,15 +97,15 @@ def _work(channel: Channel, number: int) -> NoReturn:
             os.umask(0)  # files are created with their final mode, which saves a request
         if context.waits and context.between_file_systems:
             _keep_to_one_cpu(number, context.job.processes)
-        crew = Crew(context, _Outbox(channel).deliver)
+        pool = ThreadPool(context, _Outbox(channel).deliver)
         while True:
             for message in messages:
                 if message is None:
-                    context.setting.stop.set()
+                    context.stores.stop.set()
                 elif isinstance(message, float):  # a lease: SIGALRM ends even a process that was frozen
                     signal.setitimer(signal.ITIMER_REAL, max(1e-6, message - time.monotonic()))
                 else:
-                    crew.add(*message)
+                    pool.add(*message)
             messages = channel.receive()
     except EOFError:
         os._exit(0)

@@ -54,6 +54,7 @@ class Entry(NamedTuple):
     etag: str = ""
     checksum: Checksum | None = None
     problem: str = ""  # why it cannot be copied
+    version_id: str = ""  # of an object that is read as it was in the past
 
     @property
     def version(self) -> str:
@@ -127,7 +128,7 @@ class Extent(NamedTuple):
     length: int
 
 
-class Partial(NamedTuple):
+class OpenTransfer(NamedTuple):
     """A large file under way: a multipart upload, or a hidden file that is filled in ranges."""
 
     token: str

@@ -4,11 +4,11 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
-from efsync.errors import Denied
+from efsync.config.locations import PATH
+from efsync.core.errors import Denied
+from efsync.core.model import WHOLE, Place
 from efsync.host.limits import boot_id
 from efsync.host.mounts import is_within, mount_of, mounts
-from efsync.locations import PATH
-from efsync.model import WHOLE, Place
 from efsync.stores.base import Remarks, Store
 from efsync.stores.posix.reading import WALK
 from efsync.stores.posix.syscalls import revalidate
@@ -17,7 +17,7 @@ from efsync.stores.posix.syscalls import revalidate
 _UNSHARED_TYPES = {"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "overlay", "vfat"}
 
 
-class Sighting(NamedTuple):
+class RootFingerprint(NamedTuple):
     """What one host finds at a store's root."""
 
     found: str  # the root, or its nearest ancestor that exists; "" for no remote object
@@ -27,16 +27,16 @@ class Sighting(NamedTuple):
     mounts_below: frozenset[str] = frozenset()
 
 
-def sight(store: Store) -> Sighting:
+def sight(store: Store) -> RootFingerprint:
     if store.location.scheme != PATH:
-        return Sighting(store.address() if _is_within_reach(store) else "")
+        return RootFingerprint(store.address() if _is_within_reach(store) else "")
     path = root = store.address()
     while not os.path.lexists(path):
         path = os.path.dirname(path)
     info = _fresh_stat(path)
     disk = (boot_id(), info.st_dev) if mount_of(path).type in _UNSHARED_TYPES else None
     below = frozenset(mount.point for mount in mounts() if is_within(mount.point, root)) - {root}
-    return Sighting(path, info.st_ino, info.st_ctime_ns, disk, below)
+    return RootFingerprint(path, info.st_ino, info.st_ctime_ns, disk, below)
 
 
 def _is_within_reach(store: Store) -> bool:
@@ -68,7 +68,7 @@ def mark(store: Store) -> None:
             os.utime(store.address(), ns=(info.st_atime_ns, info.st_mtime_ns))
 
 
-def mismatch(before: Sighting, theirs: Sighting, after: Sighting) -> str:
+def mismatch(before: RootFingerprint, theirs: RootFingerprint, after: RootFingerprint) -> str:
     """Why another host's sighting, made between two of ours, is of something else. "" if it is not."""
     if not before.inode:  # a remote store, which the run itself may be filling
         return "finds nothing there" if before.found and not theirs.found else ""

@@ -4,7 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
-from efsync.errors import UsageError
+from efsync.core.errors import UsageError
 
 PATH, S3, URL, STREAM = "path", "s3", "url", "stream"
 

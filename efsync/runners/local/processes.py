@@ -8,16 +8,14 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
-from efsync.errors import FatalError
-from efsync.locations import PATH, S3, URL
+from efsync.config.locations import PATH, S3, URL
+from efsync.core.errors import FatalError
 from efsync.runners.base import Done, Runner
-from efsync.runners.channel import Channel
+from efsync.runners.local.channel import Channel
 from efsync.work.context import Context
 from efsync.work.units import Unit
 
-_BOOT = (
-    "import sys; sys.path[:] = {path!r}; from efsync.runners.launcher import main; main({fd}, {modules!r})"
-)
+_BOOT = "import sys; sys.path[:] = {path!r}; from efsync.runners.local.launcher import main; main({fd}, {modules!r})"
 _EXIT_SECONDS = 3.0
 WORKER_MODULES = {
     PATH: ["efsync.stores.posix.store", "ctypes"],
@@ -53,7 +51,7 @@ class ProcessRunner(Runner):
             path=[str(entry) for entry in sys.path], fd=theirs.fileno(), modules=self._preload
         )
         # It inherits this thread's mask, so a Ctrl-C cannot reach it before it ignores that.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
         try:
             with theirs:
                 quiet = subprocess.DEVNULL

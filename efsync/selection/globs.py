@@ -7,7 +7,7 @@ it. git judges each path alone and never enters an excluded directory, and so do
 import re
 from typing import NamedTuple
 
-from efsync.errors import UsageError
+from efsync.core.errors import UsageError
 
 _CLASSES = {
     "alnum": "a-zA-Z0-9",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from efsync.events import Difference, Event, Failure, Temporary, Upload
+from efsync.core.events import Difference, Event, Failure, Temporary, Upload
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """The list price behind gc's estimates: S3 Standard in us-east-1."""
 
-from efsync.quantities import GIB
+from efsync.core.quantities import GIB
 
 S3_DOLLARS_PER_GB_MONTH = 0.023
 

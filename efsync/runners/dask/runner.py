@@ -7,18 +7,18 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from efsync.errors import FatalError, UsageError
-from efsync.locations import URL, Location, mask_secrets
-from efsync.options import Options
+from efsync.config.locations import URL, Location, mask_secrets
+from efsync.config.options import Options
+from efsync.core.errors import FatalError, UsageError
 from efsync.runners.base import Done, Runner
-from efsync.runners.sightings import mark
+from efsync.runners.dask.fingerprints import mark
 from efsync.stores.fsspec.arguments import read_arguments
 from efsync.work.context import Context
 from efsync.work.units import Unit
 
 if TYPE_CHECKING:
-    from efsync.runners.dask_line import Line
-    from efsync.runners.dask_roster import News
+    from efsync.runners.dask.line import Line
+    from efsync.runners.dask.roster import News
 
 _IN_FLIGHT = 96  # on a worker: an NFS mount has 64 slots, and some units are always on their way
 _SECRET_NAME = re.compile(r"pass|secret|token|key$|credential|auth|cookie|header|connection_string|sas", re.I)
@@ -31,7 +31,7 @@ class DaskRunner(Runner):
         """Finds the cluster at once, so that a wrong address is reported before anything is created."""
         _refuse_secrets(options, locations)
         try:
-            from efsync.runners.dask_roster import Roster
+            from efsync.runners.dask.roster import Roster
         except ImportError as error:
             raise UsageError(
                 f"--scheduler needs efsync's `dask` extra ({error}); in its checkout: pip install '.[dask]'"
@@ -95,7 +95,7 @@ class DaskRunner(Runner):
         return done
 
     def _take_in(self, news: "News") -> list[Done]:
-        from efsync.runners.dask_roster import Joined, Results
+        from efsync.runners.dask.roster import Joined, Results
 
         line, lost = news.line, set[int]()
         if isinstance(news, Results):

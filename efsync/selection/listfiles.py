@@ -5,8 +5,8 @@ import os
 import sys
 from collections.abc import Iterable
 
-from efsync.errors import UsageError, explain
-from efsync.quantities import KIB
+from efsync.core.errors import UsageError, explain
+from efsync.core.quantities import KIB
 
 MAX_LINE = 64 * KIB
 

@@ -2,8 +2,8 @@
 
 from enum import Enum
 
-from efsync.model import SECOND, Entry, Kind, Times
-from efsync.options import Options
+from efsync.config.options import Options
+from efsync.core.model import SECOND, Entry, Kind, Times
 
 GRANULES = (100, 10**3, 10**6, 10**7, SECOND, 2 * SECOND)
 """The steps, in nanoseconds, in which coarser file systems keep time."""
@@ -50,6 +50,8 @@ def _upload_is_current(new: Entry, old: Entry) -> bool:
     """For a destination with no stored mtime: was it written after the source last changed?"""
     if new.etag and new.etag == old.etag:
         return True
+    if new.version_id:  # a later upload is no copy of a past version
+        return False
     return new.mtime_ns == old.mtime_ns or old.ctime_ns > max(new.mtime_ns, new.ctime_ns)
 
 

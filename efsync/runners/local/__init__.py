@@ -1,0 +1,1 @@
+"""Runs units on this host, in worker processes or in threads."""

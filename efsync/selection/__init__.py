@@ -1,0 +1,1 @@
+"""Which files a run takes: filters, their patterns, and lists of names."""

@@ -1,0 +1,55 @@
+"""What a store knows of the run that it serves."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from efsync.config.options import Options
+from efsync.core.errors import Stopped
+from efsync.core.quantities import MIB
+from efsync.stores.buffers import Buffers
+
+Recall = Callable[[str, Sequence[str]], Mapping[str, str]]
+"""Looks up (scope, names) among the notes of earlier runs. A pure cache: it may know nothing."""
+
+
+@dataclass
+class StoreContext:
+    """What a store needs to know of the run and the process it is in."""
+
+    options: Options = field(default_factory=Options)
+    job: str = "0" * 12
+    umask: int = 0o022
+    from_objects: bool = False  # modes and owners come from object metadata, which anyone may write
+    verifying: bool = False  # a stand-in for metadata that cannot be read is not good enough
+    read_only: bool = False  # verify or a dry run: the stores hand out no writer that changes anything
+    destination: str = ""  # its address, which a scan of the source must never enter
+    between_buckets: bool = False  # then every key is copied as it is, even `x` beside `x/0`
+    other_hosts: bool = False  # they write to the destination too, behind this host's caches
+    recall: Recall = lambda scope, names: {}
+    stop: threading.Event = field(default_factory=threading.Event)
+    buffers: Buffers = field(default_factory=lambda: Buffers(64 * MIB))
+
+    def checkpoint(self) -> None:
+        if self.stop.is_set():
+            raise Stopped
+
+    def wait(self, seconds: float) -> None:
+        if self.stop.wait(seconds):
+            raise Stopped
+
+
+class Pace:
+    """Holds one unit's bytes to --bwlimit. The orchestrator spaces the units themselves."""
+
+    def __init__(self, context: StoreContext) -> None:
+        self._context = context
+        self._due = time.monotonic()
+
+    def __call__(self, size: int) -> None:
+        """Call before moving `size` bytes."""
+        self._context.checkpoint()
+        if self._context.options.bwlimit:
+            self._due += size / self._context.options.bwlimit
+            self._context.wait(self._due - time.monotonic())
