@@ -1,0 +1,41 @@
+"""Directories and batches of small files. Both functions release the GIL, and ask `stopped` as they go."""
+
+from collections.abc import Callable, Sequence
+from typing import Final, TypeAlias
+
+_Status: TypeAlias = tuple[str, int, int, int, int, int, int, int, int, str | None, bool]
+"""Name, size, mtime_ns, mode, uid, gid, ctime_ns, inode, links, a symlink's target, and if it has holes."""
+
+_Side: TypeAlias = tuple[list[_Status], list[str], list[str]]
+"""The files that were statted, the keys that were not, and the keys that have the reserved prefix."""
+
+def compare(
+    source: int, target: int | None, reserved: str, threads: int, stopped: Callable[[], bool]
+) -> tuple[_Side, _Side, int] | None:
+    """Lists two directories, and counts the files that are equal instead of returning them.
+
+    None after a stop, or if a directory cannot be listed.
+    """
+
+_Plan: TypeAlias = tuple[int, int, int | None, int | None]
+"""The mode to create with, the final mode, and the uid and gid if they are kept."""
+
+_Content: TypeAlias = tuple[int, int, int] | bytes | str
+"""The size, ctime_ns and inode of the source's file of the same name, the data, or a symlink's target."""
+
+_Item: TypeAlias = tuple[str, str | None, bool, int, _Plan, _Content]
+"""Name, temporary name (None in a stage), whether it may replace a file, mtime_ns, plan and content."""
+
+UNTOUCHED: Final[int]
+UNFINISHED: Final[int]  # something may be left under its working name, which the caller must remove
+PUBLISHED: Final[int]
+
+def put(
+    source: int | None,
+    target: int,
+    items: Sequence[_Item],
+    source_waits: bool,
+    target_waits: bool,
+    stopped: Callable[[], bool],
+) -> tuple[bytes, str | None]:
+    """Writes the items up to the first that fails. Returns the state of each, and a panic's message."""
