@@ -77,8 +77,9 @@ CONNECTION = (
     Flag("--ca-bundle", str, "FILE", "Certificates to trust."),
     _switch("--no-verify-ssl", "Do not check the server's certificate."),
     Flag("--request-payer", str, "requester", "Accept the charges of a Requester Pays bucket."),
-    Flag("--transport", str, "NAME", "auto, crt or boto3."),
+    Flag("--transport", str, "NAME", "auto, native or boto3."),
     Flag("--timeout", str, "DURATION", "Retry a request that stalls this long. Default: 60s."),
+    Flag("--retry-for", str, "DURATION", "Wait this long for a server that is away. Default: 10m."),
     Flag("--page-size", int, "N", "Keys in a page of a listing. Default: 1000."),
 )
 TWO_SIDES = (

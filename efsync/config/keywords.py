@@ -18,8 +18,9 @@ class ConnectionOptions(TypedDict, total=False):
     ca_bundle: StrPath | None
     no_verify_ssl: bool
     request_payer: str | None
-    transport: Literal["auto", "crt", "boto3"]
+    transport: Literal["auto", "native", "boto3", "crt"]  # crt is an old spelling of auto
     timeout: float | str
+    retry_for: float | str
     page_size: int
     state_dir: StrPath | None
     verbose: bool

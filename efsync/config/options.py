@@ -68,6 +68,7 @@ class Options:
     request_payer: str | None = None
     transport: str = "auto"
     timeout: float = 60.0
+    retry_for: float = 600.0
     page_size: int = 1000
 
     storage_class: str | None = None
@@ -89,7 +90,7 @@ class Options:
 FIELDS = {item.name for item in dataclasses.fields(Options)}
 _CHOICES = {
     "dir_markers": ("auto", "all", "none"),
-    "transport": ("auto", "crt", "boto3"),
+    "transport": ("auto", "native", "boto3"),
     "checksum_algorithm": (*WIDTHS, "none"),
 }
 _RANGES = {
@@ -147,12 +148,14 @@ def _read_selection(given: dict[str, Any]) -> None:
 def _converted(name: str, value: Any) -> Any:
     if name in ("bwlimit", "max_memory", "part_size", "multipart_threshold"):
         return parse_size(value)
-    if name == "timeout":
+    if name in ("timeout", "retry_for"):
         return parse_duration(value)
     if name in ("state_dir", "ca_bundle"):
         return os.path.abspath(value)
     if name in ("metadata", "tagging"):
         return {str(key): str(text) for key, text in _pairs(value, as_query=name == "tagging").items()}
+    if name == "transport" and str(value).lower() == "crt":
+        return "auto"
     return str(value).lower() if name in _CHOICES else value
 
 

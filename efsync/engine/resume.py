@@ -81,6 +81,10 @@ def _command(job: JobRecord, options: Mapping[str, Any]) -> str:
         elif isinstance(value, dict):
             words += [word for key, text in value.items() for word in (flag(name), f"{key}={text}")]
         else:
-            values = value if isinstance(value, list) else [f"{value}s" if name == "timeout" else value]
+            values = (
+                value
+                if isinstance(value, list)
+                else [f"{value}s" if name in ("timeout", "retry_for") else value]
+            )
             words += [word for item in values for word in (flag(name), str(item))]
     return " ".join(map(shell_word, words))

@@ -42,7 +42,7 @@ def state_directory(chosen: str | None) -> str:
 
 def connect_read_only(path: str, timeout: float) -> sqlite3.Connection:
     uri = f"file:{quote(os.fsencode(path))}?mode=ro"
-    return sqlite3.connect(uri, timeout, uri=True, isolation_level=None, check_same_thread=False)
+    return sqlite3.connect(uri, timeout=timeout, uri=True, isolation_level=None, check_same_thread=False)
 
 
 class _TooNew(Exception):
@@ -84,7 +84,9 @@ class Database:
             os.makedirs(self.directory, 0o700, exist_ok=True)
             if not os.path.exists(self.path):  # closing any descriptor of it would drop this process's locks
                 os.close(os.open(self.path, os.O_CREAT | os.O_RDONLY, 0o600))
-        self._connection = connection = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None)
+        self._connection = connection = sqlite3.connect(
+            self.path, timeout=_BUSY_SECONDS, isolation_level=None
+        )
         version = connection.execute("PRAGMA user_version").fetchone()[0]
         if version > VERSION:
             raise _TooNew(

@@ -21,7 +21,7 @@ NAMES = """
 """
 CONNECTION = """
     profile region endpoint_url no_sign_request ca_bundle no_verify_ssl request_payer transport timeout
-    page_size state_dir verbose debug
+    retry_for page_size state_dir verbose debug
 """
 VERIFYING = """
     processes threads bwlimit max_memory scheduler exclude exclude_from include files_from from0
