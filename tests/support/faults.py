@@ -21,6 +21,16 @@ internal_error = error(500, "InternalError")
 error_in_a_200 = error(200, "InternalError")
 slow_down = error(503, "SlowDown", "Please reduce your request rate.")
 deny = error(403, "AccessDenied", "Access Denied")
+expired = error(400, "ExpiredToken", "The provided token has expired.")
+
+
+def bad_gateway(request, forward):
+    """What a load balancer answers while the server behind it is away."""
+    return Reply(502, {"content-type": "text/html"}, b"<html><h1>502 Bad Gateway</h1></html>")
+
+
+def hang_up(request, forward):
+    """The server never sees the request, and the client gets no reply."""
 
 
 def lose_reply(request, forward):

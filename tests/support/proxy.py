@@ -5,6 +5,9 @@
 
 A fault is a function of (request, forward). It may call `forward(request)`, and returns the Reply
 to send, or None to hang up. The Host header is passed on as it came, so signatures stay valid.
+
+Every request is also held against S3's service model, and a violation fails the test when the proxy
+closes. A test that sends a bad value on purpose calls `proxy.violations.clear()`.
 """
 
 import collections
@@ -20,6 +23,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from tests.support import service_model
 from tests.support.servers import LOOPBACK
 
 ALWAYS = math.inf
@@ -32,12 +36,14 @@ OBJECT_OPERATIONS = {
             "": "GetObject"},
     "HEAD": {"": "HeadObject"},
     "PUT": {"uploadId": "UploadPart", "tagging": "PutObjectTagging", "": "PutObject"},
-    "POST": {"uploads": "CreateMultipartUpload", "uploadId": "CompleteMultipartUpload"},
+    "POST": {"uploads": "CreateMultipartUpload", "uploadId": "CompleteMultipartUpload",
+             "restore": "RestoreObject"},
     "DELETE": {"uploadId": "AbortMultipartUpload", "": "DeleteObject"},
 }  # fmt: skip
 BUCKET_OPERATIONS = {
     "GET": {"uploads": "ListMultipartUploads", "lifecycle": "GetBucketLifecycle",
-            "location": "GetBucketLocation", "list-type": "ListObjects"},
+            "location": "GetBucketLocation", "list-type": "ListObjects", "versions": "ListObjectVersions",
+            "versioning": "GetBucketVersioning", "session": "CreateSession"},
     "HEAD": {"": "HeadBucket"},
     "PUT": {"lifecycle": "PutBucketLifecycle"},
     "POST": {"delete": "DeleteObjects"},
@@ -106,6 +112,7 @@ class Proxy:
         self.url = url
         self.second_url = second_url  # The same proxy, which a client takes for another endpoint.
         self.log = []
+        self.violations = set()
         self._upstream = urlsplit(upstream.url).netloc
         self._rules = []
         self._unanswered = 0
@@ -146,6 +153,7 @@ class Proxy:
     def answer(self, request):
         with self._changed:
             self.log.append(request)
+            self.violations.update(service_model.violations(request))
             self._unanswered += 1
             chosen = [rule.fault for rule in self._rules if rule.takes(request)]
         try:
@@ -243,3 +251,4 @@ def fault_proxy(upstream):
             proxy.reset()
             for listener in listeners:
                 listener.shutdown()
+    assert not proxy.violations, f"AWS would refuse these requests: {sorted(proxy.violations)}"
