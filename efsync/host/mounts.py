@@ -2,9 +2,11 @@
 
 import os
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 _NETWORK_TYPES = {"nfs", "nfs4", "efs", "cifs", "smb3", "lustre", "ceph", "9p", "virtiofs", "fuse", "gpfs"}
+_EFS_UTILS_STATE = "/var/run/efs"
 
 
 class Mount(NamedTuple):
@@ -53,6 +55,28 @@ def mount_of(path: str) -> Mount:
     """The mount that holds a resolved path, which need not exist yet."""
     holding = [mount for mount in mounts() if is_within(path, mount.point)]
     return max(reversed(holding), key=lambda mount: len(mount.point), default=Mount("/", "local"))
+
+
+def fingerprint(mount: Mount) -> str:
+    """Says what is mounted, in words that are the same on a replacement host. A stored format."""
+    # Not the source of a local mount: device names change from boot to boot.
+    facts = [f"{mount.source if mount.type.startswith('nfs') else mount.type} on {mount.point}"]
+    if mount.source.startswith("127.0.0.1:"):
+        # efs-utils mounts every file system through a local tunnel. It names a state file after each,
+        # which only root can read; the root's inode number is the next best thing.
+        port = next((option[5:] for option in mount.options if option.startswith("port=")), r"\d+")
+        state_file = re.compile(rf"(fs-\w+)\.{re.escape(mount.point.replace('/', '.').lstrip('.'))}\.{port}")
+        with suppress(OSError):
+            facts.append(f"inode {os.stat(mount.point).st_ino}")
+            facts += sorted(
+                found[1] for found in map(state_file.fullmatch, os.listdir(_EFS_UTILS_STATE)) if found
+            )
+    return ", ".join(facts)
+
+
+def same_mount(before: str, now: str) -> bool:
+    """Compares two fingerprints by the facts that both have. Older journals have only the first."""
+    return all(one == other for one, other in zip(before.split(", "), now.split(", "), strict=False))
 
 
 def unmounted_fstab_point(path: str) -> str | None:

@@ -10,7 +10,7 @@ from efsync.core.model import WHOLE, Place
 from efsync.host.limits import boot_id
 from efsync.host.mounts import is_within, mount_of, mounts
 from efsync.stores.base import Remarks, Store
-from efsync.stores.posix.reading import WALK
+from efsync.stores.posix.root import WALK
 from efsync.stores.posix.syscalls import revalidate
 
 # Cloned disks agree in every inode and time, so these count as shared only under one kernel.

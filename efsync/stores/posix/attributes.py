@@ -4,16 +4,25 @@ import errno
 import os
 import stat
 import time
+from contextlib import suppress
 
+from efsync.core import hidden
 from efsync.core.errors import ItemError
 from efsync.core.model import SECOND, Entry, Kind, Times
 from efsync.stores.base import Remarks
 from efsync.stores.compare import GRANULES, same_time
 from efsync.stores.context import StoreContext
-from efsync.stores.posix import xattrs
+from efsync.stores.posix import names, xattrs
 
 _SET_ID = stat.S_ISUID | stat.S_ISGID
-_REFUSALS = {errno.EPERM, errno.EINVAL, errno.ENOTSUP, errno.EACCES}
+_REFUSALS = {errno.EACCES, *names.UNSUPPORTED}
+_OWNER_HINT = "stored owners, setuid and setgid are restored only with --owner"
+_NOT_KEPT = {
+    "mode": "the destination refuses to set permissions, so they are not kept, and private files may be "
+    "readable by others; the next run will try again without copying the data",
+    "mtime": "the destination refuses to set times, so mtimes are not kept, and the next run will copy "
+    "the files again; --size-only or --checksum avoids that",
+}
 RESOLUTION_NOTE = "resolution"
 
 
@@ -27,11 +36,12 @@ class Attributes:
         self._own_groups = {os.getegid(), *os.getgroups()} if by_default else set()
         self._trusts_set_id = bool(owner) or not context.from_objects
         self._mentions_owner = is_root and owner is None and context.from_objects
-        self._refused: set[tuple[int, int]] = set()
+        self._refused_owners: set[tuple[int, int]] = set()
         self._now = time.time_ns()
         self._resolution_seen = False
         self._probes_left = 100
         self.resolution = resolution
+        self.refused: set[tuple[str, Kind]] = set()  # metadata that no entry of that kind can get
         self.creator = (os.geteuid(), os.getegid())  # who new files were last seen to belong to
 
     def owner_change(self, entry: Entry, uid: int | None, gid: int | None) -> tuple[int, int] | None:
@@ -59,10 +69,23 @@ class Attributes:
         """The mode to create with: the final one where that is safe, which saves a request."""
         change = self.owner_change(entry, *self.creator)
         mode = self.mode_for(entry, *self.creator) & ~_SET_ID
-        private = entry.xattrs or (change and change not in self._refused)
+        private = entry.xattrs or (change and change not in self._refused_owners)
         if entry.kind is Kind.DIRECTORY:
             return 0o700 if private else mode | 0o700
         return 0o600 if private else mode
+
+    def plan(self, entry: Entry, remarks: Remarks) -> tuple[int, int, int | None, int | None] | None:
+        """A new file's first mode, final mode, owner and group. None if they take `apply` to decide."""
+        if self._refused_owners or self.refused or (entry.mode or 0) & _SET_ID:
+            return None
+        if self._mentions_owner and entry.uid is not None and (entry.uid, entry.gid) != self.creator:
+            remarks.warnings["owner"] = _OWNER_HINT
+        uid, gid = (None if one < 0 else one for one in self.owner_change(entry, None, None) or (-1, -1))
+        return self.first_mode(entry), self.mode_for(entry, None, None), uid, gid
+
+    def wants_probe(self, entry: Entry) -> bool:
+        """Whether setting this mtime would show how finely the file system keeps times."""
+        return bool(not self._resolution_seen and self._probes_left and entry.mtime_ns % (2 * SECOND))
 
     def differences(self, entry: Entry, old: Entry) -> list[str]:
         found = []
@@ -89,7 +112,7 @@ class Attributes:
         elif self._mentions_owner and entry.uid is not None:
             has_set_id = entry.kind is Kind.FILE and (entry.mode or 0) & _SET_ID
             if has_set_id or (entry.uid, entry.gid) != owner:
-                remarks.warnings["owner"] = "stored owners, setuid and setgid are restored only with --owner"
+                remarks.warnings["owner"] = _OWNER_HINT
         if entry.xattrs is not None and xattrs.write(directory, name, entry.xattrs, remarks):
             changed, mode = True, -1  # an ACL sets the mode too
         if entry.kind is Kind.SYMLINK or (entry.mode is None and entry.kind is Kind.DIRECTORY):
@@ -97,17 +120,21 @@ class Attributes:
         wanted = self.mode_for(entry, *owner)
         if wanted == mode:
             return changed
-        if file >= 0:
-            os.fchmod(file, wanted)
-        else:
-            _chmod_without_following(directory, name, wanted)
+        try:
+            if file >= 0:
+                os.fchmod(file, wanted)
+            else:
+                _chmod_without_following(directory, name, wanted)
+        except OSError as error:
+            self._excuse(error, "mode", directory, name, entry.kind, remarks)
+            return changed
         return True
 
     def chown(
         self, directory: int, name: str, change: tuple[int, int], remarks: Remarks, file: int = -1
     ) -> bool:
         """False if it is refused. Being root proves nothing on NFS, so it is tried, once for each owner."""
-        if change not in self._refused:
+        if change not in self._refused_owners:
             try:
                 if file >= 0:
                     os.fchown(file, *change)
@@ -119,24 +146,69 @@ class Attributes:
                     raise
                 if self._context.options.owner:
                     raise ItemError(f"cannot set its owner, as --owner demands: {error.strerror}") from None
-                self._refused.add(change)
+                self._refused_owners.add(change)
         remarks.warnings["owner"] = (
             "the destination refuses to change owners (root squash or an access point?), so owners, "
             "setuid and setgid are not kept; --no-owner silences this"
         )
         return False
 
-    def set_mtime(self, directory: int, name: str, entry: Entry, remarks: Remarks, file: int = -1) -> None:
-        if file < 0:
-            if _has_mtime(entry):
-                os.utime(name, ns=(self._now, entry.mtime_ns), dir_fd=directory, follow_symlinks=False)
-            return
-        os.utime(file, ns=(self._now, entry.mtime_ns))
-        if not self._resolution_seen and entry.mtime_ns % (2 * SECOND) and self._probes_left:
+    def set_mtime(self, directory: int, name: str, entry: Entry, remarks: Remarks, file: int = -1) -> bool:
+        """False if it is refused."""
+        times = (self._now, entry.mtime_ns)
+        try:
+            if file >= 0:
+                os.utime(file, ns=times)
+            elif _has_mtime(entry):
+                os.utime(name, ns=times, dir_fd=directory, follow_symlinks=False)
+        except OSError as error:
+            self._excuse(error, "mtime", directory, name, entry.kind, remarks)
+            return False
+        if file >= 0 and self.wants_probe(entry):
             self._probes_left -= 1
             self._learn_resolution(entry.mtime_ns, os.fstat(file).st_mtime_ns, remarks)
+        return True
+
+    def _excuse(
+        self, error: OSError, what: str, directory: int, name: str, kind: Kind, remarks: Remarks
+    ) -> None:
+        """Turns the error into a warning if the file system refuses this for every entry, or raises it."""
+        if error.errno not in _REFUSALS:
+            raise error
+        if (what, kind) not in self.refused:
+            never_works = error.errno in (errno.ENOTSUP, errno.ENOSYS)
+            if not never_works and (name == "." or not self._refuses_new_entry(directory, what, kind)):
+                raise error
+            self.refused.add((what, kind))
+        remarks.warnings[what] = _NOT_KEPT[what]
+
+    def _refuses_new_entry(self, directory: int, what: str, kind: Kind) -> bool:
+        """Tells a file system that refuses everyone from an entry that belongs to someone else."""
+        probe, before = hidden.temporary_name(self._context.job), os.fstat(directory)
+        try:
+            if kind is Kind.DIRECTORY:
+                os.mkdir(probe, 0o700, dir_fd=directory)
+            elif kind is Kind.SYMLINK:
+                os.symlink(".", probe, dir_fd=directory)
+            else:
+                os.close(names.create_file(directory, probe, 0o600))
+        except PermissionError:
+            return False
+        try:
+            if what == "mode":
+                os.chmod(probe, 0o500, dir_fd=directory)
+            else:
+                os.utime(probe, (0, before.st_mtime - 60), dir_fd=directory, follow_symlinks=False)
+        except OSError as error:
+            return error.errno in _REFUSALS
+        finally:
+            (os.rmdir if kind is Kind.DIRECTORY else os.unlink)(probe, dir_fd=directory)
+            with suppress(OSError):
+                os.utime(".", ns=(before.st_atime_ns, before.st_mtime_ns), dir_fd=directory)
+        return False
 
     def _learn_resolution(self, asked: int, kept: int, remarks: Remarks) -> None:
+        """Works out the step of the file system's times from an mtime that was set and read back."""
         if kept == asked:
             self._resolution_seen = asked % GRANULES[0] != 0
             found = 1 if self._resolution_seen else self.resolution
@@ -146,6 +218,13 @@ class Attributes:
         if found != self.resolution:
             self.resolution = found
             remarks.notes.append((RESOLUTION_NOTE, self._root, str(found)))
+
+
+def as_kept(entry: Entry, old: Entry | None) -> Entry:
+    """A root that existed keeps its mode and owner, as does a directory for which none is stored."""
+    if old and entry.kind is old.kind is Kind.DIRECTORY and (not entry.name or entry.mode is None):
+        return entry._replace(mode=old.mode, uid=old.uid, gid=old.gid, xattrs=None)
+    return entry
 
 
 def _has_mtime(entry: Entry) -> bool:

@@ -3,7 +3,7 @@
 import errno
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from efsync.core.quantities import KIB, MIB
 from efsync.stores.base import Reader
@@ -11,6 +11,7 @@ from efsync.stores.context import Pace, StoreContext
 
 _CANNOT = {errno.EXDEV, errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP, errno.EPERM, errno.EBADF}
 _BLOCK = 4 * KIB
+_WRITE_BACK_STEP = 8 * MIB
 _ZEROS = bytes(_BLOCK)
 
 
@@ -19,7 +20,7 @@ def _copy_file_range(source: int, target: int, offset: int, length: int) -> int:
 
 
 def _sendfile(source: int, target: int, offset: int, length: int) -> int:
-    if offset:
+    if offset:  # sendfile writes at the descriptor's own position
         os.lseek(target, offset, os.SEEK_SET)
     return os.sendfile(target, source, offset, length)
 
@@ -32,22 +33,27 @@ class Copier:
         in_kernel = sys.platform == "linux" and hasattr(os, "copy_file_range") and not options.sparse
         self._calls = [_copy_file_range, _sendfile] if in_kernel else []
 
-    @property
-    def kernel_call(self) -> Callable[[int, int, int, int], int] | None:
-        """The best call that has not failed here."""
-        return next(iter(self._calls), None)
-
     def leaves_holes(self, reader: Reader) -> bool:
         """If so, the file may end short of its size."""
         return self._make_holes or reader.entry.has_holes
 
-    def copy(self, reader: Reader, target: int, offset: int, length: int, pace: Pace) -> None:
-        """`target` is freshly opened, and holds zeros or the same bytes in this range."""
-        if reader.descriptor is None or not reader.entry.has_holes:
-            self._copy_data(reader, target, offset, offset + length, pace)
-            return
-        for start, end in _data_stretches(reader.descriptor, offset, offset + length):
-            self._copy_data(reader, target, start, end, pace)
+    def copy(
+        self, reader: Reader, target: int, offset: int, length: int, pace: Pace, write_back: bool = False
+    ) -> None:
+        """`target` is freshly opened, and holds zeros or the same bytes in this range.
+
+        `write_back` starts the disk on each step at once, so that a flush afterwards has little to wait for.
+        """
+        stretches = [(offset, offset + length)]
+        if reader.descriptor is not None and reader.entry.has_holes:
+            stretches = list(_data_stretches(reader.descriptor, *stretches[0]))
+        for start, end in stretches:
+            # Another store is asked for the whole stretch, which it may fetch with one request.
+            step = _WRITE_BACK_STEP if write_back and reader.descriptor is not None else end - start
+            for at in range(start, end, step or 1):
+                self._copy_data(reader, target, at, min(at + step, end), pace)
+                if write_back and sys.platform == "linux":
+                    os.posix_fadvise(target, at, min(step, end - at), os.POSIX_FADV_DONTNEED)
 
     def _copy_data(self, reader: Reader, target: int, offset: int, end: int, pace: Pace) -> None:
         while offset < end and reader.descriptor is not None and (calls := self._calls):
@@ -63,7 +69,7 @@ class Copier:
             if not moved:
                 break  # the plain read below finds out why
             offset += moved
-        if offset >= end:
+        if offset >= end or (not self._make_holes and reader.write_to(target, offset, end - offset, pace)):
             return
         for chunk in reader.chunks(offset, end - offset):
             pace(len(chunk))

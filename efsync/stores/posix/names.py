@@ -1,7 +1,7 @@
 """Changes to the names in a directory.
 
-After a reconnect, an NFS request that worked can answer EEXIST or ENOENT. So here the state that
-results decides, not the answer.
+After a reconnect, an NFS request that worked can answer EEXIST or ENOENT. So these functions look at
+the result, and do not trust the answer.
 """
 
 import errno
@@ -14,9 +14,14 @@ from typing import TypeVar
 from efsync.core.errors import ItemError
 
 T = TypeVar("T")
-_LIST = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+LIST = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 NOT_EMPTY = (errno.ENOTEMPTY, errno.EEXIST)
-DIRECTORY_IN_THE_WAY = "the destination has a directory of this name that is not empty; --delete replaces it"
+UNSUPPORTED = {errno.EPERM, errno.ENOTSUP, errno.EINVAL, errno.ENOSYS, 524}  # 524: the kernel's ENOTSUPP
+NO_LINK = {errno.EMLINK, errno.EXDEV, *UNSUPPORTED}
+OTHER_SPELLING = (
+    "the destination takes this name for another one that it has, as it ignores case or accents; "
+    "rename one of the two, or leave one out with --exclude"
+)
 
 
 def lstat(directory: int, name: str) -> os.stat_result | None:
@@ -31,11 +36,35 @@ def is_directory(directory: int, name: str) -> bool:
     return info is not None and stat.S_ISDIR(info.st_mode)
 
 
+def has_inode(directory: int, name: str, inode: int) -> bool:
+    info = lstat(directory, name)
+    return info is not None and info.st_ino == inode
+
+
+def is_spelled_otherwise(directory: int, name: str) -> bool:
+    """Whether the name leads to an entry with another name, as `b` leads to `B` on SMB."""
+    if name.isascii() and not lstat(directory, name.swapcase()):  # case counts here, so spare the listing
+        return False
+    opened = os.open(".", LIST, dir_fd=directory)
+    try:
+        return name not in os.listdir(opened) and lstat(directory, name) is not None
+    finally:
+        os.close(opened)
+
+
+def refuse_other_spelling(directory: int, name: str) -> None:
+    if is_spelled_otherwise(directory, name):
+        raise ItemError(OTHER_SPELLING)
+
+
 def unlink(directory: int, name: str) -> None:
-    try:  # noqa: SIM105 (this runs for each file, and suppress is slower)
+    with suppress(FileNotFoundError):
         os.unlink(name, dir_fd=directory)
-    except FileNotFoundError:
-        pass
+
+
+def create_file(directory: int, name: str, mode: int) -> int:
+    """O_EXCL can cost a request on NFS, but without it two writers could share one file."""
+    return os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=directory)
 
 
 def create(directory: int, name: str, make: Callable[[], T]) -> T:
@@ -51,12 +80,12 @@ def rename(directory: int, old: str, new: str, inode: int) -> None:
     try:
         os.rename(old, new, src_dir_fd=directory, dst_dir_fd=directory)
     except (FileNotFoundError, FileExistsError):
-        arrived = lstat(directory, new)
-        if arrived is None or arrived.st_ino != inode:
+        if not has_inode(directory, new, inode):
             raise
 
 
-def publish_file(directory: int, temporary: str, name: str, inode: int) -> None:
+def replace(directory: int, temporary: str, name: str, inode: int) -> None:
+    """Renames a file over another file, or over an empty directory."""
     try:
         rename(directory, temporary, name, inode)
     except IsADirectoryError:
@@ -64,34 +93,17 @@ def publish_file(directory: int, temporary: str, name: str, inode: int) -> None:
             os.rmdir(name, dir_fd=directory)
         except OSError as error:
             if error.errno in NOT_EMPTY:
-                raise ItemError(DIRECTORY_IN_THE_WAY) from None
+                raise ItemError(
+                    "the destination has a directory of this name that is not empty; --delete replaces it"
+                ) from None
             if error.errno != errno.ENOENT:
                 raise
         rename(directory, temporary, name, inode)
 
 
-def publish_stage(directory: int, stage: str, name: str, inode: int, overwrite: bool = True) -> None:
-    """If a directory of the final name has appeared meanwhile, the stage is merged into it."""
-    try:
-        rename(directory, stage, name, inode)
-    except NotADirectoryError:
-        _make_room(directory, name, overwrite)
-        rename(directory, stage, name, inode)
-    except OSError as error:
-        if error.errno not in NOT_EMPTY:
-            raise
-        _merge(directory, stage, directory, name, overwrite)
-
-
-def _make_room(directory: int, name: str, overwrite: bool) -> None:
-    """For a directory, where a file may have appeared."""
-    if not overwrite and lstat(directory, name):
-        raise ItemError("a file has appeared where a directory belongs, and --no-overwrite keeps it")
-    unlink(directory, name)
-
-
-def _open_to_change(directory: int, name: str) -> int:
-    opened = os.open(name, _LIST, dir_fd=directory)
+def open_to_change(directory: int, name: str) -> int:
+    """Opens a directory, and makes it writable if it is ours."""
+    opened = os.open(name, LIST, dir_fd=directory)
     mode = os.fstat(opened).st_mode
     if mode & 0o700 != 0o700:
         with suppress(PermissionError):
@@ -99,55 +111,30 @@ def _open_to_change(directory: int, name: str) -> int:
     return opened
 
 
-def _merge(above_source: int, source_name: str, above_target: int, target_name: str, overwrite: bool) -> None:
-    before = os.lstat(source_name, dir_fd=above_source)
-    source = _open_to_change(above_source, source_name)
-    try:
-        target = _open_to_change(above_target, target_name)
-        try:
-            for name in os.listdir(source):
-                if is_directory(source, name):
-                    if not is_directory(target, name):
-                        _make_room(target, name, overwrite)
-                        os.mkdir(name, 0o700, dir_fd=target)
-                    _merge(source, name, target, name, overwrite)
-                elif overwrite or not lstat(target, name):
-                    os.rename(name, name, src_dir_fd=source, dst_dir_fd=target)
-                else:
-                    unlink(source, name)
-            with suppress(PermissionError):
-                os.fchown(target, before.st_uid, before.st_gid)
-            os.fchmod(target, before.st_mode & 0o7777)
-            os.utime(target, ns=(before.st_atime_ns, before.st_mtime_ns))
-        finally:
-            os.close(target)
-    finally:
-        os.close(source)
-    os.rmdir(source_name, dir_fd=above_source)
-
-
 def remove_tree(directory: int, name: str) -> None:
-    """Removes a temporary of either kind, following no symlink."""
+    """Removes a file or a whole tree. It follows no symlink, and lists each directory once."""
     if not is_directory(directory, name):
         unlink(directory, name)
         return
-    trail = [(name, _open_to_change(directory, name))]
+    trail = [("", directory, [name])]  # name, descriptor, and the subdirectories that are left
     try:
-        while trail:
-            current = trail[-1][1]
-            with os.scandir(current) as found:
-                children = [(item.name, item.is_dir(follow_symlinks=False)) for item in found]
-            for child, is_dir in children:
-                if not is_dir:
-                    unlink(current, child)
-            deeper = next((child for child, is_dir in children if is_dir), None)
-            if deeper:
-                trail.append((deeper, _open_to_change(current, deeper)))
-                continue
-            emptied, _ = trail.pop()
-            os.close(current)
-            with suppress(FileNotFoundError):
-                os.rmdir(emptied, dir_fd=trail[-1][1] if trail else directory)
+        while len(trail) > 1 or trail[0][2]:
+            _, current, waiting = trail[-1]
+            if waiting:
+                child = waiting.pop()
+                trail.append((child, current := open_to_change(current, child), waiting := []))
+                with os.scandir(current) as found:
+                    children = [(item.name, item.is_dir(follow_symlinks=False)) for item in found]
+                for child, is_dir in children:
+                    if is_dir:
+                        waiting.append(child)
+                    else:
+                        unlink(current, child)
+            else:
+                emptied = trail.pop()[0]
+                os.close(current)
+                with suppress(FileNotFoundError):
+                    os.rmdir(emptied, dir_fd=trail[-1][1])
     finally:
-        for _, opened in trail:
+        for _, opened, _ in trail[1:]:
             os.close(opened)

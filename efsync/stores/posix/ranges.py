@@ -1,8 +1,8 @@
 """A large file, filled in ranges under a hidden name.
 
-Its token is "<hidden name> <inode> <boot id>", a stored format. On a network file system each range is
-flushed before it is recorded. A local disk is not made to wait: its page cache outlives any kill, and
-after a reboot the recorded ranges are checked against the bytes.
+Each range is flushed before the journal records it. The token is a stored format:
+"<hidden name> <inode> flushed:<boot id>". Tokens without "flushed:" come from versions that did not
+flush on a local disk. Their ranges are checked against the bytes, as are all after a reboot.
 """
 
 import os
@@ -18,18 +18,26 @@ from efsync.stores.base import Reader
 from efsync.stores.capabilities import Multipart, Resumed
 from efsync.stores.context import Pace
 from efsync.stores.posix import names
-from efsync.stores.posix.writing import WritingFolder
+from efsync.stores.posix.publishing import publish_file
+from efsync.stores.posix.reading import PosixFolder, read_at
+from efsync.stores.posix.syscalls import try_lock
+from efsync.stores.posix.writing import seal
 
 _MAX_RANGES = 10_000
 
 
-class PosixFolder(WritingFolder, Multipart):
+class RangeWriter(Multipart):
+    def __init__(self, folder: PosixFolder) -> None:
+        self._folder = folder
+        self._directory = folder.directory
+        self._root = folder.directory.root
+
     def begin(self, name: str, reader: Reader) -> Resumed:
-        context, size = self.store.context, reader.load().size
+        directory, size = self._directory, reader.load().size
         usual = 64 * MIB if reader.descriptor is not None else reader.folder.store.traits.read_buffer
-        part_size = max(context.options.part_size or usual, -(-size // _MAX_RANGES))
-        working = hidden.temporary_name(context.job)
-        file = self.create_file(working, 0o600)
+        part_size = max(self._root.context.options.part_size or usual, -(-size // _MAX_RANGES))
+        working = directory.temporary_name()
+        file = directory.create_temporary(working, 0o600)
         try:
             try:
                 os.ftruncate(file, size)
@@ -37,20 +45,24 @@ class PosixFolder(WritingFolder, Multipart):
             finally:
                 os.close(file)
         except OSError:
-            self.drop_working(working)  # nobody else will learn its name
+            directory.drop_working(working)  # nobody else will learn its name
             raise
-        return Resumed(OpenTransfer(f"{working} {inode} {boot_id()}", size, part_size))
+        return Resumed(OpenTransfer(f"{working} {inode} flushed:{boot_id()}", size, part_size))
 
     @contextmanager
-    def _opened(self, partial: OpenTransfer) -> Iterator[int]:
+    def _opened(self, partial: OpenTransfer, alone: bool = False) -> Iterator[int]:
+        """Ranges share a lock that the commit takes `alone`, so a former writer never reaches a published file."""
         working, inode, _ = partial.token.split(" ")
         try:
-            file = os.open(working, os.O_RDWR | os.O_NOFOLLOW, dir_fd=self.fd)
+            file = os.open(working, os.O_RDWR | os.O_NOFOLLOW, dir_fd=self._directory.fd)
         except (FileNotFoundError, PermissionError):  # a kill can come after it got its final mode
             raise PartialLost("its hidden partial file is gone") from None
         try:
+            if not try_lock(file, alone):
+                raise PartialLost("another run still has its hidden partial file open")
             found = os.fstat(file)
-            if found.st_ino != int(inode) or found.st_size < partial.size:
+            still_hidden = names.has_inode(self._directory.fd, working, found.st_ino)
+            if not still_hidden or found.st_ino != int(inode) or found.st_size < partial.size:
                 raise PartialLost("its hidden partial file was replaced or cut short")
             yield file
         finally:
@@ -58,59 +70,72 @@ class PosixFolder(WritingFolder, Multipart):
 
     def resume(self, name: str, partial: OpenTransfer, parts: Sequence[PartRecord]) -> Resumed:
         with self._opened(partial):
-            boot = partial.token.split(" ")[2]
-        if self.store.traits.waits:
-            return Resumed(partial, parts)
-        # With a CRC the check reads the local disk alone, so it is always worth making.
-        trusted = boot and boot == boot_id() and not any(part.sums for part in parts)
+            # With a CRC the check reads the local disk alone, so it is always worth making.
+            trusted = self._root.waits or (_is_flushed(partial) and not any(part.sums for part in parts))
         return Resumed(partial, parts) if trusted else Resumed(partial, (), parts)
 
     def check_part(
         self, name: str, partial: OpenTransfer, part: PartRecord, reader: Reader
     ) -> PartRecord | None:
-        stored, pace = reader.entry.checksum, Pace(self.store.context)
+        stored = reader.entry.checksum
         with self._opened(partial) as file:
+            os.fsync(file)  # so that what passes the check is on the disk
             if part.sums and stored:
                 whole = all(_crc(file, stored.algorithm, at, length) == crc for at, length, crc in part.sums)
-                return part if whole else None
-            _, offset, length = partial.extent(part.number)
-            if reader.descriptor is None and partial.token.split(" ")[2] == boot_id() != "":
-                return part
-            for chunk in reader.chunks(offset, length):
-                pace(len(chunk))
-                if os.pread(file, len(chunk), offset) != bytes(chunk):
-                    return None
-                offset += len(chunk)
+            else:
+                whole = _is_flushed(partial) or self._holds(file, partial.extent(part.number), reader)
+        return part if whole else None
+
+    def _holds(self, file: int, extent: Extent, reader: Reader) -> bool:
+        offset, pace = extent.offset, Pace(self._root.context)
+        for chunk in reader.chunks(offset, extent.length):
+            pace(len(chunk))
+            found = bytearray(len(chunk))
+            if read_at(file, memoryview(found), offset) != len(chunk) or found != chunk:
+                return False
+            offset += len(chunk)
         reader.confirm_version()
-        return part
+        return True
 
     def put_part(
         self, name: str, partial: OpenTransfer, extent: Extent, reader: Reader, pace: Pace
     ) -> PartRecord:
+        flush = partial.size > 0 or self._root.waits  # a stream has no size, and is never resumed
         with self._opened(partial) as file:
-            self.store.copier.copy(reader, file, extent.offset, extent.length, pace)
-            if self.store.traits.waits or self.store.context.options.fsync:
+            self._root.copier.copy(reader, file, extent.offset, extent.length, pace, write_back=flush)
+            if flush:
                 os.fsync(file)
         reader.confirm_version()
         return PartRecord(extent.number, extent.length, sums=reader.sums())
 
-    def commit(self, name: str, partial: OpenTransfer, parts: Sequence[PartRecord], reader: Reader) -> None:
+    def commit(
+        self,
+        name: str,
+        partial: OpenTransfer,
+        parts: Sequence[PartRecord],
+        reader: Reader,
+        replaces: bool = False,
+    ) -> None:
         working = partial.token.partition(" ")[0]
-        with self._opened(partial) as file:
+        with self._opened(partial, alone=True) as file:
             now, size = os.fstat(file), sum(part.size for part in parts)
             if now.st_size != size:  # a stream that ends in a hole
                 os.ftruncate(file, size)
-            self.seal(working, file, reader.entry, now)
-        self.publish(working, name, now.st_ino)
+            seal(self._directory, working, file, reader.entry, now)
+        publish_file(self._directory, working, name, now.st_ino, replaces)
 
     def abort(self, name: str, token: str | None) -> None:
         working = (token or "").partition(" ")[0]
-        if hidden.is_hidden(working) and self.stat(working):
-            names.unlink(self.fd, working)
+        if hidden.is_hidden(working) and self._folder.stat(working):
+            names.unlink(self._directory.fd, working)
+
+
+def _is_flushed(partial: OpenTransfer) -> bool:
+    return bool(boot_id()) and partial.token.endswith(f" flushed:{boot_id()}")
 
 
 def _crc(file: int, algorithm: str, offset: int, length: int) -> int:
-    value, end = 0, offset + length
+    value, end, view = 0, offset + length, memoryview(bytearray(MIB))
     for start in range(offset, end, MIB):
-        value = checksums.crc(algorithm, os.pread(file, min(MIB, end - start), start), value)
+        value = checksums.crc(algorithm, view[: read_at(file, view[: end - start], start)], value)
     return value

@@ -4,21 +4,20 @@ import errno
 import os
 import stat
 import time
-from abc import ABC
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from efsync.core import hidden
-from efsync.core.errors import SourceChanged, Vanished, explain
-from efsync.core.model import SECOND, Entry, Kind, Listing, Place, Span
-from efsync.stores.base import Folder, Reader, Remarks
+from efsync.core.errors import ItemError, SourceChanged, Vanished, explain
+from efsync.core.model import NAMELESS, SECOND, Entry, Kind, Listing, Span
+from efsync.stores.base import Folder, Reader, Store
+from efsync.stores.capabilities import BatchComparer, Changes
 from efsync.stores.memory import MemoryReader
-from efsync.stores.posix import xattrs
-from efsync.stores.posix.syscalls import close_unwritten, open_without_links, revalidate
+from efsync.stores.posix import batches, xattrs
+from efsync.stores.posix.attributes import as_kept
+from efsync.stores.posix.directory import Directory
+from efsync.stores.posix.syscalls import close_unwritten, revalidate
 
-if TYPE_CHECKING:
-    from efsync.stores.posix.store import PosixStore
-
-WALK = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
+_MAX_NAME = 255
 _KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.DIRECTORY, stat.S_IFLNK: Kind.SYMLINK}
 _CLOCK_TICK_NS = 20_000_000
 _DEFAULTS = Entry("", Kind.FILE)[10:]
@@ -27,7 +26,7 @@ _GONE = (FileNotFoundError, NotADirectoryError)
 
 def entry_of(name: str, info: os.stat_result) -> Entry:
     mode, inode, _, links, uid, gid, size = info[:7]
-    if mode & 0o170000 == stat.S_IFREG and info.st_blocks * 512 >= size:  # most are, so skip the constructor
+    if mode & 0o170000 == stat.S_IFREG and info.st_blocks * 512 >= size:  # the usual case, built the fast way
         known = (name, Kind.FILE, size, info.st_mtime_ns, mode, uid, gid, info.st_ctime_ns, inode, links)
         return tuple.__new__(Entry, known + _DEFAULTS)
     kind = _KINDS.get(mode & 0o170000, Kind.SPECIAL)
@@ -46,21 +45,40 @@ def _leads_to_directory(link: os.DirEntry[str]) -> bool:
         return False  # its entry reports the cause
 
 
+def read_at(file: int, view: memoryview, offset: int) -> int:
+    """Returns fewer bytes than `view` holds only at the end of the file."""
+    filled = 0
+    while filled < len(view) and (got := os.preadv(file, [view[filled:]], offset + filled)):
+        filled += got
+    return filled
+
+
 class FileReader(Reader):
     descriptor: int
 
-    def __init__(self, entry: Entry, folder: "ReadingFolder", descriptor: int) -> None:
-        self.entry = entry
-        self.folder = folder
+    def __init__(self, entry: Entry, folder: Folder, descriptor: int) -> None:
+        super().__init__(entry, folder)
         self.descriptor = descriptor
 
     def fill(self, view: memoryview, offset: int) -> int:
-        filled = 0
-        while filled < len(view) and (got := os.preadv(self.descriptor, [view[filled:]], offset + filled)):
-            filled += got
+        filled = read_at(self.descriptor, view, offset)
+        if filled < len(view) and offset + filled < self.entry.size:
+            self._refuse_stated_size("less")
         return filled
 
     def confirm_version(self) -> None:
+        self._confirm_unchanged()
+        if os.pread(self.descriptor, 1, self.entry.size):
+            self._refuse_stated_size("more")
+
+    def _refuse_stated_size(self, amount: str) -> None:
+        self._confirm_unchanged()
+        raise ItemError(
+            f"it holds {amount} than its stated size of {self.entry.size:,} bytes, as files in /proc do; "
+            "send it through a pipe, as in `cat FILE | efsync copy - DST`"
+        )
+
+    def _confirm_unchanged(self) -> None:
         if self.folder.store.traits.waits:
             revalidate(self.descriptor)
         now, then = os.fstat(self.descriptor), self.entry
@@ -76,51 +94,42 @@ class FileReader(Reader):
         close_unwritten(self.descriptor)
 
 
-class ReadingFolder(Folder, ABC):
-    store: "PosixStore"
-
-    def __init__(self, store: "PosixStore", place: Place, remarks: Remarks) -> None:
-        super().__init__(store, place, remarks)
-        self._descriptor = -1
-        self._follow = store.is_source and store.context.options.follow_symlinks
+class PosixFolder(Folder, BatchComparer):
+    def __init__(self, store: Store, directory: Directory) -> None:
+        super().__init__(store, directory.place, directory.remarks)
+        self.directory = directory
+        self._follow = directory.follows_symlinks
         self._xattrs = store.context.options.xattrs
-        self._ancestors: set[tuple[int, int]] = set()
 
     @property
     def fd(self) -> int:
-        """Reached without following a symlink; if need be one name at a time, so that no path is too long."""
-        if self._descriptor < 0:
-            current, at = self.store.open_root(), self.place.at
-            if "/" in at and not self._follow and (below := open_without_links(current, at, WALK)) >= 0:
-                close_unwritten(current)
-                current, at = below, ""
-            for name in at.split("/") if at else ():
-                try:
-                    self._note_ancestor(current)
-                    below = os.open(name, WALK if self._follow else WALK | os.O_NOFOLLOW, dir_fd=current)
-                finally:
-                    os.close(current)
-                current = below
-            self._descriptor = current
-            self._note_ancestor(current)
-        return self._descriptor
-
-    def _note_ancestor(self, directory: int) -> None:
-        if self._follow:
-            info = os.fstat(directory)
-            self._ancestors.add((info.st_dev, info.st_ino))
+        return self.directory.fd
 
     def close(self) -> None:
-        if self._descriptor >= 0:
-            close_unwritten(self._descriptor)
-            self._descriptor = -1
+        self.directory.close()
 
     def recover(self, error: OSError) -> bool:
         if error.errno != errno.ESTALE:
             return False
-        self.close()
-        self.store.forget_root()
+        self.directory.close()
+        self.directory.root.close()
         return True
+
+    def why_unwritable(self, name: str, entry: Entry, old: Entry | None) -> str:
+        if name in (".", "..", NAMELESS) or "\0" in name:
+            return "its key has no safe place on disk: a segment is empty, '.' or '..', or holds NUL"
+        if len(name) > _MAX_NAME // 4 and len(os.fsencode(name)) > _MAX_NAME:
+            return f"a name in its path is longer than the limit of {_MAX_NAME} bytes"
+        return ""
+
+    def differences(self, entry: Entry, old: Entry) -> list[str]:
+        return self.directory.root.attributes.differences(as_kept(entry, old), old)
+
+    def needs_finish(self, entry: Entry, old: Entry | None, empty: bool, touched: bool) -> bool:
+        return touched or old is None or bool(self.differences(entry, old))
+
+    def compare(self, source: Folder) -> Changes | None:
+        return batches.compare(self.directory, source.directory) if isinstance(source, PosixFolder) else None
 
     def scan(self, span: Span, hint: Any = None) -> Listing:
         try:
@@ -152,7 +161,7 @@ class ReadingFolder(Folder, ABC):
         for key in listing.keys:
             name = key.rstrip("/")
             try:
-                entry = self._entry(directory, name)
+                entry = listing.details.get(key) or self._entry(directory, name)
             except FileNotFoundError:
                 continue
             except OSError as error:
@@ -195,17 +204,17 @@ class ReadingFolder(Folder, ABC):
         identity = (info.st_dev, info.st_ino)
         if info.st_dev != os.fstat(self.fd).st_dev:
             entry = entry._replace(is_mount=True)
-        if entry.name != "." and identity in self._ancestors:
+        if entry.name != "." and identity in self.directory.ancestors:
             return entry._replace(problem="a symlink loop leads back here; leave it out with --exclude")
-        if identity == self.store.destination_identity:
+        if identity == self.directory.root.destination_identity:
             return entry._replace(problem="this is the destination itself; leave it out with --exclude")
         return entry
 
     def open(self, entry: Entry, whole: bool = True) -> Reader:
         if entry.kind is not Kind.FILE:
             return MemoryReader(entry, self, os.fsencode(entry.target or ""))
-        # A write in the same clock tick as our stat, or one still under way, would leave no trace in
-        # the times. So a fresh change is given time to show.
+        # A write in the same clock tick as our stat, or one still under way, would not change the times
+        # again. So wait briefly before reading a file that has only just changed.
         settled_in = entry.ctime_ns + _CLOCK_TICK_NS + min(2 * entry.size, SECOND) - time.time_ns()
         if 0 < settled_in < 2 * SECOND and self.store.is_source:
             self.store.context.wait(settled_in / SECOND)

@@ -1,5 +1,7 @@
 """Linux calls that Python's os module lacks."""
 
+import errno
+import fcntl
 import os
 import struct
 import sys
@@ -8,6 +10,7 @@ from typing import Any
 
 _AT_EMPTY_PATH, _AT_STATX_FORCE_SYNC, _STATX_BASIC_STATS = 0x1000, 0x2000, 0x7FF
 _OPENAT2, _RESOLVE_NO_SYMLINKS, _OPEN_HOW = 437, 0x04, struct.Struct("3Q")
+_RENAME_NOREPLACE, _FLOCK = 1, struct.Struct("hhqqi4x")
 _HAS_OPENAT2 = sys.platform == "linux" and os.uname().machine in ("x86_64", "aarch64")
 
 
@@ -40,9 +43,35 @@ def sync_file_system(descriptor: int) -> None:
     if not syncfs:
         os.sync()
     elif syncfs(descriptor):
-        import ctypes
+        raise _last_error()
 
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+def rename_no_replace(source: int, old: str, target: int, new: str) -> None:
+    renameat2 = _libc("renameat2")
+    if not renameat2:
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+    if renameat2(source, os.fsencode(old), target, os.fsencode(new), _RENAME_NOREPLACE):
+        raise _last_error()
+
+
+def _last_error() -> OSError:
+    import ctypes
+
+    return OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def try_lock(file: int, exclusive: bool) -> bool:
+    """Locks a file until this descriptor closes. False only if another one holds a lock that conflicts.
+
+    It locks one byte far past the end, as SMB would block writes to a locked range.
+    """
+    request = _FLOCK.pack(fcntl.F_WRLCK if exclusive else fcntl.F_RDLCK, os.SEEK_SET, 1 << 62, 1, 0)
+    try:
+        if sys.platform == "linux":
+            fcntl.fcntl(file, fcntl.F_OFD_SETLK, request)
+    except OSError as error:
+        return error.errno != errno.EAGAIN  # any other error means that this mount has no locks
+    return True
 
 
 def close_unwritten(descriptor: int) -> None:
