@@ -7,7 +7,7 @@ from efsync.core.errors import EfsyncError, FatalError, SourceNotFoundError, Usa
 from efsync.version import __version__
 
 if TYPE_CHECKING:
-    from efsync.api import copy, gc, resume, status, verify
+    from efsync.api import copy, forget, gc, resume, status, verify
     from efsync.core.events import (
         Difference,
         Event,
@@ -21,8 +21,10 @@ if TYPE_CHECKING:
         Upload,
     )
     from efsync.core.results import CopyResult, GcResult, Summary, VerifyResult
+    from efsync.engine.control import Control
 
 __all__ = [
+    "Control",
     "CopyResult",
     "Difference",
     "EfsyncError",
@@ -43,6 +45,7 @@ __all__ = [
     "VerifyResult",
     "__version__",
     "copy",
+    "forget",
     "gc",
     "resume",
     "status",

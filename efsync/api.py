@@ -1,78 +1,75 @@
 """What Python programs and the command call. Nothing here prints, or touches signals or the umask."""
 
-from typing import Literal, TypeVar, Unpack
+from typing import Any, Literal, TypeVar, Unpack
 
+from efsync.config.flags import CLEANING, COPYING, READING
 from efsync.config.keywords import ConnectionOptions, CopyOptions, StrPath, VerifyOptions, check_keywords
-from efsync.config.locations import parse_location
-from efsync.config.options import read_options
+from efsync.config.locations import locate, parse_location
+from efsync.config.options import Options, read_options
 from efsync.core.errors import UsageError
 from efsync.core.events import JobStatus, Listener
+from efsync.core.pipes import reserve_standard_descriptors
 from efsync.core.quantities import parse_duration
 from efsync.core.results import CopyResult, GcResult, Summary, VerifyResult
 from efsync.engine.control import Control
 from efsync.engine.report import Report
 from efsync.engine.run import run_job
+from efsync.journal.journal import Journal
+from efsync.selection.mistakes import futile_exceptions
 
 R = TypeVar("R", bound=Summary)
 
 
-class _GcKeywords(ConnectionOptions, total=False):
-    dry_run: bool
-    set_lifecycle: int | None
-
-
-def _ignore(event: object) -> None:
-    pass
-
-
-def _delivered(report: Report, result: R, listener: Listener | None) -> R:
-    (listener or _ignore)(result)
-    if report.fatal:
-        raise report.fatal
-    return result
-
-
 def copy(
-    src: StrPath, dst: StrPath, *, on_event: Listener | None = None, **options: Unpack[CopyOptions]
+    src: StrPath,
+    dst: StrPath,
+    *,
+    on_event: Listener | None = None,
+    control: Control | None = None,
+    **options: Unpack[CopyOptions],
 ) -> CopyResult:
     """Makes `dst` hold what `src` holds, resuming an interrupted run of the same job.
 
     A file that fails does not raise: see `result.ok` and `result.errors`. Raises UsageError for bad
     arguments or a refusal, and FatalError for a fault that stops the run.
     """
-    check_keywords("copy", options, CopyOptions)
-    report, settings = Report(on_event or _ignore), read_options(options)
-    run_job(parse_location(src), parse_location(dst), settings, report, Control())
-    return _delivered(report, report.copy_result(0, settings.dry_run), on_event)
+    check_keywords("copy", options, COPYING)
+    settings, report, control = _prepare(options, on_event, control)
+    run_job(locate(src), locate(dst), settings, report, control)
+    return _deliver(report, report.copy_result(control.signal, settings.dry_run))
 
 
 def resume(
     direction: Literal["all", "upload", "download"] = "all",
     *,
     on_event: Listener | None = None,
+    control: Control | None = None,
     **options: Unpack[CopyOptions],
 ) -> CopyResult:
     """Finishes the journal's interrupted jobs, without deleting. `options` outrank the stored ones."""
     from efsync.engine.resume import resume_all
 
-    check_keywords("resume", options, CopyOptions)
+    check_keywords("resume", options, COPYING)
     if direction not in ("all", "upload", "download"):
         raise UsageError(f"the direction must be 'all', 'upload' or 'download', not {direction!r}")
-    report = Report(on_event or _ignore)
-    resume_all(direction, options, report, Control())
-    return _delivered(report, report.copy_result(0, bool(options.get("dry_run"))), on_event)
+    settings, report, control = _prepare(options, on_event, control)
+    resume_all(direction, settings, report, control)
+    return _deliver(report, report.copy_result(control.signal, settings.dry_run))
 
 
 def verify(
-    src: StrPath, dst: StrPath, *, on_event: Listener | None = None, **options: Unpack[VerifyOptions]
+    src: StrPath,
+    dst: StrPath,
+    *,
+    on_event: Listener | None = None,
+    control: Control | None = None,
+    **options: Unpack[VerifyOptions],
 ) -> VerifyResult:
     """Compares content and kept metadata, and changes nothing. See `result.differences`."""
-    check_keywords("verify", options, VerifyOptions)
-    report = Report(on_event or _ignore)
-    run_job(
-        parse_location(src), parse_location(dst), read_options(options), report, Control(), verifying=True
-    )
-    return _delivered(report, report.verify_result(0), on_event)
+    check_keywords("verify", options, READING)
+    settings, report, control = _prepare(options, on_event, control)
+    run_job(locate(src), locate(dst), settings, report, control, verifying=True)
+    return _deliver(report, report.verify_result(control.signal))
 
 
 def gc(
@@ -87,18 +84,50 @@ def gc(
     """Aborts stale uploads, in the journal or below an s3:// target, or removes a path's temporaries."""
     from efsync.housekeeping.gc import collect_garbage
 
-    check_keywords("gc", {**options, "dry_run": dry_run, "set_lifecycle": set_lifecycle}, _GcKeywords)
-    settings, listener = read_options({**options, "dry_run": dry_run}), on_event or _ignore
+    keywords = {**options, "dry_run": dry_run}
+    check_keywords("gc", keywords, CLEANING)
+    if set_lifecycle is not None and type(set_lifecycle) is not int:
+        raise UsageError(f"set_lifecycle must be a whole number, not {set_lifecycle!r}")
+    settings, report, _ = _prepare(keywords, on_event)
     location = None if target is None else parse_location(target)
-    result = collect_garbage(location, parse_duration(older_than), set_lifecycle, settings, listener)
-    listener(result)
-    return result
+    result = collect_garbage(location, parse_duration(older_than), set_lifecycle, settings, report.emit)
+    return _deliver(report, result)
 
 
 def status(*, state_dir: StrPath | None = None) -> list[JobStatus]:
     """The unfinished jobs. Needs no network."""
-    from efsync.housekeeping.jobs import statuses
-    from efsync.journal.journal import Journal
+    from efsync.housekeeping import jobs
 
-    with Journal.existing(read_options({"state_dir": state_dir}).state_dir) as journal:
-        return statuses(journal)
+    settings, _, _ = _prepare({"state_dir": state_dir})
+    with Journal.existing(settings.state_dir) as journal:
+        return jobs.statuses(journal)
+
+
+def forget(job: str, *, dry_run: bool = False, **options: Unpack[ConnectionOptions]) -> JobStatus:
+    """Aborts the open transfers of the job whose id starts with `job`, and drops it. Returns what it was."""
+    from efsync.housekeeping import jobs
+
+    keywords = {**options, "dry_run": dry_run}
+    check_keywords("forget", keywords, CLEANING)
+    settings, _, _ = _prepare(keywords)
+    with Journal.existing(settings.state_dir) as journal:
+        return jobs.forget(journal, job, settings)
+
+
+def _prepare(
+    keywords: Any, listener: Listener | None = None, control: Control | None = None
+) -> tuple[Options, Report, Control]:
+    reserve_standard_descriptors()
+    options = read_options(keywords)
+    report = Report(listener or (lambda event: None))
+    for message in futile_exceptions(options.exclude, options.include):
+        report.warn(message)
+    return options, report, control or Control()
+
+
+def _deliver(report: Report, result: R) -> R:
+    """The listener gets the result even if a fault stopped the run."""
+    report.emit(result)
+    if report.fatal:
+        raise report.fatal
+    return result

@@ -1,26 +1,46 @@
 """bench."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from efsync.cli import flags as groups
-from efsync.cli.flags import Flag, argument, library_keywords, takes
+from typer import Argument, Option
 
-MEASURING = (
-    Flag("--quick", bool, "", "Less data and fewer steps: under a minute."),
-    Flag("--source", str, "DIR", "Measure with this tree instead of generated small files."),
-    Flag("--files", int, "N", "Small files. Default: 2000, or 320 with --quick."),
-    Flag("--size", str, "SIZE", "The large file. Default: 512M, or 48M with --quick."),
-    Flag("--repeats", int, "N", "Runs of each measurement. Default: 3, or 2 with --quick."),
-    Flag("--scratch", str, "DIR", "Where data is written from and read into. Default: memory."),
-    Flag("--drop-caches", bool, "", "As root: empty the whole host's cache of names before reading."),
-    Flag("--prices", str, "FILE", "A TOML file of prices to use instead of the list prices."),
-    Flag("--compare", str, "FILE", "Show the change since the run that wrote this with --json."),
-    Flag("--report", str, "FILE", "Also write an HTML page with charts."),
-)
+from efsync.cli.flags import library_keywords, takes
+from efsync.cli.output import Output
+from efsync.config.flags import Group
 
 
-@takes(argument("targets", "TARGET..."), MEASURING, groups.OUTPUT, groups.CONNECTION)
-def bench(targets: tuple[str, ...], **flags: Any) -> None:
+@takes((Group.CONNECTION, Group.OUTPUT))
+def bench(
+    targets: Annotated[list[str], Argument(metavar="TARGET...")],
+    quick: Annotated[bool, Option("--quick", help="Less data and fewer steps: under a minute.")] = False,
+    source: Annotated[
+        str | None, Option(metavar="DIR", help="Measure with this tree instead of generated small files.")
+    ] = None,
+    files: Annotated[
+        int | None, Option(metavar="N", help="Small files. Default: 2000, or 320 with --quick.")
+    ] = None,
+    size: Annotated[
+        str | None,
+        Option("--size", metavar="SIZE", help="The large file. Default: 512M, or 48M with --quick."),
+    ] = None,
+    repeats: Annotated[
+        int | None, Option(metavar="N", help="Runs of each measurement. Default: 3, or 2 with --quick.")
+    ] = None,
+    scratch: Annotated[
+        str | None, Option(metavar="DIR", help="Where data is written from and read into. Default: memory.")
+    ] = None,
+    drop_caches: Annotated[
+        bool, Option("--drop-caches", help="As root: empty the whole host's cache of names before reading.")
+    ] = False,
+    prices: Annotated[
+        str | None, Option(metavar="FILE", help="A TOML file of prices to use instead of the list prices.")
+    ] = None,
+    compare: Annotated[
+        str | None, Option(metavar="FILE", help="Show the change since the run that wrote this with --json.")
+    ] = None,
+    report: Annotated[str | None, Option(metavar="FILE", help="Also write an HTML page with charts.")] = None,
+    **flags: Any,
+) -> None:
     """Measure EBS, EFS and S3 side by side.
 
     A TARGET is [LABEL=]DIRECTORY or [LABEL=]s3://bucket[/prefix]. bench first says how much it will
@@ -35,21 +55,32 @@ def bench(targets: tuple[str, ...], **flags: Any) -> None:
     from efsync.bench.report import write_report
     from efsync.bench.run import Request, run_bench
     from efsync.cli.measurements import MeasurementPrinter
-    from efsync.cli.output import Output
 
     output = Output(flags)
-    show = MeasurementPrinter(output, bool(flags["quiet"]))
-    own = {flag.name: value for flag in MEASURING if (value := flags.pop(flag.name)) is not None}
-    request = Request(list(targets), library_keywords(flags), **own)
+    show = MeasurementPrinter(output, output.quiet)
+    request = Request(
+        targets,
+        library_keywords(flags),
+        quick=quick,
+        source=source,
+        files=files,
+        size=size,
+        repeats=repeats,
+        scratch=scratch,
+        drop_caches=drop_caches,
+        prices=prices,
+        compare=compare,
+        report=report,
+    )
     with output.session():
         try:
             results = run_bench(request, output.control, show)
         finally:
             show.clear_progress()
         try:
-            if request.report:
-                write_report(results, request.report)
+            if report:
+                write_report(results, report)
         finally:
             show(results)
-        if request.report:
-            output.say(f"Wrote {request.report}.")
+        if report:
+            output.say(f"Wrote {report}.")

@@ -1,13 +1,18 @@
 """doctor."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from efsync.cli import flags as groups
-from efsync.cli.flags import argument, library_keywords, takes
+from typer import Argument
+
+from efsync.cli.flags import library_keywords, takes
+from efsync.cli.output import Output
+from efsync.config.flags import CONNECTING
 
 
-@takes(argument("targets", "[TARGET]..."), groups.OUTPUT, groups.STATE, groups.CONNECTION)
-def doctor(targets: tuple[str, ...], **flags: Any) -> None:
+@takes(CONNECTING)
+def doctor(
+    targets: Annotated[list[str] | None, Argument(metavar="[TARGET]...")] = None, **flags: Any
+) -> None:
     """Check mount, host and bucket settings, and say how to mend them.
 
     It only reads. A TARGET is a path or s3://bucket[/prefix]; with none, it looks at every NFS mount.
@@ -20,12 +25,11 @@ def doctor(targets: tuple[str, ...], **flags: Any) -> None:
       efsync doctor /mnt/efs s3://bucket/data
     """
     from efsync.cli.findings import FindingPrinter
-    from efsync.cli.output import Output
     from efsync.doctor.run import diagnose
 
     output = Output(flags)
-    show = output if output.json else FindingPrinter(output, bool(flags["verbose"]), bool(flags["quiet"]))
+    show = output if output.json else FindingPrinter(output, output.verbose, output.quiet)
     with output.session():
-        diagnosis = diagnose(list(targets), library_keywords(flags), show)
+        diagnosis = diagnose(targets or [], library_keywords(flags), show)
         show(diagnosis)
-    output.exit(diagnosis.exit_code)
+        output.exit_code = diagnosis.exit_code

@@ -1,140 +1,92 @@
-"""Each flag, declared once. A command takes whole groups of them as keyword arguments."""
+"""Gives typer the flags that config/options.py declares, and lays them out in --help."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from functools import wraps
+from typing import Any
 
-import click
+import typer
+from typer.core import TyperCommand
 
-F = TypeVar("F", bound=Callable[..., None])
+from efsync.cli import habits
+from efsync.config.flags import SWITCH, Flag, Group
+from efsync.config.options import flag, flags_in
 
+EVERYDAY = "Everyday options"
 
-class Flag(NamedTuple):
-    spellings: str  # the first is the keyword's name
-    kind: Any  # bool, int, str or list[str]
-    metavar: str
-    help: str
-    keyword: str = ""
-
-    @property
-    def name(self) -> str:
-        return self.keyword or self.spellings.split()[0].split("/")[0].lstrip("-").replace("-", "_")
-
-
-def _switch(spellings: str, help: str) -> Flag:
-    return Flag(spellings, bool, "", help)
+# The library has no keywords for these, as it prints nothing.
+_PRINTING = {
+    "quiet": Flag(Group.OUTPUT, SWITCH, "Print errors only.", "--quiet -q"),
+    "json": Flag(Group.OUTPUT, SWITCH, "Write JSON lines to stdout, and nothing else."),
+}
 
 
-OUTPUT = (
-    _switch("--verbose -v", "List each file."),
-    _switch("--quiet -q", "Print errors only."),
-    _switch("--json", "Write JSON lines to stdout, and nothing else."),
-    _switch("--debug", "Show a traceback for an error."),
-)
-DRY_RUN = (_switch("--dry-run -n --dryrun", "Show what would happen; change nothing."),)
-STATE = (Flag("--state-dir", str, "DIR", "Where the journal is (or EFSYNC_STATE_DIR)."),)
-PARALLEL = (
-    Flag("--processes -P", int, "N", "Worker processes. Default: one for each CPU."),
-    Flag("--threads", int, "N", "Operations in flight in each. Default: adapts."),
-    Flag("--bwlimit", str, "SIZE", "Bytes a second over all workers, such as 200M."),
-    Flag("--max-memory", str, "SIZE", "Buffers over all workers. Default: 512M."),
-    Flag("--scheduler", str, "ADDRESS", "Run on a Dask cluster (tcp://host:8786), or 'inline'."),
-)
-SELECTION = (
-    Flag("--exclude", list[str], "PATTERN", "Leave out, in .gitignore syntax; !PATTERN takes back."),
-    Flag("--exclude-from", list[str], "FILE", "Read exclude patterns from a file."),
-    Flag("--include", list[str], "PATTERN", "Take only what matches."),
-    Flag("--files-from", str, "FILE", "Take only the names in a file; - is stdin."),
-    _switch("--from0 -0", "The names in --files-from end in NUL."),
-    _switch("--one-file-system -x", "Do not enter other mounts."),
-    _switch("--follow-symlinks", "Take what symlinks point to."),
-    _switch("--owner/--no-owner", "Insist on owners, or leave them. Default: kept as root."),
-    _switch("--xattrs", "Include extended attributes and ACLs."),
-    Flag("--dir-markers", str, "WHICH", "Directories that get an S3 object: auto, all or none."),
-)
-COPYING = (
-    _switch("--size-only", "Skip files of equal size."),
-    _switch("--checksum", "Compare content instead of times."),
-    _switch("--ignore-times", "Send everything."),
-    _switch("--update", "Keep files that are newer in DST."),
-    _switch("--no-overwrite", "Keep every file that DST has."),
-    _switch("--delete", "Delete what SRC lacks, after a run without errors."),
-    Flag("--max-delete", int, "N", "Delete nothing if more than N entries would go."),
-    _switch("--allow-empty-source", "Let --delete empty DST."),
-    _switch("--force", "Let --delete remove a directory named like SRC."),
-    _switch("--sparse", "Turn runs of zeros into holes."),
-    _switch("--fsync", "Flush each file, to survive a power cut."),
-    _switch("--stage-dirs/--no-stage-dirs", "On NFS, fill new directories hidden. Default: on."),
-    _switch("--resume/--no-resume", "With no paths: finish interrupted jobs. --no-resume starts anew."),
-    _switch("--adopt", "Take over uploads that the journal does not know."),
-    Flag("--part-size", str, "SIZE", "Size of a large file's parts. Default: by its size."),
-    Flag("--multipart-threshold", str, "SIZE", "Larger files go in parts."),
-)
-CONNECTION = (
-    Flag("--profile", str, "NAME", "AWS profile."),
-    Flag("--region", str, "NAME", "AWS region. The bucket's own is found anyway."),
-    Flag("--endpoint-url", str, "URL", "Another S3 server."),
-    _switch("--no-sign-request", "Use no credentials."),
-    Flag("--ca-bundle", str, "FILE", "Certificates to trust."),
-    _switch("--no-verify-ssl", "Do not check the server's certificate."),
-    Flag("--request-payer", str, "requester", "Accept the charges of a Requester Pays bucket."),
-    Flag("--transport", str, "NAME", "auto, native or boto3."),
-    Flag("--timeout", str, "DURATION", "Retry a request that stalls this long. Default: 60s."),
-    Flag("--retry-for", str, "DURATION", "Wait this long for a server that is away. Default: 10m."),
-    Flag("--page-size", int, "N", "Keys in a page of a listing. Default: 1000."),
-)
-TWO_SIDES = (
-    Flag("--source-profile", str, "NAME", "AWS profile for SRC."),
-    Flag("--source-region", str, "NAME", "AWS region for SRC."),
-    Flag("--source-endpoint-url", str, "URL", "S3 server for SRC."),
-    Flag("--storage-option", list[str], "KEY=VALUE", "An argument for an fsspec driver.", "storage_options"),
-)
-OBJECTS = (
-    Flag("--storage-class", str, "CLASS", "Such as STANDARD_IA."),
-    Flag("--sse", str, "KIND", "Server-side encryption: AES256 or aws:kms."),
-    Flag("--sse-kms-key-id", str, "KEY", "The KMS key for it."),
-    Flag("--acl", str, "NAME", "A canned ACL."),
-    Flag("--metadata", list[str], "K=V,...", "Metadata for each object."),
-    Flag("--tagging", list[str], "K=V&...", "Tags for each object."),
-    Flag("--content-type", str, "TYPE", "Default: guessed from the name."),
-    Flag("--content-encoding", str, "NAME", "The Content-Encoding header."),
-    Flag("--cache-control", str, "TEXT", "The Cache-Control header."),
-    Flag("--checksum-algorithm", str, "NAME", "crc32c (default), crc32, crc64nvme or none."),
-)
+def takes(groups: Sequence[Group]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Adds the flags of `groups` to a command's own parameters. Its **flags gets those that were given."""
 
+    def decorate(function: Callable[..., None]) -> Callable[..., None]:
+        *own, _ = inspect.signature(function).parameters.values()
+        shared = flags_in(groups) | _PRINTING
 
-def argument(name: str, metavar: str) -> tuple[Flag]:
-    """A positional argument: optional if `metavar` starts with "[", and repeatable if it ends in "..."."""
-    return (Flag(name, list[str] if metavar.endswith("...") else str, metavar, ""),)
+        @wraps(function)
+        def command(**values: Any) -> None:
+            function(
+                **{name: value for name, value in values.items() if name not in shared or value is not None}
+            )
 
-
-def _declaration(flag: Flag) -> Callable[[F], F]:
-    many = flag.kind == list[str]
-    if not flag.spellings.startswith("-"):
-        required = not flag.metavar.startswith("[")
-        return click.argument(flag.name, metavar=flag.metavar, nargs=-1 if many else 1, required=required)
-    if flag.kind is bool:
-        return click.option(*flag.spellings.split(), flag.name, help=flag.help, is_flag=True, default=None)
-    kind = str if many else flag.kind
-    return click.option(
-        *flag.spellings.split(), flag.name, help=flag.help, metavar=flag.metavar, type=kind, multiple=many
-    )
-
-
-def takes(*groups: tuple[Flag, ...]) -> Callable[[F], F]:
-    """Declares a command's arguments and flags. One that was not given arrives as None, or as ()."""
-
-    def declare(command: F) -> F:
-        for flag in reversed([flag for group in groups for flag in group]):
-            command = _declaration(flag)(command)
+        command.__signature__ = inspect.Signature([*own, *_parameters(shared)])  # type: ignore[attr-defined]
         return command
 
-    return declare
+    return decorate
+
+
+def _parameters(flags: dict[str, Flag]) -> Iterator[inspect.Parameter]:
+    for name, declared in flags.items():
+        option = typer.Option(
+            None,
+            *(declared.spellings or flag(name)).split(),
+            help=declared.help,
+            metavar=declared.value.metavar or None,
+            rich_help_panel=EVERYDAY if declared.everyday else declared.group.value,
+            autocompletion=_completer(declared.value.choices),
+        )
+        yield inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=declared.value.typed_as
+        )
+
+
+def _completer(choices: Sequence[str]) -> Callable[[], Sequence[str]] | None:
+    return (lambda: choices) if choices else None
 
 
 def library_keywords(flags: dict[str, Any]) -> dict[str, Any]:
-    """The flags that were given, less those that only concern the output."""
-    return {
-        name: value
-        for name, value in flags.items()
-        if name not in ("json", "quiet") and value not in (None, ())
-    }
+    return {name: value for name, value in flags.items() if name not in _PRINTING}
+
+
+class Command(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """typer draws headings only with rich, which is slow to load. A command's own flags come first."""
+        sections: dict[str, list[Any]] = {name: [] for name in (EVERYDAY, *(group.value for group in Group))}
+        for parameter in self.get_params(ctx):
+            if parameter.param_type_name == "option" and (row := parameter.get_help_record(ctx)):
+                heading = (
+                    Group.OUTPUT.value
+                    if parameter.name == "help"
+                    else getattr(parameter, "rich_help_panel", "")
+                )
+                sections[heading or EVERYDAY].append(row)
+        for heading, rows in sections.items():
+            if rows:
+                with formatter.section(heading):
+                    formatter.write_dl(rows)
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Where a flag of another tool is the cause of an error, the message gives efsync's way."""
+        if advice := habits.advice_on_help_flag(args):
+            ctx.fail(advice)
+        try:
+            return super().parse_args(ctx, args)
+        except typer.TyperException as error:
+            if advice := habits.advice_on(error):
+                ctx.fail(f"{error.format_message().partition(' (Possible')[0].rstrip('.')}. {advice}")
+            raise

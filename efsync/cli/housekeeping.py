@@ -1,20 +1,26 @@
 """gc and status."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from efsync.cli import flags as groups
-from efsync.cli.flags import Flag, argument, library_keywords, takes
+from typer import Argument, Option
 
-_GC = (
-    Flag("--older-than", str, "DURATION", "How long it must have been idle. Default: 7d."),
-    Flag("--set-lifecycle", int, "DAYS", "Also add a bucket rule that aborts uploads at this age."),
-)
-_STATUS = (Flag("--forget", str, "ID", "Drop this job and abort its uploads."),)
-_SHARED = (groups.DRY_RUN, groups.OUTPUT, groups.STATE, groups.CONNECTION)
+import efsync
+from efsync.cli.flags import library_keywords, takes
+from efsync.cli.output import Output
+from efsync.config.flags import CLEANING
+from efsync.core.results import GcResult
+from efsync.core.text import counted
 
 
-@takes(argument("target", "[TARGET]"), _GC, *_SHARED)
-def gc(target: str | None, **flags: Any) -> None:
+@takes(CLEANING)
+def gc(
+    target: Annotated[str | None, Argument(metavar="[TARGET]")] = None,
+    older_than: Annotated[str, Option(metavar="DURATION", help="How long it must have been idle.")] = "7d",
+    set_lifecycle: Annotated[
+        int | None, Option(metavar="DAYS", help="Also add a bucket rule that aborts uploads at this age.")
+    ] = None,
+    **flags: Any,
+) -> None:
     """Abort stale multipart uploads; remove stale temporaries.
 
     With no TARGET it looks at the uploads in the journal. With s3://bucket[/prefix] it looks at every
@@ -30,18 +36,16 @@ def gc(target: str | None, **flags: Any) -> None:
       efsync gc s3://bucket/tmp --older-than 36h --set-lifecycle 7
       efsync gc /mnt/efs
     """
-    from efsync import api
-    from efsync.cli.output import Output
-    from efsync.core.results import GcResult
-
     output, keywords = Output(flags), library_keywords(flags)
     with output.session(GcResult()):
-        result = api.gc(target, on_event=output, **keywords)
-    output.exit(result.exit_code)
+        efsync.gc(target, older_than=older_than, set_lifecycle=set_lifecycle, on_event=output, **keywords)
 
 
-@takes(_STATUS, *_SHARED)
-def status(forget: str | None, **flags: Any) -> None:
+@takes(CLEANING)
+def status(
+    forget: Annotated[str | None, Option(metavar="ID", help="Drop this job and abort its uploads.")] = None,
+    **flags: Any,
+) -> None:
     """List unfinished jobs. Needs no network.
 
     \b
@@ -49,21 +53,13 @@ def status(forget: str | None, **flags: Any) -> None:
       efsync status
       efsync status --forget 3f2a9c1b77d0
     """
-    from efsync.cli.output import Output
-    from efsync.config.options import read_options
-    from efsync.core.text import counted
-    from efsync.housekeeping import jobs
-    from efsync.journal.journal import Journal
-
     output = Output(flags)
     with output.session():
-        options = read_options(library_keywords(flags))
-        with Journal.existing(options.state_dir) as journal:
-            if forget is not None:
-                job, dropped = jobs.forget(journal, forget, options, options.dry_run)
-                verb = "Would forget" if options.dry_run else "Forgot"
-                output.say(f"{verb} job {job.id} and its {counted(dropped, 'open transfer')}.")
-            found = jobs.statuses(journal)
+        if forget is not None:
+            job = efsync.forget(forget, **library_keywords(flags))
+            verb = "Would forget" if output.dry_run else "Forgot"
+            output.say(f"{verb} job {job.id} and its {counted(job.open_transfers, 'open transfer')}.")
+        found = efsync.status(state_dir=flags.get("state_dir"))
         for each in found if forget is None or output.json else ():
             output(each)
         if output.json:

@@ -1,63 +1,71 @@
 """The `efsync` command."""
 
 import gc
-from functools import cache
+import sys
+from typing import Annotated
 
-import click
+import typer
 
 from efsync.cli import bench, doctor, housekeeping, transfer
+from efsync.cli.flags import Command
+from efsync.cli.standard_streams import prepare_standard_streams
 from efsync.version import __version__
 
-_ABOUT = """Move data between EBS, EFS/NFS and S3: parallel, resumable and checked.
-
-\b
-Examples:
-  efsync copy /usr /mnt/efs -P 16
-  efsync upload /data s3://bucket/data
-  efsync upload --resume
-  efsync gc
-  efsync bench ebs=/data efs=/mnt/efs s3=s3://bucket/tmp
-"""
-_PATHS = """A directory's contents go into DST, with or without a trailing slash. Each side is a path,
-s3://bucket/prefix, another fsspec URL, or - for stdin or stdout. Running the same command again resumes."""
-_SPELLINGS = {
-    "copy": (
-        "Make DST hold what SRC holds, skipping what is equal.",
-        ["/usr /mnt/efs -P 16", "/mnt/efs/data s3://bucket/data --exclude '*.tmp'", "--resume"],
-    ),
-    "sync": ("The same as copy. Add --delete to mirror.", ["/data /mnt/efs/data --delete --dry-run"]),
-    "upload": (
-        "Copy to a remote DST, or finish interrupted uploads.",
-        ["big.tar s3://bucket/", "- s3://bucket/dump.sql < dump.sql", "--resume"],
-    ),
-    "download": (
-        "Copy from a remote SRC, or finish interrupted downloads.",
-        ["s3://bucket/data /mnt/efs/data", "s3://bucket/dump.sql - | psql", "--resume"],
-    ),
+COMMANDS = {
+    **{name: transfer.copy_command(name) for name in transfer.SPELLINGS},
+    "verify": transfer.verify,
+    "status": housekeeping.status,
+    "gc": housekeeping.gc,
+    "bench": bench.bench,
+    "doctor": doctor.doctor,
 }
 
 
-class _InOrder(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from efsync.native import NOTE
+
+        print(f"efsync {__version__}")
+        if NOTE:
+            print(f"efsync: note: {NOTE}", file=sys.stderr)
+        raise typer.Exit
 
 
-@cache  # click takes the declarations off a function as it makes the command
-def build() -> click.Group:
-    group = _InOrder("efsync", help=_ABOUT, context_settings={"help_option_names": ["-h", "--help"]})
-    click.version_option(__version__, message="efsync %(version)s")(group)
-    for name, (purpose, examples) in _SPELLINGS.items():
-        shown = "".join(f"\n  efsync {name} {example}" for example in examples)
-        text = f"{purpose}\n\n{_PATHS}\n\n\b\nExamples:{shown}"
-        group.command(name, help=text)(transfer.copy_command(name))
-    for command in (transfer.verify, housekeeping.status, housekeeping.gc, bench.bench, doctor.doctor):
-        group.command(command.__name__)(command)
-    return group
+def _overview(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version and exit.", callback=_show_version)
+    ] = False,
+) -> None:
+    """Move data between EBS, EFS/NFS and S3: parallel, resumable and checked.
+
+    \b
+    Examples:
+      efsync copy /usr /mnt/efs -P 16
+      efsync upload /data s3://bucket/data
+      efsync upload --resume
+      efsync gc
+      efsync bench ebs=/data efs=/mnt/efs s3=s3://bucket/tmp
+    """
+
+
+def build(wanted: str = "") -> typer.Typer:
+    """Setting up a command takes milliseconds, so if `wanted` names one, the others are left out."""
+    app = typer.Typer(
+        callback=_overview,
+        no_args_is_help=True,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+        rich_markup_mode=None,  # loading rich would double the time that --help takes
+        pretty_exceptions_enable=False,
+    )
+    for name in [wanted] if wanted in COMMANDS else COMMANDS:
+        app.command(name, cls=Command)(COMMANDS[name])
+    return app
 
 
 def main() -> None:
     gc.set_threshold(20_000)  # a run makes many objects and next to no cycles
+    prepare_standard_streams()
     try:
-        build()(prog_name="efsync")
+        build("".join(sys.argv[1:2]))(prog_name="efsync")
     finally:
         gc.freeze()  # spares the interpreter a last collection as it exits

@@ -1,14 +1,15 @@
-"""Draws events: as JSON lines, or for people with a progress display on stderr."""
+"""Shows a command's events, as JSON lines or for people, and turns its end into an exit code."""
 
 import json
-import os
 import signal
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from typing import Any, NoReturn, TextIO
+from contextlib import contextmanager
+from typing import Any, TextIO
 
+from efsync.cli.progress import ProgressBar
 from efsync.cli.wording import lines_for, progress_line
 from efsync.core.errors import EfsyncError, explain
 from efsync.core.events import Difference, Event, Failure, Notice, Progress
@@ -18,32 +19,39 @@ from efsync.engine.control import Control
 
 _PLAIN_PROGRESS_SECONDS = 10.0
 _JSON_PROGRESS_SECONDS = 0.5
-_BAR = "{percentage:3.0f}%|{bar}| {desc}, {rate_fmt}, ETA {remaining}"
+_LIKE_WARNINGS_SHOWN = 3
 
 
 class Output:
     def __init__(self, flags: Mapping[str, Any], data_on_stdout: bool = False) -> None:
         self.json = bool(flags.get("json"))
+        self.quiet = bool(flags.get("quiet"))
+        self.verbose = bool(flags.get("verbose"))
+        self.dry_run = bool(flags.get("dry_run"))
         self.control = Control()
-        self._quiet = bool(flags.get("quiet"))
+        self.advice = ""  # what to do after an interruption
+        self.events = 0
+        self.exit_code = 0
         self._debug = bool(flags.get("debug"))
-        self._dry_run = bool(flags.get("dry_run"))
-        self._text = sys.stderr if data_on_stdout else sys.stdout
-        self._bar: Any = None
+        self._text = sys.stderr if data_on_stdout and not self.json else sys.stdout
+        self._has_summary = False
+        self._warnings: Counter[str] = Counter()  # how many paths each message was about
+        self._bar = ProgressBar()
         self._progress_at = time.monotonic()
 
     def __call__(self, event: Event) -> None:
+        self.events += 1
+        if isinstance(event, Summary):
+            self._has_summary, self.exit_code = True, event.exit_code
+            self._wind_up()
         if isinstance(event, Progress):
             self._progress(event)
         elif self.json:
             self.record(event.as_dict())
-        elif isinstance(event, Failure) or (isinstance(event, Notice) and not self._quiet):
-            where = f"{event.path}: " if event.path else ""
-            self._write(sys.stderr, printable(f"efsync: {event.event}: {where}{event.message}"))
-        elif not self._quiet or isinstance(event, Difference):
-            if isinstance(event, Summary):
-                self._close_bar()
-            for line in lines_for(event, self._dry_run):
+        elif isinstance(event, Failure | Notice):
+            self._complain(event)
+        elif not self.quiet or isinstance(event, Difference):
+            for line in lines_for(event, self.dry_run):
                 self._write(self._text, printable(line))
 
     def record(self, fields: Mapping[str, Any]) -> None:
@@ -52,83 +60,77 @@ class Output:
 
     def say(self, line: str) -> None:
         """A line for people, unless they asked for JSON or for quiet."""
-        if not (self.json or self._quiet):
+        if not (self.json or self.quiet):
             self._write(self._text, printable(line))
 
     def _write(self, stream: TextIO, line: str) -> None:
-        if self._bar is not None:
-            self._bar.clear()
-        try:
-            encoding = stream.encoding or "ascii"
-            stream.write(line.encode(encoding, "backslashreplace").decode(encoding) + "\n")
-            stream.flush()
-        except OSError:  # nobody reads it any more, as after `| head`: the copy matters more
-            with suppress(OSError):
-                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        self._bar.clear()
+        stream.write(line + "\n")
+
+    def _complain(self, event: Failure | Notice) -> None:
+        if isinstance(event, Notice):
+            if self.quiet:
+                return
+            self._warnings[event.message] += bool(event.path and not self.verbose)
+            if self._warnings[event.message] > _LIKE_WARNINGS_SHOWN:
+                return
+        where = f"{event.path}: " if event.path else ""
+        self._write(sys.stderr, printable(f"efsync: {event.event}: {where}{event.message}"))
+
+    def _wind_up(self) -> None:
+        """Takes the progress bar away, and counts the warnings that were held back."""
+        self._bar.close()
+        warnings, self._warnings = self._warnings, Counter()
+        for message, count in warnings.items():
+            if count > _LIKE_WARNINGS_SHOWN:
+                self._complain(Notice(f"{count - _LIKE_WARNINGS_SHOWN:,} more (-v lists them): {message}"))
 
     def _progress(self, event: Progress) -> None:
-        if self._quiet:
+        pause = _JSON_PROGRESS_SECONDS if self.json else _PLAIN_PROGRESS_SECONDS
+        if self.quiet:
             return
         if not self.json and sys.stderr.isatty():
-            self._draw(event)
-        elif time.monotonic() - self._progress_at >= (
-            _JSON_PROGRESS_SECONDS if self.json else _PLAIN_PROGRESS_SECONDS
-        ):
+            self._bar.draw(event)
+        elif time.monotonic() - self._progress_at >= pause:
             self._progress_at = time.monotonic()
             if self.json:
                 self.record(event.as_dict())
             else:
                 self._write(sys.stderr, progress_line(event))
 
-    def _draw(self, event: Progress) -> None:
-        if self._bar is None:
-            import threading
-
-            from tqdm import tqdm
-
-            tqdm.set_lock(threading.RLock())  # its own would start a resource tracker process
-            sizes: dict[str, Any] = {"unit": "B", "unit_scale": True, "unit_divisor": 1024}
-            self._bar = tqdm(total=1, leave=False, miniters=0, smoothing=0.1, bar_format=_BAR, **sizes)
-        self._bar.total = max(1, event.bytes_total)
-        self._bar.set_description_str(progress_line(event).replace(" of ", "/"), refresh=False)
-        self._bar.ncols = (
-            os.get_terminal_size(sys.stderr.fileno()).columns or 80
-        ) - 3  # room for the terminal's ^C
-        # An update of nothing would count as no time having passed, and inflate the rate.
-        if event.bytes == self._bar.n or not self._bar.update(event.bytes - self._bar.n):
-            self._bar.refresh()
-
-    def _close_bar(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
-            self._bar = None
-
     @contextmanager
-    def session(self, empty: Summary | None = None, advice: str = "Interrupted.") -> Iterator[None]:
-        """Handles signals and errors around a command. `empty` is its summary if it never got to one."""
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self.control.interrupt)
+    def session(self, empty: Summary | None = None) -> Iterator[None]:
+        """Handles signals and errors around a command's work, and then exits.
+
+        `empty` is the summary that JSON ends with if the command never got to its own.
+        """
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as nohup sets it
+                signal.signal(number, self.control.interrupt)
         try:
             yield
-            return
         except KeyboardInterrupt:
-            code = 128 + (self.control.signal or signal.SIGINT)
+            self.exit_code = 128 + (self.control.signal or signal.SIGINT)
         except Exception as error:
-            if self._debug:
-                raise
-            known = isinstance(error, EfsyncError | OSError)
-            where = getattr(error, "filename", None)
-            self(Failure(explain(error) + ("" if known else " (--debug shows where)"), where and str(where)))
-            code = error.exit_code if isinstance(error, EfsyncError) else 1
+            if not self._has_summary:  # a fault that comes after the summary was reported with it
+                self._report(error)
         finally:
-            self._close_bar()
-        if empty and self.json:
+            self._wind_up()
+        code = self.exit_code
+        if empty and self.json and not self._has_summary:
             empty.exit_code, empty.interrupted, empty.failed = code, code > 128, int(code < 128)
             self(empty)
-        self.exit(code, advice)
-
-    def exit(self, code: int, advice: str = "Interrupted.") -> NoReturn:
-        self._close_bar()
         if code > 128:
-            self._write(sys.stderr, advice)
+            self._write(sys.stderr, f"Interrupted. {'' if self.dry_run else self.advice}".rstrip())
+        if failure := getattr(sys.stdout, "failure", None):
+            self._complain(Failure(f"the output is incomplete: {explain(failure)}", "standard output"))
+            code = code or 1
         raise SystemExit(code)
+
+    def _report(self, error: Exception) -> None:
+        if self._debug:
+            raise error
+        hint = "" if isinstance(error, EfsyncError | OSError) else " (--debug shows where)"
+        where = getattr(error, "filename", None)
+        self(Failure(explain(error) + hint, where and str(where)))
+        self.exit_code = error.exit_code if isinstance(error, EfsyncError) else 1

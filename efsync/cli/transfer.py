@@ -1,81 +1,110 @@
-"""copy in its four spellings, and verify."""
+"""copy in its several spellings, and verify."""
 
+import os
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from typing import Annotated, Any, Literal
 
-from efsync.cli import flags as groups
-from efsync.cli.flags import argument, library_keywords, takes
+from typer import Argument, Option
 
-_SHARED = (groups.PARALLEL, groups.SELECTION)
-_REMOTE = (groups.CONNECTION, groups.TWO_SIDES)
+import efsync
+from efsync.cli.flags import library_keywords, takes
+from efsync.cli.habits import ALWAYS_ON
+from efsync.cli.output import Output
+from efsync.config.flags import COPYING, READING
+from efsync.config.locations import STREAM, locate
+from efsync.core.errors import UsageError
+from efsync.core.results import CopyResult, VerifyResult
+
+_PATHS = """A directory's contents go into DST, with or without a trailing slash. Each side is a path,
+s3://bucket/prefix, another fsspec URL, or - for stdin or stdout. Running the same command again resumes."""
+SPELLINGS = {
+    "copy": (
+        "Make DST hold what SRC holds, skipping what is equal.",
+        ["/usr /mnt/efs -P 16", "/mnt/efs/data s3://bucket/data --exclude '*.tmp'", "--resume"],
+    ),
+    "cp": ("The same as copy.", ["report.pdf s3://bucket/reports/"]),
+    "sync": ("The same as copy. Add --delete to mirror.", ["/data /mnt/efs/data --delete --dry-run"]),
+    "upload": (
+        "Copy to a remote DST, or finish interrupted uploads.",
+        ["big.tar s3://bucket/", "- s3://bucket/dump.sql < dump.sql", "--resume"],
+    ),
+    "download": (
+        "Copy from a remote SRC, or finish interrupted downloads.",
+        ["s3://bucket/data /mnt/efs/data", "s3://bucket/dump.sql - | psql", "--resume"],
+    ),
+}
 
 
 def copy_command(spelling: str) -> Callable[..., None]:
-    @takes(
-        argument("src", "[SRC]"),
-        argument("dst", "[DST]"),
-        groups.DRY_RUN,
-        groups.OUTPUT,
-        *_SHARED,
-        groups.COPYING,
-        groups.STATE,
-        *_REMOTE,
-        groups.OBJECTS,
+    def command(
+        src: Annotated[str | None, Argument(metavar="[SRC]")] = None,
+        dst: Annotated[str | None, Argument(metavar="[DST]")] = None,
+        always_on: Annotated[bool, Option(*ALWAYS_ON, hidden=True)] = False,
+        **flags: Any,
+    ) -> None:
+        output = Output(flags, data_on_stdout=_is_stdout(dst))
+        with output.session(CopyResult(dry_run=output.dry_run)):
+            if src is None and flags.get("resume"):
+                _resume(spelling, flags, output)
+            elif src is None or dst is None:
+                raise UsageError(f"give SRC and DST, or --resume alone; see `efsync {spelling} --help`")
+            else:
+                _copy(spelling, src, dst, flags, output)
+
+    purpose, examples = SPELLINGS[spelling]
+    shown = "".join(f"\n  efsync {spelling} {example}" for example in examples)
+    command.__doc__ = f"{purpose}\n\n{_PATHS}\n\n\b\nExamples:{shown}"
+    return takes(COPYING)(command)
+
+
+def _is_stdout(dst: str | None) -> bool:
+    with suppress(OSError, UsageError):
+        return dst == "-" or (
+            dst is not None and locate(dst).scheme == STREAM and os.path.samestat(os.stat(dst), os.fstat(1))
+        )
+    return False
+
+
+def _how_to_resume(spelling: str) -> str:
+    bare = spelling if spelling in ("upload", "download") else "copy"
+    return f"To resume, run the same command again, or: efsync {bare} --resume"
+
+
+def _copy(spelling: str, src: str, dst: str, flags: dict[str, Any], output: Output) -> None:
+    source, destination = locate(src), locate(dst)
+    for name, side, location in (("upload", "DST", destination), ("download", "SRC", source)):
+        if spelling == name and not location.is_remote:
+            raise UsageError(
+                f"{name} needs a remote {side} such as s3://bucket/prefix; for {location} use `efsync copy`"
+            )
+    if output.json and _is_stdout(dst):
+        raise UsageError("--json and the data cannot both go to standard output")
+    is_stream = STREAM in (source.scheme, destination.scheme)
+    output.advice = (
+        "A stream cannot be resumed; run the command again." if is_stream else _how_to_resume(spelling)
     )
-    def command(src: str | None, dst: str | None, **flags: Any) -> None:
-        _copy(spelling, src, dst, flags)
-
-    return command
+    efsync.copy(src, dst, on_event=output, control=output.control, **library_keywords(flags))
 
 
-def _copy(spelling: str, src: str | None, dst: str | None, flags: dict[str, Any]) -> None:
-    from efsync.cli.output import Output
-    from efsync.config.locations import parse_location
-    from efsync.config.options import read_options
-    from efsync.core.errors import UsageError
-    from efsync.core.results import CopyResult
-    from efsync.engine.report import Report
-    from efsync.engine.run import run_job
-
-    output, keywords, dry_run = (
-        Output(flags, data_on_stdout=dst == "-"),
-        library_keywords(flags),
-        bool(flags["dry_run"]),
-    )
-    report = Report(output)
-    bare = f"efsync {spelling if spelling != 'sync' else 'copy'} --resume"
-    advice = f"Interrupted. To resume, run the same command again, or: {bare}"
-    if "-" in (src, dst) or dry_run:
-        advice = "Interrupted." + " A stream cannot be resumed; run the command again." * (not dry_run)
-    with output.session(CopyResult(dry_run=dry_run), advice):
-        if src is None and flags["resume"]:
-            from efsync.engine.resume import resume_all
-
-            if not resume_all(spelling, keywords, report, output.control) and not output.json:
-                output.say("Nothing to resume.")
-                output.exit(0)
-        elif src is None or dst is None:
-            raise UsageError(f"give SRC and DST, or --resume alone; see `efsync {spelling} --help`")
+def _resume(spelling: str, flags: dict[str, Any], output: Output) -> None:
+    def show(event: efsync.Event) -> None:
+        if isinstance(event, CopyResult) and not (output.events or output.json):
+            output.say("Nothing to resume.")
         else:
-            source, destination = parse_location(src), parse_location(dst)
-            if spelling == "upload" and not destination.is_remote:
-                raise UsageError(
-                    f"upload needs a remote DST such as s3://bucket/prefix; for {dst} use `efsync copy`"
-                )
-            if spelling == "download" and not source.is_remote:
-                raise UsageError(
-                    f"download needs a remote SRC such as s3://bucket/prefix; for {src} use `efsync copy`"
-                )
-            if dst == "-" and output.json:
-                raise UsageError("--json and the data cannot both go to standard output")
-            run_job(source, destination, read_options(keywords), report, output.control)
-    result = report.copy_result(output.control.signal, dry_run)
-    output(result)
-    output.exit(result.exit_code, advice)
+            output(event)
+
+    directions: dict[str, Literal["upload", "download"]] = {"upload": "upload", "download": "download"}
+    output.advice = _how_to_resume(spelling)
+    efsync.resume(
+        directions.get(spelling, "all"), on_event=show, control=output.control, **library_keywords(flags)
+    )
 
 
-@takes(argument("src", "SRC"), argument("dst", "DST"), groups.OUTPUT, *_SHARED, groups.STATE, *_REMOTE)
-def verify(src: str, dst: str, **flags: Any) -> None:
+@takes(READING)
+def verify(
+    src: Annotated[str, Argument(metavar="SRC")], dst: Annotated[str, Argument(metavar="DST")], **flags: Any
+) -> None:
     """Compare content and metadata, and list each difference.
 
     Changes nothing. Exits 3 if anything is missing, extra or different. Stored checksums are used where
@@ -86,18 +115,6 @@ def verify(src: str, dst: str, **flags: Any) -> None:
       efsync verify /data /mnt/efs/data
       efsync verify /data s3://bucket/backup --exclude '*.tmp'
     """
-    from efsync.cli.output import Output
-    from efsync.config.locations import parse_location
-    from efsync.config.options import read_options
-    from efsync.core.results import VerifyResult
-    from efsync.engine.report import Report
-    from efsync.engine.run import run_job
-
     output = Output(flags)
-    report = Report(output)
     with output.session(VerifyResult()):
-        options = read_options(library_keywords(flags))
-        run_job(parse_location(src), parse_location(dst), options, report, output.control, verifying=True)
-    result = report.verify_result(output.control.signal)
-    output(result)
-    output.exit(result.exit_code)
+        efsync.verify(src, dst, on_event=output, control=output.control, **library_keywords(flags))

@@ -26,13 +26,11 @@ def _dollars(amount: float) -> str:
 def lines_for(event: Event, dry_run: bool) -> list[str]:
     match event:
         case Start():
-            mapping = (
-                f"{event.source} ({event.source_kind}) -> {event.destination} ({event.destination_kind})"
-            )
-            return [
-                mapping,
-                *["New directories are staged hidden, and appear when complete."] * event.staging,
-            ]
+            from efsync.native import NOTE
+
+            ends = f"{event.source} ({event.source_kind}) -> {event.destination} ({event.destination_kind})"
+            staging = ["New directories are staged hidden, and appear when complete."] * event.staging
+            return [f"{ends}; {NOTE}" if NOTE else ends, *staging]
         case File():
             return [f"{_action(event.action, dry_run)} {event.path}"]
         case Difference():
@@ -106,7 +104,12 @@ def _gc_summary(result: GcResult) -> str:
     return f"{verb} {what} ({format_size(result.bytes)}{cost}); {result.kept:,} kept{failed}"
 
 
-def progress_line(event: Progress) -> str:
-    more = "+" if event.scanning else ""
-    files = f"{event.files:,} of {event.files_total:,}{more} files"
-    return f"{files}, {format_size(event.bytes)} of {format_size(event.bytes_total)}{more}"
+def progress_line(event: Progress, of: str = " of ") -> str:
+    if event.phase in ("linking", "deleting"):  # the counts are those of the copying, which is over
+        return f"{event.phase}..."
+    if event.scanning:  # the totals are not known yet
+        counts = f"{event.files:,}{of}{event.files_total:,}+ files, {format_size(event.bytes)}"
+    else:
+        counts = f"{event.files:,}{of}{event.files_total:,} files, "
+        counts += f"{format_size(event.bytes)}{of}{format_size(event.bytes_total)}"
+    return counts if event.phase == "copying" and not event.scanning else f"{event.phase}: {counts}"

@@ -1,9 +1,14 @@
-"""The keyword arguments of the Python API: the command's flags, with underscores."""
+"""The keyword arguments of the Python API: the command's flags, with underscores.
+
+Type checkers cannot read options.py, so the classes here repeat its names. A test keeps the two equal.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, TypedDict
 
+from efsync.config.flags import Group
+from efsync.config.options import flags_in
 from efsync.core.errors import UsageError
 
 StrPath = str | PathLike[str]
@@ -79,18 +84,22 @@ class CopyOptions(VerifyOptions, total=False):
     multipart_threshold: Size | None
 
 
-def check_keywords(function: str, given: Mapping[str, Any], declared: type) -> None:
+_PLAIN_TYPES = {bool: "True or False", int: "a whole number", str: "a str"}
+
+
+def check_keywords(function: str, given: Mapping[str, Any], groups: Sequence[Group]) -> None:
     """Refuses what the command line could not say. In Python, delete="no" would be true."""
+    accepted = flags_in(groups)
     for name, value in given.items():
-        kind = declared.__annotations__.get(name)
-        if kind is None:
+        if name not in accepted:
             from difflib import get_close_matches
 
-            hint = "".join(
-                f"; did you mean {n!r}?" for n in get_close_matches(name, declared.__annotations__, 1)
-            )
+            hint = "".join(f"; did you mean {close!r}?" for close in get_close_matches(name, accepted, 1))
             raise UsageError(f"{function}() has no option {name!r}{hint}")
-        for plain, described in ((bool, "True or False"), (int, "a whole number"), (str, "a str")):
-            fits = isinstance(value, plain) and (plain is bool or not isinstance(value, bool))
-            if kind in (plain, plain | None) and value is not None and not fits:
-                raise UsageError(f"{name} must be {described}, not {value!r}")
+        wanted = accepted[name].value.only_type
+        if (
+            wanted
+            and value is not None
+            and not (isinstance(value, wanted) and isinstance(value, bool) == (wanted is bool))
+        ):
+            raise UsageError(f"{name} must be {_PLAIN_TYPES[wanted]}, not {value!r}")

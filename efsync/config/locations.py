@@ -2,9 +2,11 @@
 
 import os
 import re
+import stat
 from typing import NamedTuple
 
 from efsync.core.errors import UsageError
+from efsync.core.pipes import named_descriptor
 
 PATH, S3, URL, STREAM = "path", "s3", "url", "stream"
 
@@ -12,11 +14,18 @@ _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://|(?:[a-z]+::)+[a-z0-9]+://")
 # The second form is a password with a bare slash: what follows the colon is no port, link or IPv6 address.
 _PASSWORD = re.compile(r"(://[^/:]*):(?:[^/]*|(?![0-9]*/|:|[0-9a-f:.]*\])[^@]*)@", re.I)
 _QUERY = re.compile(r"(https?://[^?]*)\?.+", re.I | re.S)
+_BUCKET = re.compile(
+    r"(arn:[a-z-]+:s3[a-z-]*:[^:/]*:[^:/]*:(?:outpost[/:][^:/]+[/:])?accesspoint[/:][A-Za-z0-9._-]+"
+    r"|[A-Za-z0-9][A-Za-z0-9._-]{0,254})(?:/(.*))?",
+    re.S,
+)
+# How scp, rsync, mount and rclone name a place on another host.
+_HOST_AND_PATH = re.compile(r"(?P<user>[^/:]+@)?(?P<host>[\w.-]+|\[[0-9a-f:]+\])::?(?P<path>.*)", re.S)
 
 
 class Location(NamedTuple):
     scheme: str
-    path: str  # a local path, a key or prefix, or a whole fsspec URL
+    path: str  # a local path, a key or prefix, a whole fsspec URL, or a stream's name
     bucket: str = ""
 
     def __str__(self) -> str:
@@ -49,17 +58,51 @@ def parse_location(given: str | os.PathLike[str]) -> Location:
     if not match:
         if text.lower().startswith("s3:/"):
             raise UsageError(f"{text} lacks a slash: write s3://bucket/prefix (as a str, not a Path)")
+        _refuse_remote_spelling(text, is_typed=isinstance(given, str))
         return Location(PATH, text)
     scheme, rest = (match[1] or "").lower(), text[match.end() :]
     if scheme == "file" and rest:
         return Location(PATH, rest)
     if scheme != S3:
         return Location(URL, text)
-    bucket, _, key = rest.partition("/")
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,254}", bucket):
+    if not (match := _BUCKET.fullmatch(rest)):
         raise UsageError(f"{mask_secrets(text)} names no valid bucket; write s3://bucket/prefix")
+    bucket, key = match[1], match[2] or ""
     try:
         os.fsencode(key).decode()
     except UnicodeError:
         raise UsageError(f"{text} is not UTF-8, which S3 keys must be") from None
     return Location(S3, key, bucket)
+
+
+def _refuse_remote_spelling(text: str, is_typed: bool) -> None:
+    """A backup to host:/path must not quietly land in a local folder named `host:`."""
+    match = _HOST_AND_PATH.fullmatch(text)
+    if not match:
+        return
+    user, host, path = match["user"] or "", match["host"], match["path"]
+    if not (user or path[:1] in "/~\\"):
+        # name:rest is also a fair name for a file, above all with a time of day in it.
+        is_time = host[-1].isdigit() and path[0].isdigit()
+        if is_time or not is_typed or os.path.lexists(text.partition("/")[0]):
+            return
+    raise UsageError(
+        f"{text} looks like a place on another host; write sftp://{user}{host}/{path.lstrip('/')} for SSH, "
+        f"s3://bucket/prefix for S3, or ./{text} for a local path"
+    )
+
+
+def locate(given: str | os.PathLike[str]) -> Location:
+    """The location of SRC or DST. A path is a stream if it names a pipe or one of our descriptors."""
+    location = parse_location(given)
+    if location.scheme != PATH:
+        return location
+    is_descriptor = named_descriptor(location.path) is not None
+    try:
+        mode = os.stat(location.path).st_mode
+    except OSError:
+        if is_descriptor:  # the next file that the run opens could take that number
+            raise UsageError(f"{location} names a descriptor that is not open") from None
+        return location
+    is_stream = stat.S_ISFIFO(mode) or (is_descriptor and not stat.S_ISDIR(mode))
+    return location._replace(scheme=STREAM) if is_stream else location

@@ -1,210 +1,299 @@
-"""A run's settings, read and checked once. keywords.py has the forms in which callers give them."""
+"""A run's settings. Each field declares a flag of the command and a keyword of the library.
+
+The command line, --help, the checks of values and what the journal stores all follow from these fields.
+"""
 
 import dataclasses
 import os
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import parse_qsl
 
+from efsync.config.flags import (
+    DURATION,
+    METADATA_PAIRS,
+    NUMBER,
+    SIZE,
+    SWITCH,
+    TAG_PAIRS,
+    Flag,
+    Group,
+    Value,
+    choice,
+    header,
+    path,
+    repeated,
+    text,
+    unchanged,
+)
 from efsync.core.checksums import WIDTHS
 from efsync.core.errors import UsageError
-from efsync.core.quantities import GIB, MIB, parse_duration, parse_size
-from efsync.selection.filters import Filter
+from efsync.core.pipes import is_stdin
+from efsync.core.quantities import GIB, MIB
 from efsync.selection.listfiles import read_lines
+from efsync.selection.mistakes import refuse_cancelled_includes, refuse_mistaken_patterns
 
 MAX_PARALLEL = 1024
+COMPARISON_RULES = ("size_only", "checksum", "ignore_times")  # a run has at most one
 
 
-@dataclass(frozen=True)
+def _option(group: Group, value: Value, help: str, default: Any = None, **details: Any) -> Any:
+    """A field with its flag. Flag lists the possible `details`."""
+    declared = Flag(group, value, help, **details)
+    return dataclasses.field(
+        default_factory=lambda: default, repr=declared.stored, metadata={"flag": declared}
+    )
+
+
+def _switch(group: Group, help: str, default: bool | None = False, **details: Any) -> Any:
+    return _option(group, SWITCH, help, default, **details)
+
+
+@dataclasses.dataclass(frozen=True)
 class Options:
-    processes: int | None = None
-    threads: int | None = None
-    bwlimit: int = 0
-    max_memory: int = 512 * MIB
-    scheduler: Any = None
+    processes: int | None = _option(
+        Group.SPEED,
+        NUMBER,
+        "Worker processes. Default: one for each CPU.",
+        spellings="--processes -P",
+        limits=(1, MAX_PARALLEL),
+        everyday=True,
+    )
+    threads: int | None = _option(
+        Group.SPEED,
+        NUMBER,
+        "Operations in flight in each process. Default: adapts.",
+        limits=(1, MAX_PARALLEL),
+    )
+    bwlimit: int = _option(Group.SPEED, SIZE, "Bytes a second over all workers, such as 200M.", 0)
+    max_memory: int = _option(
+        Group.SPEED, SIZE, "Buffers over all workers. Default: 512M.", 512 * MIB, limits=(MIB, 1 << 50)
+    )
+    scheduler: Any = _option(  # noqa: RUF009
+        Group.SPEED,
+        Value("ADDRESS", unchanged),
+        "Run on a Dask cluster (tcp://host:8786), or 'inline'.",
+        stored=False,
+    )
 
-    exclude: tuple[str, ...] = ()
-    include: tuple[str, ...] = ()
-    files_from: tuple[str, ...] | None = None
-    one_file_system: bool = False
-    follow_symlinks: bool = False
+    # Once read, `exclude` also holds the patterns of `exclude_from`, and `files_from` holds the names.
+    exclude: tuple[str, ...] = _option(
+        Group.SELECTION,
+        repeated("PATTERN"),
+        "Leave out, in .gitignore syntax; !PATTERN takes back.",
+        (),
+        everyday=True,
+    )
+    exclude_from: tuple[str, ...] = _option(
+        Group.SELECTION, repeated("FILE"), "Read exclude patterns from a file.", (), stored=False
+    )
+    include: tuple[str, ...] = _option(Group.SELECTION, repeated("PATTERN"), "Take only what matches.", ())
+    files_from: tuple[str, ...] | None = _option(
+        Group.SELECTION, Value("FILE", unchanged), "Take only the names in a file; - is stdin."
+    )
+    from0: bool = _switch(
+        Group.SELECTION, "The names in --files-from end in NUL.", spellings="--from0 -0", stored=False
+    )
+    one_file_system: bool = _switch(
+        Group.SELECTION, "Do not enter other mounts.", spellings="--one-file-system -x"
+    )
+    follow_symlinks: bool = _switch(Group.SELECTION, "Take what symlinks point to.")
 
-    size_only: bool = False
-    checksum: bool = False
-    ignore_times: bool = False
-    update: bool = False
-    no_overwrite: bool = False
+    size_only: bool = _switch(Group.COMPARISON, "Skip files of equal size.")
+    checksum: bool = _switch(Group.COMPARISON, "Compare content instead of times.")
+    ignore_times: bool = _switch(Group.COMPARISON, "Send everything.")
+    update: bool = _switch(Group.COMPARISON, "Keep files that are newer in DST.")
+    no_overwrite: bool = _switch(Group.COMPARISON, "Keep every file that DST has.")
 
-    delete: bool = False
-    max_delete: int | None = None
-    allow_empty_source: bool = False
-    force: bool = False
+    delete: bool = _switch(
+        Group.DELETION, "Delete what SRC lacks, after a run without errors.", everyday=True
+    )
+    max_delete: int | None = _option(
+        Group.DELETION, NUMBER, "Delete nothing if more than N entries would go.", limits=(0, 1 << 62)
+    )
+    allow_empty_source: bool = _switch(Group.DELETION, "Let --delete empty DST.")
+    force: bool = _switch(Group.DELETION, "Let --delete remove a directory named like SRC.")
 
-    owner: bool | None = None
-    xattrs: bool = False
-    sparse: bool = False
-    fsync: bool = False
-    stage_dirs: bool = True
-    dir_markers: str = "auto"
+    owner: bool | None = _switch(
+        Group.METADATA,
+        "Insist on owners, or leave them. Default: kept as root.",
+        None,
+        spellings="--owner/--no-owner",
+    )
+    xattrs: bool = _switch(Group.METADATA, "Include extended attributes and ACLs.")
+    dir_markers: str = _option(
+        Group.METADATA,
+        choice("WHICH", "auto", "all", "none"),
+        "Directories that get an S3 object: auto, all or none.",
+        "auto",
+    )
 
-    resume: bool = True
-    adopt: bool = False
-    state_dir: str | None = None
-    dry_run: bool = False
-    verbose: bool = False
-    debug: bool = False
+    resume: bool = _switch(
+        Group.WRITING,
+        "With no paths: finish interrupted jobs. --no-resume starts anew.",
+        True,
+        spellings="--resume/--no-resume",
+        everyday=True,
+        stored=False,
+    )
+    adopt: bool = _switch(Group.WRITING, "Take over uploads that the journal does not know.")
+    sparse: bool = _switch(Group.WRITING, "Turn runs of zeros into holes.")
+    fsync: bool = _switch(Group.WRITING, "Flush each file, to survive a power cut.")
+    stage_dirs: bool = _switch(
+        Group.WRITING,
+        "On NFS, fill new directories hidden. Default: on.",
+        True,
+        spellings="--stage-dirs/--no-stage-dirs",
+    )
+    part_size: int | None = _option(
+        Group.WRITING, SIZE, "Size of a large file's parts. Default: by its size.", limits=(1024, 5 * GIB)
+    )
+    multipart_threshold: int | None = _option(Group.WRITING, SIZE, "Larger files go in parts.")
 
-    profile: str | None = None
-    region: str | None = None
-    endpoint_url: str | None = None
-    source_profile: str | None = None
-    source_region: str | None = None
-    source_endpoint_url: str | None = None
-    no_sign_request: bool = False
-    ca_bundle: str | None = None
-    no_verify_ssl: bool = False
-    request_payer: str | None = None
-    transport: str = "auto"
-    timeout: float = 60.0
-    retry_for: float = 600.0
-    page_size: int = 1000
+    dry_run: bool = _switch(
+        Group.DRY_RUN,
+        "Show what would happen; change nothing.",
+        spellings="--dry-run -n --dryrun",
+        everyday=True,
+        stored=False,
+    )
+    state_dir: str | None = _option(
+        Group.JOURNAL, path("DIR"), "Where the journal is (or EFSYNC_STATE_DIR).", stored=False
+    )
+    verbose: bool = _switch(
+        Group.OUTPUT, "List each file.", spellings="--verbose -v", everyday=True, stored=False
+    )
+    debug: bool = _switch(Group.OUTPUT, "Show a traceback for an error.", stored=False)
 
-    storage_class: str | None = None
-    sse: str | None = None
-    sse_kms_key_id: str | None = None
-    acl: str | None = None
-    metadata: Mapping[str, str] = field(default_factory=dict)
-    tagging: Mapping[str, str] = field(default_factory=dict)
-    content_type: str | None = None
-    content_encoding: str | None = None
-    cache_control: str | None = None
-    checksum_algorithm: str = "crc32c"
-    part_size: int | None = None
-    multipart_threshold: int | None = None
+    profile: str | None = _option(Group.CONNECTION, text("NAME"), "AWS profile.")
+    region: str | None = _option(
+        Group.CONNECTION, text("NAME"), "AWS region. The bucket's own is found anyway."
+    )
+    endpoint_url: str | None = _option(Group.CONNECTION, text("URL"), "Another S3 server.")
+    no_sign_request: bool = _switch(Group.CONNECTION, "Use no credentials.")
+    ca_bundle: str | None = _option(Group.CONNECTION, path("FILE"), "Certificates to trust.")
+    no_verify_ssl: bool = _switch(Group.CONNECTION, "Do not check the server's certificate.")
+    request_payer: str | None = _option(
+        Group.CONNECTION, header("requester"), "Accept the charges of a Requester Pays bucket."
+    )
+    transport: str = _option(
+        Group.CONNECTION,
+        choice("NAME", "auto", "native", "boto3", crt="auto"),
+        "The HTTP client: auto, native or boto3.",
+        "auto",
+    )
+    timeout: float = _option(
+        Group.CONNECTION,
+        DURATION,
+        "Retry a request that stalls this long. Default: 60s.",
+        60.0,
+        limits=(0.01, 86400),
+    )
+    retry_for: float = _option(
+        Group.CONNECTION, DURATION, "Wait this long for a server that is away. Default: 10m.", 600.0
+    )
+    page_size: int = _option(
+        Group.CONNECTION, NUMBER, "Keys in a page of a listing. Default: 1000.", 1000, limits=(1, 1000)
+    )
 
-    storage_options: Mapping[str, Any] | Sequence[str] = field(default=(), repr=False)  # or KEY=VALUE
+    source_profile: str | None = _option(Group.OTHER_SIDE, text("NAME"), "AWS profile for SRC.")
+    source_region: str | None = _option(Group.OTHER_SIDE, text("NAME"), "AWS region for SRC.")
+    source_endpoint_url: str | None = _option(Group.OTHER_SIDE, text("URL"), "S3 server for SRC.")
+    storage_options: Mapping[str, Any] | Sequence[str] = _option(
+        Group.OTHER_SIDE,
+        repeated("KEY=VALUE", unchanged),
+        "An argument for an fsspec driver.",
+        (),
+        spellings="--storage-option",
+        stored=False,
+    )
+
+    storage_class: str | None = _option(Group.OBJECTS, header("CLASS"), "Such as STANDARD_IA.")
+    sse: str | None = _option(Group.OBJECTS, header("KIND"), "Server-side encryption: AES256 or aws:kms.")
+    sse_kms_key_id: str | None = _option(Group.OBJECTS, header("KEY"), "The KMS key for it.")
+    acl: str | None = _option(Group.OBJECTS, header("NAME"), "A canned ACL.")
+    metadata: Mapping[str, str] = _option(Group.OBJECTS, METADATA_PAIRS, "Metadata for each object.", {})
+    tagging: Mapping[str, str] = _option(Group.OBJECTS, TAG_PAIRS, "Tags for each object.", {})
+    content_type: str | None = _option(Group.OBJECTS, header("TYPE"), "Default: guessed from the name.")
+    content_encoding: str | None = _option(Group.OBJECTS, header("NAME"), "The Content-Encoding header.")
+    cache_control: str | None = _option(Group.OBJECTS, header("TEXT"), "The Cache-Control header.")
+    checksum_algorithm: str = _option(
+        Group.OBJECTS,
+        choice("NAME", *WIDTHS, "none"),
+        "crc32c (default), crc32, crc64nvme or none.",
+        "crc32c",
+    )
+
+    # The names of the options that the caller gave, even with their default values.
+    given: frozenset[str] = dataclasses.field(default=frozenset(), compare=False, repr=False)
 
 
-FIELDS = {item.name for item in dataclasses.fields(Options)}
-_CHOICES = {
-    "dir_markers": ("auto", "all", "none"),
-    "transport": ("auto", "native", "boto3"),
-    "checksum_algorithm": (*WIDTHS, "none"),
+FLAGS: dict[str, Flag] = {
+    item.name: item.metadata["flag"] for item in dataclasses.fields(Options) if item.metadata
 }
-_RANGES = {
-    "processes": (1, MAX_PARALLEL),
-    "threads": (1, MAX_PARALLEL),
-    "page_size": (1, 1000),
-    "max_delete": (0, 1 << 62),
-    "max_memory": (MIB, 1 << 50),
-    "part_size": (1024, 5 * GIB),
-    "timeout": (0.01, 86400),
-}
-_HEADER_VALUES = (
-    *("storage_class", "sse", "sse_kms_key_id", "acl", "request_payer"),
-    *("content_type", "content_encoding", "cache_control"),
-)
+FIELDS = {name for name, declared in FLAGS.items() if declared.stored}
 
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def flags_in(groups: Sequence[Group]) -> dict[str, Flag]:
+    return {name: declared for name, declared in FLAGS.items() if declared.group in groups}
+
+
 def read_options(keywords: Mapping[str, Any]) -> Options:
     """Raises UsageError for anything wrong. None means a keyword's default."""
-    given = {name: value for name, value in keywords.items() if value is not None}
-    _read_selection(given)
-    unknown = given.keys() - FIELDS
-    if unknown:
-        raise UsageError(f"there is no option {min(unknown)!r}")
-    for name, value in given.items():
+    values = {}
+    for name, value in keywords.items():
+        if name not in FLAGS:
+            raise UsageError(f"there is no option {name!r}")
         try:
-            given[name] = _checked(name, _converted(name, value))
+            if value is not None:
+                values[name] = FLAGS[name].read(value)
         except UsageError as error:
             raise UsageError(f"{flag(name)}: {error}") from None
-    options = Options(**given)
+    given = frozenset(values)
+    _read_lists(values)
+    options = Options(**values, given=given)
     _refuse_conflicts(options)
     return options
 
 
-def _listed(value: Any) -> list[Any]:
-    return [value] if isinstance(value, str | os.PathLike) else list(value)
+def stored_options(options: Options) -> dict[str, Any]:
+    """What the journal keeps of a job's options: those that differ from their defaults."""
+    defaults = vars(Options())
+    return {
+        name: value
+        for name, value in sorted(vars(options).items())
+        if name in FLAGS and FLAGS[name].stored and value != defaults[name]
+    }
 
 
-def _read_selection(given: dict[str, Any]) -> None:
-    from_files = [line for path in _listed(given.pop("exclude_from", ())) for line in read_lines(path)]
-    given["exclude"] = (*from_files, *_listed(given.get("exclude", ())))
-    given["include"] = tuple(_listed(given.get("include", ())))
-    nul_separated = given.pop("from0", False)
-    names = given.get("files_from")
+def _read_lists(values: dict[str, Any]) -> None:
+    """Replaces the names of list files with what they hold."""
+    files, names = values.get("exclude_from", ()), values.get("files_from")
+    if sum(map(is_stdin, (*files, names))) > 1:
+        raise UsageError("only one list can come from standard input")
+    patterns = []
+    for file in files:
+        lines = read_lines(file)
+        refuse_mistaken_patterns(lines, "--exclude", file)
+        patterns += lines
+    for name in ("exclude", "include"):
+        refuse_mistaken_patterns(values.get(name, ()), flag(name))
+    values["exclude"] = (*patterns, *values.get("exclude", ()))
     if isinstance(names, str | os.PathLike):
-        names = read_lines(names, nul_separated)
+        names = read_lines(names, values.get("from0", False))
     if names is not None:
-        given["files_from"] = tuple(map(os.fspath, names))
-
-
-def _converted(name: str, value: Any) -> Any:
-    if name in ("bwlimit", "max_memory", "part_size", "multipart_threshold"):
-        return parse_size(value)
-    if name in ("timeout", "retry_for"):
-        return parse_duration(value)
-    if name in ("state_dir", "ca_bundle"):
-        return os.path.abspath(value)
-    if name in ("metadata", "tagging"):
-        return {str(key): str(text) for key, text in _pairs(value, as_query=name == "tagging").items()}
-    if name == "transport" and str(value).lower() == "crt":
-        return "auto"
-    return str(value).lower() if name in _CHOICES else value
-
-
-def _pairs(value: Any, as_query: bool) -> dict[Any, Any]:
-    """A mapping, or the AWS CLI's spellings of one: a=1,b=2, JSON, and for tags a=1&b=2."""
-    if isinstance(value, Mapping):
-        return dict(value)
-    pairs: dict[Any, Any] = {}
-    for text in _listed(value):
-        if text.startswith("{"):
-            import json
-
-            try:
-                pairs.update(json.loads(text))
-            except (ValueError, RecursionError) as error:
-                raise UsageError(f"{text} is not JSON: {error}") from None
-        elif "=" not in text[1:]:
-            raise UsageError(f"{text!r} is not KEY=VALUE")
-        elif as_query and "," not in text:
-            pairs.update(parse_qsl(text, keep_blank_values=True))
-        else:
-            pairs.update(item.partition("=")[::2] for item in re.split(r",(?=[^,=]+=)", text))
-    return pairs
-
-
-def _checked(name: str, value: Any) -> Any:
-    if name in _CHOICES and value not in _CHOICES[name]:
-        raise UsageError(f"{value!r} is not one of {', '.join(_CHOICES[name])}")
-    if name in _RANGES:
-        low, high = _RANGES[name]
-        if not isinstance(value, int | float) or not low <= value <= high:
-            raise UsageError(f"{value!r} is outside the limit of {low:,} to {high:,}")
-    if name in _HEADER_VALUES and not (value.isascii() and value.isprintable()):
-        raise UsageError(f"{value!r} must be printable ASCII, as it goes into an HTTP header")
-    if name == "metadata":
-        for key, text in value.items():
-            if not re.fullmatch(r"[A-Za-z0-9_.-]+", key) or not (text.isascii() and text.isprintable()):
-                raise UsageError(f"{key!r}={text!r} must be printable ASCII, as it goes into an HTTP header")
-    if name == "tagging" and not all((key + text).isprintable() for key, text in value.items()):
-        raise UsageError("tags must be printable text")
-    return value
+        values["files_from"] = tuple(map(os.fspath, names))
 
 
 def _refuse_conflicts(options: Options) -> None:
-    rules = [flag(name) for name in ("size_only", "checksum", "ignore_times") if getattr(options, name)]
+    rules = [flag(name) for name in COMPARISON_RULES if getattr(options, name)]
     if len(rules) > 1:
         raise UsageError(f"{' and '.join(rules)} contradict each other; choose one")
     if options.delete and options.files_from is not None:
         raise UsageError(
             "--delete cannot go with --files-from: all that the list leaves out would be deleted"
         )
-    Filter(options.exclude, options.include).refuse_cancelled_includes()
+    refuse_cancelled_includes(options.exclude, options.include)

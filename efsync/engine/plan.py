@@ -10,8 +10,11 @@ from efsync.config.locations import PATH, S3, URL, Location
 from efsync.config.options import Options
 from efsync.core.errors import SourceNotFoundError, UsageError
 from efsync.core.model import Entry, Kind, Place
+from efsync.core.text import shell_word
 from efsync.engine import guards
+from efsync.selection.filters import Filter
 from efsync.selection.listfiles import Selection, relative_names, selection_of
+from efsync.selection.mistakes import refuse_rooted_patterns
 from efsync.stores.base import Store
 from efsync.work.context import Context
 from efsync.work.units import Directory, Enter
@@ -71,6 +74,11 @@ def find_source(source: Store) -> Entry:
         if "*" in source.location.path:
             hint = "wildcards are not expanded: name the directory, and choose with --include"
         raise SourceNotFoundError(f"the source {source.location} does not exist; {hint}")
+    if entry.kind is Kind.SPECIAL:
+        raise UsageError(
+            f"the source {source.location} is a device or socket, which efsync never opens; "
+            f"to copy what it gives, write: efsync copy - DST < {source.location}"
+        )
     return entry if entry.kind is Kind.DIRECTORY else entry._replace(name=source.descend())
 
 
@@ -81,7 +89,7 @@ def place_one_file(destination: Store, name: str | None) -> str:
     if not (is_directory or location.path.endswith("/")):
         if found and found.kind is Kind.SPECIAL:
             raise UsageError(
-                f"{location} is a device or pipe, which efsync never opens; - is standard output"
+                f"{location} is a device or socket, which efsync never opens; - is standard output"
             )
         return destination.descend()
     if found and not is_directory:
@@ -97,6 +105,8 @@ def resolve(source: Store, destination: Store, options: Options, verifying: bool
         if options.files_from is not None or options.delete:
             flag = "--delete" if options.delete else "--files-from"
             raise UsageError(f"{flag} needs a directory as the source, and {source.location} is a file")
+        if not Filter(options.exclude, options.include).admits(entry.name, False):
+            raise UsageError(f"the source {source.location} is one file, and the filters leave it out")
         # A symlink gives its own name, not its target's.
         name = last_name(source.location) if source.location.scheme == PATH else entry.name
         sides = Sides(source, destination, entry, None, place_one_file(destination, name), options)
@@ -109,10 +119,31 @@ def resolve(source: Store, destination: Store, options: Options, verifying: bool
     guards.refuse_overlap(source, destination, options, verifying)
     if options.delete and old:
         guards.refuse_risky_delete(source, destination, options, last_name(source.location))
+    _check_patterns([source, destination] if old else [source], options)
     if options.files_from is not None:
-        roots = [source.address(), os.path.abspath(source.location.path)][: 1 + source.traits.is_file_system]
-        options = dataclasses.replace(options, files_from=tuple(relative_names(options.files_from, roots)))
+        options = dataclasses.replace(options, files_from=_listed_names(source, options.files_from))
     return Sides(source, destination, entry, old, None, options)
+
+
+def _check_patterns(stores: list[Store], options: Options) -> None:
+    def exists(name: str) -> bool:
+        return any(guards.look_up(store, name) for store in stores)
+
+    roots = [root for store in stores for root in (store.location.path, store.address())]
+    refuse_rooted_patterns((*options.exclude, *options.include), roots, exists)
+
+
+def _listed_names(source: Store, listed: tuple[str, ...]) -> tuple[str, ...]:
+    typed = os.path.normpath(source.location.path)
+    roots = [source.address(), os.path.abspath(typed)][: 1 + source.traits.is_file_system]
+    names = relative_names(listed, roots)
+    all_start_with_source = names and all(f"{name}/".startswith(f"{typed}/") for name in names)
+    if all_start_with_source and not guards.look_up(source, typed.partition("/")[0]):
+        raise UsageError(
+            f"every name in --files-from starts with {typed}/, but names are relative to SRC; "
+            f"make the list inside it, as in: (cd {shell_word(typed)} && find .)"
+        )
+    return tuple(names)
 
 
 def first_unit(sides: Sides) -> Enter:

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from efsync.config.locations import parse_location
-from efsync.config.options import flag, read_options
+from efsync.config.flags import DURATION, Group
+from efsync.config.locations import S3, parse_location
+from efsync.config.options import FLAGS, Options, flag, flags_in
+from efsync.config.stored import merge_options
 from efsync.core.errors import EfsyncError, UsageError
 from efsync.core.text import shell_word
 from efsync.engine.control import Control
@@ -13,16 +15,14 @@ from efsync.engine.report import Report
 from efsync.engine.run import run_job
 from efsync.journal.journal import JobRecord, Journal
 
-_SELECTION = ("exclude", "exclude_from", "include", "files_from", "one_file_system", "follow_symlinks")
-_DELETING = ("delete", "max_delete", "allow_empty_source", "force")
+_DELETING = flags_in([Group.DELETION])
 
 
-def resume_all(direction: str, keywords: Mapping[str, Any], report: Report, control: Control) -> int:
-    """`keywords` outrank the stored options. Returns how many jobs there were."""
-    for name in (*_SELECTION, "delete"):
-        if keywords.get(name):
+def resume_all(direction: str, given: Options, report: Report, control: Control) -> None:
+    for name in (*flags_in([Group.SELECTION]), "delete"):
+        if name in given.given and (getattr(given, name) or name == "files_from"):
             raise UsageError(f"{flag(name)} needs SRC and DST; a bare --resume uses each job's own")
-    with Journal.existing(read_options(keywords).state_dir) as journal:
+    with Journal.existing(given.state_dir) as journal:
         jobs = [job for job in journal.jobs() if _goes(job, direction)]
         running = {job.id for job in jobs if journal.lock(job.id).is_held()}
         journal.insist()
@@ -32,7 +32,7 @@ def resume_all(direction: str, keywords: Mapping[str, Any], report: Report, cont
             report.warn(f"job {name} is still running")
             continue
         try:
-            _resume(job, keywords, report, control)
+            _resume(job, given, report, control)
         except EfsyncError as error:
             report.fail(f"passed over job {name}: {error}. `efsync status --forget {job.id}` drops it")
         if report.fatal:
@@ -40,7 +40,6 @@ def resume_all(direction: str, keywords: Mapping[str, Any], report: Report, cont
             report.fatal = None
         if control.signal:
             break
-    return len(jobs)
 
 
 def _goes(job: JobRecord, direction: str) -> bool:
@@ -48,15 +47,15 @@ def _goes(job: JobRecord, direction: str) -> bool:
     return side is None or parse_location(side).is_remote
 
 
-def _resume(job: JobRecord, keywords: Mapping[str, Any], report: Report, control: Control) -> None:
+def _resume(job: JobRecord, given: Options, report: Report, control: Control) -> None:
     if job.settings.get("obstacle"):
         raise UsageError(job.settings["obstacle"])
     if job.overwritten_by:
         raise UsageError(f"a later job has overwritten its destination from {job.overwritten_by}")
     stored = job.settings.get("options", {})
-    given = {name: value for name, value in keywords.items() if value is not None}
-    options = read_options({name: value for name, value in stored.items() if name not in _DELETING} | given)
     source, destination = parse_location(job.source), parse_location(job.destination)
+    harmless = {name: value for name, value in stored.items() if name not in _DELETING}
+    options = merge_options(harmless, given, to_bucket=destination.scheme == S3)
     run_job(source, destination, options, report, control, approve=partial(_approve, job))
     if stored.get("delete"):
         report.warn(f"--resume never deletes. To delete as this job would have, run: {_command(job, stored)}")
@@ -81,10 +80,8 @@ def _command(job: JobRecord, options: Mapping[str, Any]) -> str:
         elif isinstance(value, dict):
             words += [word for key, text in value.items() for word in (flag(name), f"{key}={text}")]
         else:
-            values = (
-                value
-                if isinstance(value, list)
-                else [f"{value}s" if name in ("timeout", "retry_for") else value]
-            )
-            words += [word for item in values for word in (flag(name), str(item))]
+            unit = "s" * (FLAGS[name].value is DURATION)
+            items = value if isinstance(value, list) else [value]
+            items = [item for item in items if name != "exclude" or not item.startswith("#")]
+            words += [word for item in items for word in (flag(name), f"{item}{unit}")]
     return " ".join(map(shell_word, words))

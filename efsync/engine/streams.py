@@ -1,21 +1,26 @@
-"""Standard input and output: parts in parallel, in order and in bounded memory, in this process."""
+"""Copies from or to a stream: `-`, a pipe, or a path such as /dev/stdin.
+
+A stream can be read only once, in order, and by this process alone, and its size is unknown. So its parts go
+through threads here rather than through the scheduler's workers, and nothing is kept for a resume.
+"""
 
 import dataclasses
 import mmap
 import os
-import sys
 import tempfile
 import time
 from collections import deque
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, suppress
 from itertools import count
+from typing import Any
 
 from efsync.config.locations import STREAM, Location
-from efsync.config.options import Options
+from efsync.config.options import Options, stored_options
 from efsync.core.errors import AlreadyThere, EfsyncError, FatalError, ItemError, UsageError, explain
 from efsync.core.events import Start
 from efsync.core.model import Entry, Extent, Kind, OpenTransfer, PartRecord, Place, Sums
+from efsync.core.pipes import is_stdin, named_descriptor, open_stream, read_into, write_all
 from efsync.core.quantities import MIB
 from efsync.engine import plan, registry
 from efsync.engine.background import Background
@@ -42,34 +47,31 @@ def run_stream(source: Location, destination: Location, options: Options, report
     if options.delete or options.files_from is not None:
         raise UsageError("--delete and --files-from need a directory as the source")
     incoming = source.scheme == STREAM
-    context = StoreContext(
-        options, umask=current_umask(), from_objects=True, buffers=Buffers(options.max_memory // 4)
-    )
-    out = Outcome()
-    with closing(open_store(destination if incoming else source, context, not incoming)) as store:
-        entry = Entry(plan.place_one_file(store, None), Kind.FILE) if incoming else plan.find_source(store)
-        if entry.kind in (Kind.DIRECTORY, Kind.SPECIAL):
-            raise UsageError(f"{source} is not a regular file, so it cannot go to standard output")
-        ends = [("-", "stream"), (store.address(entry.name), store.traits.label)][:: 1 if incoming else -1]
-        context.job = plan.job_id(ends, os.urandom(8).hex())
+    if incoming and is_stdin(source.path) and any(map(is_stdin, options.exclude_from)):
+        raise UsageError("the data and --exclude-from cannot both come from standard input")
+    stream, other = (source, destination) if incoming else (destination, source)
+    buffers, out = Buffers(options.max_memory // 4), Outcome()
+    context = StoreContext(options, umask=current_umask(), from_objects=True, buffers=buffers)
+    with closing(open_store(other, context, not incoming)) as store:
+        entry = (
+            Entry(plan.place_one_file(store, _own_name(stream)), Kind.FILE)
+            if incoming
+            else plan.find_source(store)
+        )
+        if entry.kind is Kind.DIRECTORY:
+            raise UsageError(f"{source} is a directory, so it cannot go to a stream; name one file")
+        ends = [(stream.path, "stream"), (store.address(entry.name), store.traits.label)]
+        names, kinds = zip(*(ends if incoming else ends[::-1]), strict=True)
+        context.job = plan.job_id(names, os.urandom(8).hex())
         threads = options.threads or _THREADS
         report.emit(
-            Start(
-                context.job,
-                ends[0][0],
-                ends[1][0],
-                ends[0][1],
-                ends[1][1],
-                1,
-                threads,
-                False,
-                options.dry_run,
-            )
+            Start(context.job, names[0], names[1], kinds[0], kinds[1], 1, threads, False, options.dry_run)
         )
         report.total.found_files, report.total.found_bytes = 1, entry.size
         try:
             if not options.dry_run:
-                (_Receiver if incoming else _Sender)(store, entry, report, out).run()
+                with open_stream(stream.path, "rb" if incoming else "wb") as file:
+                    (_Receiver if incoming else _Sender)(file, store, entry, report, out).run()
             out.copied = 1
         except AlreadyThere:
             out.skipped = 1
@@ -80,8 +82,15 @@ def run_stream(source: Location, destination: Location, options: Options, report
         report.absorb(out)
 
 
+def _own_name(stream: Location) -> str | None:
+    """Only a named pipe has a name to give to its copy."""
+    is_anonymous = stream.path == "-" or named_descriptor(stream.path) is not None
+    return None if is_anonymous else plan.last_name(stream)
+
+
 class _Stream:
-    def __init__(self, store: Store, entry: Entry, report: Report, out: Outcome) -> None:
+    def __init__(self, file: Any, store: Store, entry: Entry, report: Report, out: Outcome) -> None:
+        self._file = file
         self._store = store
         self._entry = entry
         self._report = report
@@ -98,11 +107,11 @@ class _Stream:
 
     def _moved(self, size: int) -> None:
         self._report.total.moved += size
-        self._report.progress(scanning=False)
+        self._report.progress(scanning=not self._entry.size)
 
 
 class _Sender(_Stream):
-    """To standard output. The last part is held back until the whole has passed its checksum."""
+    """To a stream. The last part is held back until the whole has passed its checksum."""
 
     def run(self) -> None:
         step = min(self._store.traits.read_buffer, 8 * MIB)
@@ -120,9 +129,10 @@ class _Sender(_Stream):
                     if start + step >= entry.size:
                         reader.confirm(tuple(sums))
                     self._pace(len(piece))
-                    sys.stdout.buffer.write(piece)
+                    write_all(self._file, piece)
                     self._moved(len(piece))
-            sys.stdout.buffer.flush()
+            if not entry.size:
+                reader.confirm()
 
     def _fetch(self, entry: Entry, offset: int, length: int) -> tuple[ExitStack, memoryview, Sums]:
         with ExitStack() as stack, self._folder() as folder, folder.open(entry, whole=False) as reader:
@@ -132,7 +142,7 @@ class _Sender(_Stream):
 
 
 class _Receiver(_Stream):
-    """From standard input. Whatever goes wrong, nothing is published and the upload is aborted."""
+    """From a stream. Whatever goes wrong, nothing is published and the upload is aborted."""
 
     def run(self) -> None:
         self._entry = self._entry._replace(mtime_ns=time.time_ns())
@@ -164,23 +174,22 @@ class _Receiver(_Stream):
     def _read(self, size: int, held: ExitStack) -> memoryview:
         if size > self._options.max_memory:
             return self._spool(size, held)
-        view, filled = held.enter_context(self._store.context.buffers.borrow(size)), 0
-        while filled < size and (got := sys.stdin.buffer.readinto(view[filled:])):  # type: ignore[union-attr]
-            filled += got
-        return view[:filled]
+        view = held.enter_context(self._store.context.buffers.borrow(size))
+        return view[: read_into(self._file, view)]
 
     def _spool(self, limit: int | None, held: ExitStack) -> memoryview:
         """A part that is larger than --max-memory waits in a temporary file."""
         file = held.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        while chunk := sys.stdin.buffer.read(MIB if limit is None else min(MIB, limit - file.tell())):
-            file.write(chunk)
+        chunk = memoryview(bytearray(MIB))
+        while filled := read_into(self._file, chunk[: None if limit is None else limit - file.tell()]):
+            file.write(chunk[:filled])
         file.flush()
         return memoryview(mmap.mmap(file.fileno(), 0) if file.tell() else b"")
 
     def _in_parts(self, folder: Folder, first: memoryview, held: ExitStack) -> None:
         store, name = self._store, self._entry.name
         settings = {
-            "options": registry.stored_options(self._options) | dict(store.identity().pinned_options),
+            "options": stored_options(self._options) | dict(store.identity().pinned_options),
             "single": True,
         }
         record = JobRecord(

@@ -1,12 +1,12 @@
 """The journal's unfinished jobs: listing them, and reaching their two ends again."""
 
-import dataclasses
 import time
 from contextlib import closing
 from datetime import UTC, datetime
 
-from efsync.config.locations import parse_location
-from efsync.config.options import Options, read_options
+from efsync.config.locations import S3, parse_location
+from efsync.config.options import Options
+from efsync.config.stored import merge_options
 from efsync.core.errors import EfsyncError, FatalError, ItemError, UsageError, explain
 from efsync.core.events import JobStatus
 from efsync.core.model import Place, split
@@ -16,39 +16,34 @@ from efsync.stores.base import Remarks, Store
 from efsync.stores.capabilities import MultipartStore
 from efsync.stores.context import StoreContext
 
-_CONNECTION = ("profile", "region", "ca_bundle", "no_verify_ssl", "transport", "timeout")
-
 
 def statuses(journal: Journal) -> list[JobStatus]:
-    found = []
-    for job in journal.jobs():
-        rows = journal.transfers(job.id)
-        deadline = min(
-            (row.partial.deadline for row in rows if row.partial and row.partial.deadline), default=None
-        )
-        in_parts = sum(part.size for row in rows for part in journal.parts(row.id))
-        found.append(
-            JobStatus(
-                job.id,
-                job.source,
-                job.destination,
-                "running" if journal.lock(job.id).is_held() else "interrupted",
-                max(job.bytes_done, in_parts),
-                len(rows),
-                round(max(0.0, time.time() - job.updated), 1),
-                None if deadline is None else datetime.fromtimestamp(deadline, UTC).isoformat(),
-            )
-        )
+    found = [_status(journal, job) for job in journal.jobs()]
     journal.insist()
     return found
 
 
+def _status(journal: Journal, job: JobRecord) -> JobStatus:
+    rows = journal.transfers(job.id)
+    deadline = min(
+        (row.partial.deadline for row in rows if row.partial and row.partial.deadline), default=None
+    )
+    in_parts = sum(part.size for row in rows for part in journal.parts(row.id))
+    return JobStatus(
+        job.id,
+        job.source,
+        job.destination,
+        "running" if journal.lock(job.id).is_held() else "interrupted",
+        max(job.bytes_done, in_parts),
+        len(rows),
+        round(max(0.0, time.time() - job.updated), 1),
+        None if deadline is None else datetime.fromtimestamp(deadline, UTC).isoformat(),
+    )
+
+
 def options_of(job: JobRecord, given: Options) -> Options:
-    """The job's own options, but for how the caller asks to connect."""
-    asked = {
-        name: getattr(given, name) for name in _CONNECTION if getattr(given, name) != getattr(Options(), name)
-    }
-    return dataclasses.replace(read_options(job.settings.get("options", {})), **asked)
+    """The job's own options, except for those that the caller gives now."""
+    return merge_options(job.settings.get("options", {}), given, parse_location(job.destination).scheme == S3)
 
 
 def job_store(job: JobRecord, options: Options, is_source: bool) -> Store:
@@ -77,20 +72,21 @@ def source_has_changed(job: JobRecord, row: TransferRecord, given: Options) -> b
     return entry is not None and not entry.problem and entry.version != row.version
 
 
-def forget(journal: Journal, wanted: str, given: Options, dry_run: bool) -> tuple[JobRecord, int]:
-    """Aborts a job's open transfers and drops it. Returns it, and how many there were."""
+def forget(journal: Journal, wanted: str, given: Options) -> JobStatus:
+    """Aborts a job's open transfers and drops it. Returns what it was."""
     matching = [job for job in journal.jobs() if wanted and job.id.startswith(wanted)]
     if len(matching) != 1:
         raise UsageError(
             f"{'several jobs have' if matching else 'no job has'} the id {wanted}; see `efsync status`"
         )
     job, lock = matching[0], journal.lock(matching[0].id)
+    before = _status(journal, job)
     try:
         if not lock.acquire():
             raise UsageError(f"job {job.id} is running; stop it first")
         rows = journal.transfers(job.id)
-        if dry_run:
-            return job, len(rows)
+        if given.dry_run:
+            return before
         if rows:
             with closing(job_store(job, options_of(job, given), False)) as store:
                 for row in rows:
@@ -101,7 +97,7 @@ def forget(journal: Journal, wanted: str, given: Options, dry_run: bool) -> tupl
                     journal.drop_transfer(row.id)
         journal.drop_job(job.id)
         journal.insist()
-        return job, len(rows)
+        return before
     except (OSError, ItemError) as error:
         raise FatalError(
             f"job {job.id} is kept, as its transfers could not be dropped: {explain(error)}"

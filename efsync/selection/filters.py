@@ -1,35 +1,47 @@
 """Decides which paths a run looks at, by patterns in .gitignore syntax."""
 
-import os
 import re
 from collections.abc import Sequence
 
-from efsync.core.errors import UsageError
 from efsync.selection.globs import translate
 
 _EVERYTHING = {"*", "**", "/*", "/**", "**/*"}
+_REMEMBERED_DIRECTORIES = 4096
 
 
 class _Rules:
-    """Patterns of which the last one that matches wins."""
+    """Patterns of which the last one that matches wins.
+
+    Those without wildcards are found by look-up, so that a long list of names costs no more than a short one.
+    """
 
     def __init__(self, patterns: Sequence[str]) -> None:
-        self._rules = []
-        for pattern in reversed(patterns):
-            rule = translate(pattern)
-            if rule:
-                self._rules.append((re.compile(rule.regex, re.S).fullmatch, rule))
+        rules = list(filter(None, map(translate, patterns)))
+        self._rules = rules
+        # Each table gives a rule's position. The first is asked about files, the second about directories.
+        self._literals: tuple[dict[str, int], ...] = ({}, {})
+        self._wildcards = []
+        for position, rule in enumerate(rules):
+            if rule.is_literal:
+                for table in self._literals[rule.directories_only :]:
+                    table["/" * rule.anchored + rule.text] = position
+            else:
+                self._wildcards.append((position, re.compile(rule.text, re.S).fullmatch, rule))
+        self._wildcards.reverse()
 
     def __bool__(self) -> bool:
         return bool(self._rules)
 
     def verdict(self, path: str, is_directory: bool) -> bool | None:
         """Whether the path itself is matched (True) or taken back (False). Its parents play no part."""
-        name = path.rpartition("/")[2]
-        for matches, rule in self._rules:
+        name, literals = path.rpartition("/")[2], self._literals[is_directory]
+        last = max(literals.get(name, -1), literals.get("/" + path, -1)) if literals else -1
+        for position, matches, rule in self._wildcards:
+            if position < last:
+                break
             if (is_directory or not rule.directories_only) and matches(path if rule.anchored else name):
                 return not rule.negated
-        return None
+        return None if last < 0 else not self._rules[last].negated
 
 
 class Filter:
@@ -37,12 +49,12 @@ class Filter:
         if includes:  # the AWS CLI's habit: --exclude '*' --include '*.jpg'
             excludes = [pattern for pattern in excludes if pattern not in _EVERYTHING]
         self._excludes, self._includes = _Rules(excludes), _Rules(includes)
-        self._include_patterns = includes
+        self._included_directories: dict[str, bool] = {}
         self.active = bool(self._excludes or self._includes)
 
     def admits(self, path: str, is_directory: bool) -> bool:
         """For a walk from the top: the path's parents are known not to be excluded."""
-        if self._excludes.verdict(path, is_directory):
+        if self._excludes and self._excludes.verdict(path, is_directory):
             return False
         return is_directory or self.includes(path, False)
 
@@ -50,34 +62,28 @@ class Filter:
         """Whether --include asks for the path. A directory it does not ask for is still searched."""
         if not self._includes:
             return True
-        while path:
-            verdict = self._includes.verdict(path, is_directory)
-            if verdict is not None:
-                return verdict
-            path, is_directory = os.path.dirname(path), True
-        return False
+        if is_directory:
+            return self._includes_directory(path)
+        verdict = self._includes.verdict(path, False)
+        return self._includes_directory(path.rpartition("/")[0]) if verdict is None else verdict
+
+    def _includes_directory(self, path: str) -> bool:
+        """The nearest directory that a pattern matches decides. Answers are kept, to spare the climb."""
+        known, climbed = self._included_directories, []
+        while (verdict := known.get(path) if path else False) is None:
+            climbed.append(path)
+            if (verdict := self._includes.verdict(path, True)) is not None:
+                break
+            path = path.rpartition("/")[0]
+        if len(known) > _REMEMBERED_DIRECTORIES:
+            known.clear()
+        known.update(dict.fromkeys(climbed, verdict))
+        return verdict
 
     def excludes(self, path: str, is_directory: bool) -> bool:
         """Whether the path or one of its parents is excluded."""
         while path:
             if self._excludes.verdict(path, is_directory):
                 return True
-            path, is_directory = os.path.dirname(path), True
+            path, is_directory = path.rpartition("/")[0], True
         return False
-
-    def refuse_cancelled_includes(self) -> None:
-        for pattern in self._include_patterns:
-            if pattern.startswith("!"):
-                continue
-            # Cancelled means that no way of filling in the wildcards gets past the excludes.
-            samples = (_sample(pattern, filler) for filler in ("q", "Z7"))
-            if all(self.excludes(sample, pattern.endswith("/")) for sample in samples):
-                raise UsageError(
-                    f"--include '{pattern}' can match nothing, because an --exclude leaves it out; "
-                    f"to take it back, write --exclude '!{pattern}' after that exclude"
-                )
-
-
-def _sample(pattern: str, filler: str) -> str:
-    text = re.sub(r"\[([^\]!^])[^\]]*\]", r"\1", pattern.strip("/").removeprefix("./"))
-    return re.sub(r"\*+", filler, text).replace("?", filler[0]).replace("\\", "").lstrip("/")

@@ -1,7 +1,7 @@
 """Turns one .gitignore pattern into a regular expression for a path itself.
 
-pathspec's expressions also match everything below a match, which lets `!dir` take back the files in
-it. git judges each path alone and never enters an excluded directory, and so does a scan.
+As in git, each path is judged alone, and an excluded directory is never entered. The pathspec library does
+not fit: its expressions also match all that is below a match, so `!dir` would take back the files in it.
 """
 
 import re
@@ -28,7 +28,8 @@ _MEMBER = re.compile(r"\[:([a-z]+):\]|(\\?.)(?:-(\\?.))?", re.S)
 
 
 class Rule(NamedTuple):
-    regex: str
+    text: str  # a regular expression, or else the very name or path
+    is_literal: bool
     anchored: bool  # matched against the whole path, not the last name
     directories_only: bool
     negated: bool
@@ -41,9 +42,9 @@ def escape(path: str) -> str:
 
 def translate(pattern: str) -> Rule | None:
     """None for a comment or a blank."""
-    text = pattern.rstrip(" ")
-    if text != pattern and (len(text) - len(text.rstrip("\\"))) % 2:
-        text += " "
+    text = pattern.rstrip(" \t")
+    if (len(text) - len(text.rstrip("\\"))) % 2:  # a backslash keeps the space after it
+        text = pattern[: len(text) + 1]
     if text.startswith("#"):
         return None
     negated, text = text.startswith("!"), text.removeprefix("!")
@@ -52,6 +53,8 @@ def translate(pattern: str) -> Rule | None:
     segments = text.removeprefix("./").removeprefix("/").split("/")
     if segments == [""]:
         return None
+    if not re.search(r"[*?[\\]", text):
+        return Rule("/".join(segments), True, anchored, directories_only, negated)
     regex = ""
     for position, segment in enumerate(segments, 1):
         last = position == len(segments)
@@ -59,7 +62,7 @@ def translate(pattern: str) -> Rule | None:
             regex += ".+" if last else "(?:.+/)?"
         else:
             regex += _segment(segment, pattern) + ("" if last else "/")
-    return Rule(regex, anchored, directories_only, negated)
+    return Rule(regex, False, anchored, directories_only, negated)
 
 
 def _segment(segment: str, pattern: str) -> str:

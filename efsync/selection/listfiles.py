@@ -1,11 +1,11 @@
 """Reads list and pattern files as people really save them."""
 
-import codecs
+import json
 import os
-import sys
 from collections.abc import Iterable
 
 from efsync.core.errors import UsageError, explain
+from efsync.core.pipes import open_stream, read_some
 from efsync.core.quantities import KIB
 
 MAX_LINE = 64 * KIB
@@ -16,57 +16,38 @@ Selection = dict[str, "Selection | None"]
 
 def read_lines(path: str | os.PathLike[str], nul_separated: bool = False) -> list[str]:
     """The lines that are not blank. "-" is standard input."""
+    label = "standard input" if path == "-" else os.fspath(path)
+    raw, line_start, chunk = bytearray(), 0, memoryview(bytearray(MAX_LINE))
     try:
-        if path == "-":
-            raw = _read_list(sys.stdin.fileno())
-        else:
-            with open(path, "rb") as file:
-                raw = _read_list(file.fileno())
+        with open_stream("-" if path == "-" else os.path.join(".", path), "rb") as file:
+            # A line that is too long may never end. split_lines refuses it.
+            while len(raw) - line_start <= 2 * MAX_LINE and (count := read_some(file, chunk)):
+                raw += chunk[:count]
+                line_start = max(line_start, *(raw.rfind(end, -count) + 1 for end in b"\n\r\0"))
     except OSError as error:
-        raise UsageError(f"cannot read {os.fspath(path)}: {error.strerror or explain(error)}") from None
-    return split_lines(raw, "standard input" if path == "-" else os.fspath(path), nul_separated)
-
-
-def _read_list(descriptor: int) -> bytes:
-    """Stops well inside a line that is too long, as it may never end. `split_lines` refuses it."""
-    raw, line_start = bytearray(), 0
-    while len(raw) - line_start <= 2 * MAX_LINE and (chunk := os.read(descriptor, MAX_LINE)):
-        last_end = max(map(chunk.rfind, b"\n\r\0"))
-        line_start = len(raw) + last_end + 1 if last_end >= 0 else line_start
-        raw += chunk
-    return bytes(raw)
+        raise UsageError(f"cannot read {label}: {error.strerror or explain(error)}") from None
+    return split_lines(bytes(raw), label, nul_separated)
 
 
 def split_lines(raw: bytes, label: str, nul_separated: bool = False) -> list[str]:
-    if nul_separated:
-        lines = raw.split(b"\0")
-    else:
-        raw = _as_utf8(raw, label)
-        if b"\0" in raw:
-            raise UsageError(f"{label} holds NUL bytes; if they separate the names, add -0")
-        lines = [line.rstrip(b"\r") for line in raw.split(b"\n" if b"\n" in raw else b"\r")]
+    lines = raw.split(b"\0") if nul_separated else _text_lines(raw, label)
     for number, line in enumerate(lines, 1):
         if len(line) > MAX_LINE:
             raise UsageError(f"{label}: line {number} is longer than the limit of 64 KiB")
     return [os.fsdecode(line) for line in lines if (line if nul_separated else line.strip())]
 
 
-def _as_utf8(raw: bytes, label: str) -> bytes:
-    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif raw.count(0) * 3 > len(raw) and raw.endswith(b"\n\0"):
-        encoding = "utf-16-le"
-    elif raw.count(0) * 3 > len(raw) and raw.endswith(b"\0\n"):
-        encoding = "utf-16-be"
-    else:
-        # Files joined with cat have a mark at the start of each.
-        return raw.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
+def _text_lines(raw: bytes, label: str) -> list[bytes]:
+    """As UTF-8, in which bytes of a name that is not UTF-8 stay as they are."""
     try:
-        return raw.decode(encoding).encode()
+        text = raw.decode(json.detect_encoding(raw), "surrogateescape").encode(errors="surrogateescape")
     except UnicodeError:
-        raise UsageError(f"{label} starts like {encoding.upper()} but is not; save it as UTF-8") from None
+        text = b"\0"
+    if b"\0" in text:
+        raise UsageError(f"{label} is not text: save it as UTF-8, or add -0 if NUL bytes separate its names")
+    lines = text.split(b"\n" if b"\n" in text else b"\r")
+    # Files that were joined with cat each bring their own byte order mark.
+    return [line.rstrip(b"\r").removeprefix("\ufeff".encode()) for line in lines]
 
 
 def relative_names(names: Iterable[str], roots: Iterable[str]) -> list[str]:

@@ -2,20 +2,22 @@
 
 import dataclasses
 import inspect
-import json
 import subprocess
 import sys
+import typing
 from importlib import resources
 
 import pytest
+import typer
 
 import efsync
+from efsync.cli.main import build
 from efsync.config.keywords import ConnectionOptions, CopyOptions, VerifyOptions
-from efsync.config.options import FIELDS
+from efsync.config.options import FLAGS
 from tests.support import trees
 
 NAMES = """
-    copy resume verify gc status __version__ Summary CopyResult VerifyResult GcResult
+    copy resume verify gc status forget Control __version__ Summary CopyResult VerifyResult GcResult
     EfsyncError UsageError FatalError SourceNotFoundError
     Event Start Progress File Notice Failure Difference Upload Temporary JobStatus
 """
@@ -38,10 +40,9 @@ SUMMARY = "failed bytes seconds interrupted exit_code errors "
 
 @pytest.fixture(scope="module")
 def flags():
-    """Each command's parameters. The commands can be built only once in a process."""
-    listing = "{name: [each.name for each in command.params] for name, command in build().commands.items()}"
-    program = f"import json; from efsync.cli.main import build; print(json.dumps({listing}))"
-    return json.loads(subprocess.check_output([sys.executable, "-c", program]))
+    """Each command's parameters."""
+    commands = typer.main.get_command(build()).commands
+    return {name: [each.name for each in command.params] for name, command in commands.items()}
 
 
 def test_public_names():
@@ -77,12 +78,20 @@ def test_result_fields(result, fields):
 )
 def test_keywords_are_the_command_s_flags(flags, function, declared, names):
     assert declared.__annotations__.keys() == set(names.split())
-    named = inspect.signature(getattr(efsync, function)).parameters.keys() - {"on_event", "options"}
-    assert set(flags[function]) - {"json", "quiet"} == named | set(names.split())
+    named = inspect.signature(getattr(efsync, function)).parameters.keys() - {
+        "on_event",
+        "control",
+        "options",
+    }
+    assert set(flags[function]) - {"json", "quiet", "always_on"} == named | set(names.split())
 
 
 def test_every_setting_has_a_keyword():
-    assert CopyOptions.__annotations__.keys() == FIELDS | {"exclude_from", "from0"}
+    assert CopyOptions.__annotations__.keys() == FLAGS.keys()
+    for name, kind in CopyOptions.__annotations__.items():
+        value = FLAGS[name].value
+        assert value.only_type is None or kind in (value.only_type, value.only_type | None), name
+        assert set(value.choices) <= set(typing.get_args(kind)), name
 
 
 @pytest.mark.parametrize(

@@ -5,16 +5,18 @@ from pathlib import Path
 
 import pytest
 
+from efsync.cli.habits import ALWAYS_ON
+
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 REFERENCE = (ROOT / "docs/commands.md").read_text()
 FLAG = r"(?<![\w-])(--[a-z][a-z0-9-]+|-[A-Za-z0-9])(?![\w-])"
 
 
-def listed(help_text, heading):
-    """The first column of one section of --help."""
-    section = help_text.partition(f"\n{heading}:\n")[2].partition("\n\n")[0]
-    return re.findall(r"^  (\S+(?: \S+)*)", section, re.M)
+def listed(help_text, heading="[A-Z][^\n]*"):
+    """The first column of sections of --help."""
+    sections = re.findall(rf"^{heading}:\n(.*?)(?:\n\n|\Z)", help_text, re.M | re.S)
+    return re.findall(r"^  (\S+(?: \S+)*)", "\n".join(sections), re.M)
 
 
 def test_the_reference_has_exactly_the_commands_and_flags_of_help(efsync):
@@ -22,9 +24,9 @@ def test_the_reference_has_exactly_the_commands_and_flags_of_help(efsync):
     commands = listed(top, "Commands")
     assert set(commands) == set(re.findall(r"`efsync ([a-z]+)", REFERENCE))
     helps = [top, *(efsync(command, "--help").stdout for command in commands)]
-    offered = {flag for text in helps for row in listed(text, "Options") for flag in re.findall(FLAG, row)}
+    offered = {flag for text in helps for row in listed(text) for flag in re.findall(FLAG, row)}
     documented = {flag for code in re.findall(r"`([^`]+)`", REFERENCE) for flag in re.findall(FLAG, code)}
-    assert offered == documented
+    assert offered | set(ALWAYS_ON) == documented
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

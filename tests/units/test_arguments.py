@@ -25,6 +25,8 @@ LOCATIONS = st.builds(
     ),
 )
 NUMBERS = made_of(*"019.-+e_ ٣", "inf", "nan", "k", "M", "iB", "b", "s", "d", "\n", "9" * 30, most=5)
+ACCESS_POINT = "arn:aws:s3:us-west-2:123456789012:accesspoint/reports"
+OUTPOST = "arn:aws:s3-outposts:us-west-2:123456789012:outpost/op-01/accesspoint/reports"
 ASCII = st.text(st.characters(min_codepoint=32, max_codepoint=126), max_size=12)
 
 
@@ -32,7 +34,12 @@ ASCII = st.text(st.characters(min_codepoint=32, max_codepoint=126), max_size=12)
 def test_a_location_loses_nothing(text):
     location = attempt(UsageError, parse_location, text)
     if location is None:
-        assert not text or "\0" in text or text.lower().startswith(("s3:/", "file:"))
+        assert (
+            not text
+            or "\0" in text
+            or text.lower().startswith(("s3:/", "file:"))
+            or ":" in text.split("/")[0]
+        )
     elif location.scheme == S3:
         assert text[5:] in (location.bucket, f"{location.bucket}/{location.path}")
         assert parse_location(str(location)) == location
@@ -47,7 +54,11 @@ def test_a_location_loses_nothing(text):
     [
         ("-", Location(STREAM, "-")),
         ("./s3://x", Location(PATH, "./s3://x")),
-        ("a::b", Location(PATH, "a::b")),
+        ("./a::b", Location(PATH, "./a::b")),
+        ("backup-2026-01-02T03:04/x", Location(PATH, "backup-2026-01-02T03:04/x")),
+        ("me@example.com/mail", Location(PATH, "me@example.com/mail")),
+        (f"s3://{ACCESS_POINT}/a/b", Location(S3, "a/b", ACCESS_POINT)),
+        (f"s3://{OUTPOST}", Location(S3, "", OUTPOST)),
         ("file:///data", Location(PATH, "/data")),
         ("s3://bucket//a b?#", Location(S3, "/a b?#", "bucket")),
         ("simplecache::gs://b/k", Location(URL, "simplecache::gs://b/k")),

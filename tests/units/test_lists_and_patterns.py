@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from efsync.core.errors import UsageError
 from efsync.selection.filters import Filter
 from efsync.selection.listfiles import relative_names, split_lines
+from efsync.selection.mistakes import refuse_cancelled_includes, refuse_mistaken_patterns
 from tests.units.fuzzing import ARGUMENTS, attempt, fuzz, made_of
 
 NAMES = st.lists(st.text("ab /.#ü☃😀\x85\u2028", min_size=1).map("x{}".format), min_size=1, max_size=4)
@@ -52,4 +53,5 @@ def test_any_pattern_is_refused_or_can_be_taken_back(pattern, name):
     path, pattern = f"a{name}b", pattern.lstrip("!#")
     if attempt(UsageError, Filter, [pattern]):
         assert Filter([pattern, "!" + pattern]).admits(path, False)
-        attempt(UsageError, Filter(["b"], [pattern]).refuse_cancelled_includes)
+        attempt(UsageError, refuse_cancelled_includes, ["b"], [pattern])
+    attempt(UsageError, refuse_mistaken_patterns, [pattern], "--exclude")

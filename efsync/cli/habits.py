@@ -1,0 +1,60 @@
+"""Flags that people bring from cp, rsync, the AWS CLI and rclone."""
+
+import re
+from collections.abc import Sequence
+
+# These ask for what a copy does anyway, so it accepts them.
+ALWAYS_ON = (
+    *("-a", "--archive", "-r", "--recursive", "-H", "--hard-links"),
+    *("--numeric-ids", "--progress", "--partial"),
+)
+
+_ADVICE = {
+    "-P": "Here -P N sets the worker processes; progress and resuming are always on.",
+    "-l --links -p --perms -t --times -g --group -o -D --devices --specials --preserve": (
+        "Links, modes, times, owners and special files are kept without asking; leave it out."
+    ),
+    "-z --compress -W --whole-file --inplace --append --append-verify": (
+        "efsync sends whole files as they are, and resumes large ones by itself; leave it out."
+    ),
+    "--stats --info --human-readable --fast-list": "A run always shows progress and a summary; leave it out.",
+    "-e --rsh": "For another host, write sftp://user@host/path.",
+    "-c": "Use --checksum.",
+    "-u": "Use --update.",
+    "-I": "Use --ignore-times.",
+    "-i --itemize-changes": "Use -v to list each change, or --dry-run to preview them.",
+    "-S": "Use --sparse.",
+    "-X -A --acls": "Use --xattrs, which includes ACLs.",
+    "-L --copy-links --dereference": "Use --follow-symlinks.",
+    "-R --relative": "Use --files-from, which keeps each name's path below SRC. Directories are always entered.",
+    "--no-follow-symlinks": "Symlinks are kept as links unless you add --follow-symlinks; leave it out.",
+    "--ignore-existing --no-clobber": "Use --no-overwrite.",
+    "--exact-timestamps": "Times are always compared exactly; leave it out.",
+    "--del --delete-after --delete-before --delete-during --delete-delay": (
+        "Use --delete, which deletes after a run without errors."
+    ),
+    "--delete-excluded": "--delete always spares what the filters leave out.",
+    "--remove-source-files": "Copy, check with `efsync verify`, and then remove the source.",
+    "-f -F --filter --filter-from --include-from": (
+        "Use --exclude, --exclude-from and --include, with patterns in .gitignore syntax."
+    ),
+    "--transfers --checkers --numworkers --concurrency -j": "Use -P and --threads, or leave both to adapt.",
+    "--only-show-errors --no-progress": "Use --quiet.",
+    "--expected-size": "A stream's parts grow as it goes on; leave it out.",
+    "--log-file": "Redirect the output of -v or --json.",
+}
+
+
+def advice_on(error: Exception) -> str:
+    """efsync's way to do what the flag behind a usage error asks for, if that is known."""
+    parameter = getattr(error, "param", None)
+    spellings = set(parameter.opts) if parameter else {getattr(error, "option_name", "")}
+    return next((advice for flags, advice in _ADVICE.items() if spellings & set(flags.split())), "")
+
+
+def advice_on_help_flag(arguments: Sequence[str]) -> str:
+    """rsync's -avh would otherwise show the help and exit 0, with nothing copied."""
+    for word in arguments[: arguments.index("--")] if "--" in arguments else arguments:
+        if re.fullmatch(r"-[A-Za-z]{2,}", word) and "h" in word:
+            return f"The h in {word} asks for help here; sizes are always readable, so leave it out."
+    return ""

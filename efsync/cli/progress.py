@@ -1,0 +1,47 @@
+"""The progress line on a terminal."""
+
+import os
+import sys
+import threading
+from contextlib import suppress
+from typing import Any
+
+from efsync.cli.wording import progress_line
+from efsync.core.events import Progress
+from efsync.core.quantities import format_size
+
+_WITH_TOTAL = "{percentage:3.0f}%|{bar}| {desc}, ETA {remaining}"
+
+
+class ProgressBar:
+    """Shows nothing, and loads nothing, until the first event."""
+
+    def __init__(self) -> None:
+        self._bar: Any = None
+
+    def draw(self, event: Progress) -> None:
+        if self._bar is None:
+            from tqdm import tqdm
+
+            tqdm.set_lock(threading.RLock())  # its own would start a resource tracker process
+            self._bar = tqdm(total=1, leave=False, smoothing=0, bar_format="{desc}")
+        bar, resumed = self._bar, event.bytes_resumed
+        # tqdm leaves `initial` out of its rate, and so out of the ETA.
+        bar.n, bar.total, bar.initial = event.bytes, max(1, event.bytes_total), resumed
+        seconds, line = bar.format_dict["elapsed"], progress_line(event, "/")
+        is_moving = event.phase in ("scanning", "copying", "comparing")
+        if is_moving and seconds >= 0.1:
+            line += f", {format_size((event.bytes - resumed) / seconds)}/s"
+        with suppress(OSError):  # the terminal may just have hung up
+            bar.ncols = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 3  # room for a ^C
+        bar.bar_format = _WITH_TOTAL if is_moving and not event.scanning and event.bytes_total else "{desc}"
+        bar.set_description_str(line)
+
+    def clear(self) -> None:
+        if self._bar is not None:
+            self._bar.clear()
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
