@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -18,6 +19,7 @@ class ProgressBar:
 
     def __init__(self) -> None:
         self._bar: Any = None
+        self._started = time.time()
 
     def draw(self, event: Progress) -> None:
         if self._bar is None:
@@ -25,12 +27,13 @@ class ProgressBar:
 
             tqdm.set_lock(threading.RLock())  # its own would start a resource tracker process
             self._bar = tqdm(total=1, leave=False, smoothing=0, bar_format="{desc}")
+            self._bar.start_t = self._started  # bytes have moved before the first event
         bar, resumed = self._bar, event.bytes_resumed
         # tqdm leaves `initial` out of its rate, and so out of the ETA.
         bar.n, bar.total, bar.initial = event.bytes, max(1, event.bytes_total), resumed
         seconds, line = bar.format_dict["elapsed"], progress_line(event, "/")
         is_moving = event.phase in ("scanning", "copying", "comparing")
-        if is_moving and seconds >= 0.1:
+        if is_moving and seconds > 0:
             line += f", {format_size((event.bytes - resumed) / seconds)}/s"
         with suppress(OSError):  # the terminal may just have hung up
             bar.ncols = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 3  # room for a ^C
