@@ -1,6 +1,7 @@
 # Sourced by the scripts in this folder: `use_venv EXTRAS` puts a virtual environment on PATH that
 # has this checkout installed with those extras (comma-separated, or empty).
-# The environment is .venv in the checkout, or $EFSYNC_VENV.
+# The environment is .venv in the checkout, or $EFSYNC_VENV. With cargo on PATH, the native extension
+# is built too, and built again when its source has changed.
 
 EFSYNC_CHECKOUT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
@@ -15,10 +16,26 @@ use_venv() {
         echo "Creating a virtual environment in $venv" >&2
         python3 -m venv "$venv" || return
     fi
-    if ! _venv_is_complete "$venv" "$extras"; then
+    local crate=$EFSYNC_CHECKOUT/efsync/native
+    local extension=$crate/_native.abi3.so
+    # An extension older than its source may no longer fit the Python that calls it.
+    if [[ -f $extension && -n $(find "$crate/Cargo.toml" "$crate/src" -type f -newer "$extension") ]]; then
+        rm "$extension"
+    fi
+    local builds=
+    if [[ ! -f $extension ]] && command -v cargo >/dev/null; then builds=1; fi
+    if [[ $builds ]] || ! _venv_is_complete "$venv" "$extras"; then
         echo "Installing this checkout${extras:+ with [$extras]} into $venv" >&2
-        "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
+        [[ ! $builds ]] || echo "Building the native extension with cargo; the first time takes a few minutes" >&2
+        # "compat" is a plain path entry. The default is an import hook, which slows every start.
+        "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --config-settings editable_mode=compat \
             --editable "$EFSYNC_CHECKOUT${extras:+[$extras]}" >&2 || return
+    fi
+    if [[ $builds && ! -f $extension ]]; then
+        echo "The native extension did not build, so efsync takes the slower Python path." >&2
+        echo "To see why: cargo build --release --manifest-path $crate/Cargo.toml" >&2
+    elif [[ ! -f $extension ]]; then
+        echo "cargo is not on PATH, so efsync takes the slower Python path. Install Rust for the native one." >&2
     fi
     export VIRTUAL_ENV=$venv PATH=$venv/bin:$PATH
     # .ci/run leaves MinIO and the other S3 clients here. Last, so that its Python stays unused.

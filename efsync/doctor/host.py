@@ -1,4 +1,4 @@
-"""What this process has to work with: CPUs, descriptors, the AWS CRT and the journal."""
+"""What this process has to work with: CPUs, descriptors, the native extension and the journal."""
 
 import os
 import resource
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from urllib.parse import quote
 
+from efsync import native
 from efsync.core.text import counted, shell_word
 from efsync.doctor.findings import Check, Finding
 from efsync.host.limits import usable_cpus
@@ -23,7 +24,7 @@ def examine_host(state_dir: str | None) -> Iterator[Finding]:
     why = "efsync sizes its workers by the CPUs that its affinity and its cgroup allow."
     yield Check(SUBJECT, "CPUs", why).ok(f"{usable_cpus()} usable of {os.cpu_count() or 'unknown'}")
     yield _descriptors()
-    yield _crt()
+    yield _extension()
     directory = state_directory(state_dir)
     yield _journal_location(directory)
     yield _journal_health(os.path.join(directory, FILE_NAME))
@@ -38,19 +39,14 @@ def _descriptors() -> Finding:
     return Check(SUBJECT, "descriptors", why).judge(f"{shown[0]}, hard limit {shown[1]}", enough, fix)
 
 
-def _crt() -> Finding:
-    check = Check(
-        SUBJECT, "AWS CRT", "It sends S3 requests with far less CPU than boto3, and computes the CRCs."
-    )
-    try:
-        import awscrt
-        import awscrt.io
-
-        awscrt.io.ClientTlsContext(awscrt.io.TlsContextOptions())
-    except (ImportError, OSError, RuntimeError) as error:
-        fix = f"{shell_word(sys.executable)} -m pip install --force-reinstall awscrt"
-        return check.problem(f"does not load: {error}", fix)
-    return check.ok(f"awscrt {awscrt.__version__} loads")
+def _extension() -> Finding:
+    why = "It copies small files and sends S3 requests on a fraction of the CPU that Python needs."
+    if os.environ.get("EFSYNC_PURE_PYTHON") == "1":
+        fix = "unset EFSYNC_PURE_PYTHON"
+    else:  # efsync is installed from a path: the name on the public index is another project's
+        python = shell_word(sys.executable)
+        fix = f"{python} -m pip install --force-reinstall .  # in the source folder, with cargo on PATH"
+    return Check(SUBJECT, "native extension", why).judge(native.NOTE or "in use", native.AVAILABLE, fix)
 
 
 def _journal_location(directory: str) -> Finding:

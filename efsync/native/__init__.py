@@ -19,8 +19,12 @@ if not TYPE_CHECKING:
         try:
             from efsync.native._native import files, http
         except ModuleNotFoundError:
-            NOTE = "the faster native extension is not built; put Rust's cargo on PATH and install efsync again"
+            NOTE = (
+                "the faster native extension is not built; put Rust's cargo on PATH and install efsync again"
+            )
         except ImportError as error:
-            NOTE = f"the faster native extension does not load ({error}); install efsync again on this machine"
+            NOTE = (
+                f"the faster native extension does not load ({error}); install efsync again on this machine"
+            )
 
 AVAILABLE = not NOTE

@@ -1,18 +1,157 @@
-"""Compares directories and copies small files in batches."""
+"""Hands directories and batches of small files to the native extension.
 
-from collections.abc import Sequence
+Python decides here what each file should become. The extension only makes the system calls, and gives
+back whatever does not go smoothly. The general path then meets the same trouble, and words it.
+"""
 
-from efsync.core.model import Entry
+import time
+from collections.abc import Collection, Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from efsync import native
+from efsync.core import hidden
+from efsync.core.errors import ItemError
+from efsync.core.model import SECOND, Entry, Kind, Listing
+from efsync.host.limits import usable_cpus
 from efsync.stores.base import Folder
-from efsync.stores.capabilities import BatchResult, Changes
+from efsync.stores.capabilities import BatchReader, BatchResult, Changes
+from efsync.stores.context import StoreContext
 from efsync.stores.posix.directory import Directory
 
+if TYPE_CHECKING:
+    from efsync.native.files import _Content, _Item, _Plan, _Side
 
-def put_batch(
-    target: Directory, source: Directory | Folder, entries: Sequence[Entry]
-) -> Sequence[BatchResult]:
-    return [None] * len(entries)
+_CLOCK_TICK_NS = 20_000_000
+_TIME_LIMIT_NS = 2**63  # the extension counts in 64 bits
+_NETWORK_THREADS = 32
+_FILE, _SYMLINK = Kind.FILE, Kind.SYMLINK
+_cpus = cache(usable_cpus)
 
 
 def compare(target: Directory, source: Directory) -> Changes | None:
-    return None
+    context = target.root.context
+    if not native.AVAILABLE or context.options.xattrs or source.follows_symlinks:
+        return None
+    try:
+        directories = source.fd, None if target.place.new else target.fd
+    except OSError:
+        return None
+    waits = source.root.waits or target.root.waits
+    threads = _NETWORK_THREADS if waits else _cpus()
+    found = native.files.compare(*directories, hidden.PREFIX, threads, context.stop.is_set)
+    return Changes(_listing(found[0]), _listing(found[1]), found[2]) if found else None
+
+
+def _listing(side: "_Side") -> Listing:
+    statted, keys, reserved = side
+    entries = {
+        name: Entry(
+            name,
+            _FILE if target is None else _SYMLINK,
+            size,
+            mtime,
+            mode,
+            uid,
+            gid,
+            ctime,
+            inode,
+            links,
+            target,
+            has_holes=has_holes,
+        )
+        for name, size, mtime, mode, uid, gid, ctime, inode, links, target, has_holes in statted
+    }
+    temporaries = []
+    for key in reserved:
+        if hidden.is_hidden(name := key.rstrip("/")):
+            temporaries.append(name)
+        else:
+            keys.append(key)
+    keys += entries
+    keys.sort()
+    return Listing(keys, entries, hidden=temporaries)
+
+
+def put_batch(
+    target: Directory, source: Directory | Folder, entries: Sequence[Entry], existing: Collection[str] | None = None
+) -> Sequence[BatchResult]:
+    """`existing` has the names that the destination's listing had. Only those may be replaced."""
+    results: list[BatchResult] = [None] * len(entries)
+    context = target.root.context
+    options = context.options
+    extras = options.no_overwrite or options.fsync or options.xattrs or options.bwlimit or options.sparse
+    if extras or target.root.folds_case or not native.AVAILABLE:
+        return results
+    try:
+        directory, origin = target.fd, source.fd if isinstance(source, Directory) else None
+    except OSError:
+        return results
+    contents: Sequence[tuple[Entry, _Content] | None]
+    if origin is not None:
+        _wait_out_fresh_changes(context, entries)
+        contents = [(entry, (entry.size, entry.ctime_ns, entry.inode)) for entry in entries]
+    elif isinstance(source, BatchReader):
+        contents = source.fetch_batch(entries)
+    else:
+        return results
+
+    chosen = _choose(target, contents, existing)
+    items = [item for _, _, item in chosen]
+    waits = isinstance(source, Directory) and source.root.waits, target.root.waits
+    states, panic = native.files.put(origin, directory, items, *waits, context.stop.is_set)
+    for (index, entry, item), state in zip(chosen, states, strict=True):
+        if state == native.files.PUBLISHED:
+            results[index] = entry
+            continue
+        if state == native.files.UNFINISHED:
+            target.drop_working(item[1] or entry.name)
+        if panic is not None:
+            results[index] = ItemError(
+                f"internal error in the native extension ({panic}); EFSYNC_PURE_PYTHON=1 does without it"
+            )
+    return results
+
+
+def _wait_out_fresh_changes(context: StoreContext, entries: Sequence[Entry]) -> None:
+    """A write in the same clock tick as our stat, or one still under way, leaves no trace in the times."""
+    now = time.time_ns()
+    waits = [
+        entry.ctime_ns + _CLOCK_TICK_NS + min(2 * entry.size, SECOND) - now
+        for entry in entries
+        if now - 2 * SECOND < entry.ctime_ns
+    ]
+    # A time far ahead says that the server's clock is wrong, not that the file is being written.
+    if (longest := max((wait for wait in waits if wait < 2 * SECOND), default=0)) > 0:
+        context.wait(longest / SECOND)
+
+
+def _choose(
+    target: Directory, contents: "Sequence[tuple[Entry, _Content] | None]", existing: Collection[str] | None
+) -> "list[tuple[int, Entry, _Item]]":
+    """The ordinary files and symlinks, each with its place in the batch and its instructions."""
+    attributes = target.root.attributes
+    stem = None if target.place.staged else target.temporary_name()[:-5]
+    plans: dict[object, _Plan | None] = {}
+    chosen: list[tuple[int, Entry, _Item]] = []
+    may_probe = True
+    for index, found in enumerate(contents):
+        if found is None:
+            continue
+        entry, content = found
+        name, kind, _, mtime, mode, uid, gid = entry[:7]
+        if kind is _SYMLINK and entry.target:
+            content = entry.target
+        elif kind is not _FILE or entry.has_holes:
+            continue
+        elif may_probe and attributes.wants_probe(entry):
+            may_probe = False  # the general path learns from this file how finely times are kept
+            continue
+        if (key := (mode, uid, gid)) not in plans:
+            plans[key] = attributes.plan(entry, target.remarks)
+        if (plan := plans[key]) and abs(mtime) < _TIME_LIMIT_NS:
+            replaces = existing is None or name in existing
+            chosen.append(
+                (index, entry, (name, stem and f"{stem}{index:05x}", replaces, mtime, plan, content))
+            )
+    return chosen
