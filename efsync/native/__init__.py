@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from efsync.native import files, http
+    from efsync.native import files, http  # type: ignore[attr-defined, unused-ignore]
 
 __all__ = ["AVAILABLE", "NOTE", "files", "http"]
 
