@@ -6,6 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
+from efsync import native  # noqa: E402
 from tests.support.command import Command  # noqa: E402  (imported after the rewrite is registered)
 
 pytest_plugins = ["tests.support.servers", "tests.support.proxy", "tests.support.buckets"]
@@ -15,7 +16,27 @@ pytest_plugins = ["tests.support.servers", "tests.support.proxy", "tests.support
 def efsync(tmp_path_factory):
     """The installed command, with a home and a journal of its own."""
     with Command(tmp_path_factory.mktemp("home")) as command:
+        if not native.AVAILABLE:
+            command.env["EFSYNC_PURE_PYTHON"] = "1"
         yield command
+
+
+@pytest.fixture
+def extension():
+    """For a test of the native path alone."""
+    if not native.AVAILABLE:
+        pytest.skip(native.NOTE)
+
+
+@pytest.fixture(params=["native", "python"])
+def data_path(request, efsync, monkeypatch):
+    """Runs a test on each of the two paths, in the `efsync` command and in this process."""
+    if request.param == "native":
+        request.getfixturevalue("extension")
+    else:
+        efsync.env["EFSYNC_PURE_PYTHON"] = "1"
+        monkeypatch.setattr(native, "AVAILABLE", False)
+    return request.param
 
 
 @pytest.hookimpl(wrapper=True)

@@ -38,9 +38,18 @@ def record(efsync, args, roots, wanted=lambda call: True):
     """Run the job undisturbed and return its steps."""
     with intercept(roots) as watch:
         efsync(*args, env=watch.env)
-    calls = Counter((call.kind, _stable_path(call)) for call in watch.calls if wanted(call))
-    assert calls, "no call was intercepted"
-    return [Step(*key, earlier) for key, count in sorted(calls.items()) for earlier in range(count)]
+    steps = sorted(step for step, call in numbered(watch.calls) if wanted(call))
+    assert steps, "no call was intercepted"
+    return steps
+
+
+def numbered(calls):
+    """Each call, with the step that it is."""
+    seen = Counter()
+    for call in calls:
+        key = call.kind, _stable_path(call)
+        yield Step(*key, seen[key]), call
+        seen[key] += 1
 
 
 def assert_failed_by_cause(result, code):

@@ -1,18 +1,20 @@
 """A copy between file systems, killed or failed at every step."""
 
+import errno
 import shutil
 
 import pytest
 
-from tests.proofs.file_steps import assert_failed_by_cause, each_errno, in_shards, record, sweep
+from tests.proofs.file_steps import assert_failed_by_cause, each_errno, in_shards, numbered, record, sweep
 from tests.support import mounts, needs, trees
-from tests.support.intercept import CHANGING, fail_at, journal_write, kill_at
+from tests.support.intercept import CHANGING, fail_at, intercept, journal_write, kill_at
 from tests.support.trees import HardLink, Symlink
 
 pytestmark = pytest.mark.timeout(1800)
 
 SOURCE = {
     "new/sub/small": "fresh",
+    "new/sub/second": "the first file of a run goes the general way",
     "new/link": Symlink("sub"),
     "new/twin": "two names",
     "old/twin": HardLink("new/twin"),
@@ -69,12 +71,24 @@ class Job:
         self.assert_rerun_converges()
         return reached
 
+    def fail_and_rerun(self, step, code):
+        self.reset()
+        roots = [self.src, self.dst]
+        result, reached = fail_at(self.efsync, self.args, roots, step.matches, step.earlier, code)
+        self.assert_no_harm()
+        if result.code == 0:
+            trees.assert_mirror(self.src, self.dst)
+        else:
+            assert_failed_by_cause(result, code)
+            self.assert_rerun_converges()
+        return reached
+
 
 @pytest.fixture(scope="module")
 def src(tmp_path_factory):
     root = trees.write(tmp_path_factory.mktemp("src"), SOURCE)
     trees.set_mtime(root / "old/same")
-    return trees.settle(root)
+    return root
 
 
 @pytest.fixture(params=["local", "staged"])
@@ -88,10 +102,10 @@ def job(request, efsync, tmp_path, src):
 
 
 @in_shards
-def test_killed_before_each_change_to_the_destination(job, shard):
+def test_killed_before_each_change_to_the_destination(data_path, job, shard):
     """A kill before a call that only reads leaves what a kill before the next change leaves."""
     steps = record(job.efsync, job.args, [job.dst], lambda call: call.kind in CHANGING)
-    sweep(steps, shard, 8, job.kill_and_rerun)
+    sweep(steps, shard, 5, job.kill_and_rerun)
 
 
 def test_killed_before_the_last_write_to_each_file(job):
@@ -109,18 +123,18 @@ def test_killed_before_each_journal_write(job, shard):
 
 @in_shards
 @each_errno
-def test_each_file_call_fails_in_turn(job, code, shard):
-    roots = [job.src, job.dst]
+def test_each_file_call_fails_in_turn(data_path, job, code, shard):
+    steps = record(job.efsync, job.args, [job.src, job.dst])
+    sweep(steps, shard, 3, lambda step: job.fail_and_rerun(step, code))
 
-    def fail_and_rerun(step):
-        job.reset()
-        result, reached = fail_at(job.efsync, job.args, roots, step.matches, step.earlier, code)
-        job.assert_no_harm()
-        if result.code == 0:
-            trees.assert_mirror(job.src, job.dst)
-        else:
-            assert_failed_by_cause(result, code)
-            job.assert_rerun_converges()
-        return reached
 
-    sweep(record(job.efsync, job.args, roots), shard, 5, fail_and_rerun)
+def test_the_sweeps_reach_each_kind_of_native_call(extension, job):
+    """Fails if the extension goes round the C library, or if the job above stops using it."""
+    with intercept([job.src, job.dst]) as watch:
+        job.efsync(*job.args, env=watch.env)
+    steps = {step.kind: step for step, call in numbered(watch.calls) if call.native}
+    kinds = {"list", "readdir", "stat", "readlink", "open", "create", "write", "read", "utime", "close"}
+    assert steps.keys() >= kinds | {"symlink", "rename"}
+    assert job.kill_and_rerun(steps["utime"]).native
+    for kind in ("write", "close", "rename"):
+        assert job.fail_and_rerun(steps[kind], errno.EIO).native

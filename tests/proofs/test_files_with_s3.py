@@ -76,7 +76,7 @@ def distinct(steps):
 
 @in_shards
 @each_errno
-def test_each_file_call_fails_in_turn(job, code, shard):
+def test_each_file_call_fails_in_turn(data_path, job, code, shard):
     def fail_and_rerun(step):
         job.reset()
         result, reached = fail_at(job.efsync, job.args, [job.folder], step.matches, step.earlier, code)
@@ -87,12 +87,12 @@ def test_each_file_call_fails_in_turn(job, code, shard):
         job.assert_complete()
         return reached
 
-    sweep(distinct(record(job.efsync, job.args, [job.folder])), shard, 2, fail_and_rerun)
+    sweep(distinct(record(job.efsync, job.args, [job.folder])), shard, 1, fail_and_rerun)
 
 
 @in_shards
 @pytest.mark.parametrize("job", [Download], ids=["download"], indirect=True)
-def test_killed_before_each_change_to_the_destination(job, shard):
+def test_killed_before_each_change_to_the_destination(data_path, job, shard):
     def kill_and_rerun(step):
         job.reset()
         reached = kill_at(job.efsync, job.args, [job.folder], step.matches, step.earlier)
@@ -102,4 +102,4 @@ def test_killed_before_each_change_to_the_destination(job, shard):
         return reached
 
     steps = record(job.efsync, job.args, [job.folder], lambda call: call.kind in CHANGING)
-    sweep(distinct(steps), shard, 3, kill_and_rerun)
+    sweep(distinct(steps), shard, 2, kill_and_rerun)

@@ -12,9 +12,20 @@
 #include <sys/syscall.h>
 #include <sys/un.h>
 
-long syscall(long, ...);
-enum { PATH_ROOM = 8192 };
+enum { PATH_ROOM = 8192, RETURNING = 1 << 20 };
 typedef long (*function)(long, long, long, long, long, long);
+
+// libc's own syscall(), as the one at the end of this file replaces it.
+static long (*real_syscall(void))(long, ...) {
+  static long (*real)(long, ...);
+  return real ? real : (real = (long (*)(long, ...))dlsym(RTLD_NEXT, "syscall"));
+}
+#define syscall real_syscall()
+
+static int is_in_extension(void *address) {
+  Dl_info library;
+  return dladdr(address, &library) && library.dli_fname && strstr(library.dli_fname, "/_native.");
+}
 
 // The absolute path of `name` in the directory `fd`, or of `fd` itself when there is no name.
 static void locate(char *path, int fd, const char *name) {
@@ -37,16 +48,18 @@ static int watched(const char *path) {
   return 0;
 }
 
-// The answer: 0 to go on, an errno to fail with, or minus an errno to fail with after the call.
+// The answer: 0 to go on, an errno to fail with, minus an errno to fail with after the call, or
+// RETURNING plus a value to return without making the call.
 // Each question has its own connection, which makes this safe across threads and fork.
-static int ask(const char *kind, int fd, const char *name) {
+static int ask(const char *kind, int fd, const char *name, void *caller) {
   int saved = errno, answer = 0;
   char path[PATH_ROOM], question[PATH_ROOM + 64];
   locate(path, fd, name);
   if (watched(path)) {
     struct sockaddr_un test = {AF_UNIX};
     snprintf(test.sun_path, sizeof test.sun_path, "%s", getenv("INTERCEPT_SOCKET"));
-    int length = snprintf(question, sizeof question, "%s %ld %s", kind, syscall(SYS_getpid), path);
+    int length = snprintf(question, sizeof question, "%s %ld %d %s", kind, syscall(SYS_getpid),
+                          is_in_extension(caller), path);
     int line = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), refused;
     while ((refused = connect(line, (struct sockaddr *)&test, sizeof test)) && errno == EINTR) continue;
     if (!refused && send(line, question, length, MSG_NOSIGNAL) > 0)
@@ -63,8 +76,10 @@ static int ask(const char *kind, int fd, const char *name) {
   long wrap_##symbol(long a, long b, long c, long d, long e, long f) {          \
     static function real;                                                       \
     if (!real) real = (function)dlsym(RTLD_NEXT, #symbol);                      \
-    int answer = ask(kind, fd, (const char *)(name));                           \
+    void *caller = __builtin_return_address(0);                                 \
+    int answer = ask(kind, fd, (const char *)(name), caller);                   \
     if (!answer) return real(a, b, c, d, e, f);                                 \
+    if (answer >= RETURNING) return answer - RETURNING;                         \
     if (answer < 0 || !strcmp(kind, "close")) {                                 \
       __attribute__((unused)) long result = real(a, b, c, d, e, f);             \
       undo;                                                                     \
@@ -97,6 +112,7 @@ ON_PATH(mknod, "mknod") IN_DIR(mknodat, "mknod") ON_PATH(mkfifo, "mknod") IN_DIR
 ON_PATH(unlink, "remove") ON_PATH(rmdir, "remove") IN_DIR(unlinkat, "remove")
 ON_PATH(readlink, "readlink") IN_DIR(readlinkat, "readlink")
 ON_FD(fstat64, "stat") ON_PATH(stat64, "stat") ON_PATH(lstat64, "stat") IN_DIR(fstatat64, "stat")
+ON_FD(fstat, "stat") IN_DIR(fstatat, "stat") IN_DIR(statx, "stat")
 
 // These are known by the name that they make.
 WRAP(rename, "rename", AT_FDCWD, b) WRAP(renameat, "rename", c, d) WRAP(renameat2, "rename", c, d)
@@ -106,3 +122,18 @@ WRAP(symlink, "symlink", AT_FDCWD, b) WRAP(symlinkat, "symlink", b, c)
 int dirfd(void *);
 WRAP_FULLY(opendir, "list", AT_FDCWD, a, 0, ) WRAP_FULLY(fdopendir, "list", a, 0, 0, )
 WRAP_FULLY(readdir64, "readdir", dirfd((void *)a), 0, 0, )
+WRAP_FULLY(readdir, "readdir", dirfd((void *)a), 0, 0, )
+
+// The extension makes these three through syscall().
+long wrap_syscall(long, long, long, long, long, long, long) __asm__("syscall");
+long wrap_syscall(long number, long a, long b, long c, long d, long e, long f) {
+  void *caller = __builtin_return_address(0);
+  int answer = number == SYS_copy_file_range ? ask("write", c, 0, caller)
+               : number == SYS_fchown        ? ask("chown", a, 0, caller)
+               : number == SYS_fchmod        ? ask("chmod", a, 0, caller)
+                                             : 0;
+  if (answer >= RETURNING) return answer - RETURNING;
+  long result = answer > 0 ? -1 : syscall(number, a, b, c, d, e, f);
+  if (answer) errno = abs(answer);
+  return answer ? -1 : result;
+}

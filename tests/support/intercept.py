@@ -33,6 +33,7 @@ class Call:
     kind: str
     pid: int
     path: Path  # For a rename or a link, the new name.
+    native: bool = False  # The Rust extension made it.
 
     def below(self, root):
         return self.path.is_relative_to(root)
@@ -49,6 +50,11 @@ def after_doing_it(code):
     return -code
 
 
+def returning(value):
+    """A handler's answer: skip the call, and report this result."""
+    return (1 << 20) + value
+
+
 @contextlib.contextmanager
 def intercept(roots, handler=lambda call: None):
     """The handler answers None to let a call go on, or an errno. It runs on many threads at once."""
@@ -59,8 +65,8 @@ def intercept(roots, handler=lambda call: None):
     def answer(line):
         with line:
             if question := line.recv(16384):
-                kind, pid, path = os.fsdecode(question).split(" ", 2)
-                call = Call(kind, int(pid), Path(path))
+                kind, pid, native, path = os.fsdecode(question).split(" ", 3)
+                call = Call(kind, int(pid), Path(path), native == "1")
                 watch.calls.append(call)
                 reply = struct.pack("i", handler(call) or 0)
                 with contextlib.suppress(ConnectionError):  # The caller may have been killed.

@@ -74,17 +74,22 @@ def _listing(side: "_Side") -> Listing:
 
 
 def put_batch(
-    target: Directory, source: Directory | Folder, entries: Sequence[Entry], existing: Collection[str] | None = None
+    target: Directory,
+    source: Directory | Folder,
+    entries: Sequence[Entry],
+    existing: Collection[str] | None = None,
 ) -> Sequence[BatchResult]:
     """`existing` has the names that the destination's listing had. Only those may be replaced."""
     results: list[BatchResult] = [None] * len(entries)
     context = target.root.context
     options = context.options
     extras = options.no_overwrite or options.fsync or options.xattrs or options.bwlimit or options.sparse
-    if extras or target.root.folds_case or not native.AVAILABLE:
+    if extras or not native.AVAILABLE:
         return results
     try:
         directory, origin = target.fd, source.fd if isinstance(source, Directory) else None
+        if not target.place.staged and target.folds_case():
+            return results  # two names may be one here, and only the general path publishes those safely
     except OSError:
         return results
     contents: Sequence[tuple[Entry, _Content] | None]

@@ -1,0 +1,1 @@
+from tests.filesystem.conftest import copy, dst, efs, src  # noqa: F401
