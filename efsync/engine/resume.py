@@ -13,6 +13,7 @@ from efsync.core.text import shell_word
 from efsync.engine.control import Control
 from efsync.engine.report import Report
 from efsync.engine.run import run_job
+from efsync.host.mounts import same_mount
 from efsync.journal.journal import JobRecord, Journal
 
 _DELETING = flags_in([Group.DELETION])
@@ -63,7 +64,7 @@ def _resume(job: JobRecord, given: Options, report: Report, control: Control) ->
 
 def _approve(stored: JobRecord, now: JobRecord) -> None:
     for before, after in zip(stored.settings.get("mounts", ()), now.settings["mounts"], strict=False):
-        if before != after:
+        if not same_mount(before, after):
             raise UsageError(f"its mounts have changed, from {before} to {after}")
     if now.id != stored.id:
         raise UsageError("its paths or endpoint now lead somewhere else")

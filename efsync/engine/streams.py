@@ -72,9 +72,9 @@ def run_stream(source: Location, destination: Location, options: Options, report
             if not options.dry_run:
                 with open_stream(stream.path, "rb" if incoming else "wb") as file:
                     (_Receiver if incoming else _Sender)(file, store, entry, report, out).run()
-            out.copied = 1
+            report.total.copied += 1
         except AlreadyThere:
-            out.skipped = 1
+            report.total.skipped += 1
         except FatalError as error:
             report.fatal = error
         except (OSError, EfsyncError) as error:

@@ -10,6 +10,7 @@ from efsync.config.stored import merge_options
 from efsync.core.errors import EfsyncError, FatalError, ItemError, UsageError, explain
 from efsync.core.events import JobStatus
 from efsync.core.model import Place, split
+from efsync.host.mounts import same_mount
 from efsync.journal.journal import JobRecord, Journal, TransferRecord
 from efsync.stores import open_store
 from efsync.stores.base import Remarks, Store
@@ -63,7 +64,7 @@ def source_has_changed(job: JobRecord, row: TransferRecord, given: Options) -> b
         name = split(job.source)[1]
     try:
         with closing(job_store(job, options_of(job, given), True)) as store:
-            if store.identity().mount != job.settings["mounts"][0]:
+            if not same_mount(job.settings["mounts"][0], store.identity().mount):
                 return False
             with store.folder(Place(above, above), Remarks()) as folder:
                 entry = folder.stat(name)
