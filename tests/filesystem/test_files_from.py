@@ -46,8 +46,8 @@ def test_a_listed_name_outside_the_source_is_not_copied(efsync, src, dst, tmp_pa
     trees.write(src, TREE)
     trees.write(tmp_path, {"secret": "s", "src2/f": "s"})
     line = line.format(tmp_path=tmp_path)
-    result = efsync("copy", src, dst / "inner", "--files-from", "-", input=line, code=None)
-    assert result.code in (1, 2) and line in result.stderr
+    result = efsync("copy", src, dst / "inner", "--files-from", "-", input=line, code=2)
+    assert line in result.stderr
     assert trees.read(dst) == {}
 
 
@@ -55,9 +55,9 @@ def test_a_listed_name_below_a_symlink_writes_nothing_through_it(copy, src, dst,
     outside = trees.write(tmp_path / "outside", {"f": "x"})
     trees.write(src, {"link": Symlink(str(outside))})
     before = trees.stamps(outside)
-    result = copy(src, dst, "--files-from", "-", input="link\nlink/f\n", code=None)
+    (error,) = copy(src, dst, "--files-from", "-", input="link\nlink/f\n", code=1).of("error")
     assert trees.stamps(outside) == before
-    assert result.code == 1 or trees.read(dst) == {"link/f": b"x"}
+    assert "is no directory" in error["message"]
 
 
 def test_excludes_apply_to_the_list(copy, src, dst):
@@ -70,3 +70,9 @@ def test_an_empty_list_copies_nothing(copy, src, dst):
     trees.write(src, TREE)
     assert copy(src, dst, "--files-from", "-", input="\n").counts("copied") == (0,)
     assert trees.walk(dst) == {}
+
+
+def test_a_list_made_by_find_from_outside_says_that_names_are_relative(efsync, src, dst, tmp_path):
+    trees.write(src, TREE)
+    result = efsync("copy", "src", dst, "--files-from", "-", input="src\nsrc/a\n", cwd=tmp_path, code=2)
+    assert "relative to SRC" in result.stderr and "cd src && find ." in result.stderr

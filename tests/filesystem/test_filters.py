@@ -104,3 +104,35 @@ def test_patterns_mean_what_they_mean_to_git(copy, src, dst, tmp_path, case):
 
     copy(src, dst, "--exclude-from", tmp_path / "patterns")
     assert set(trees.walk(dst)) == set(trees.walk(src)) - set(ignored), patterns
+
+
+def test_rsync_s_rules_are_refused_before_anything_is_copied_or_deleted(efsync, src, dst, tmp_path):
+    trees.write(src, {"secrets/key": "x", "f": "y"})
+    trees.write(dst, {"cache/precious": "z"})
+    (tmp_path / "rules").write_text("# for rsync\n- /cache/\n- /secrets/\n+ f\n")
+    result = efsync("copy", src, dst, "--delete", "--exclude-from", tmp_path / "rules", code=2)
+    assert "'- /cache/'" in result.stderr and "write '/cache/'" in result.stderr
+    assert trees.read(dst) == {"cache/precious": b"z"}
+
+
+@pytest.mark.parametrize("pattern", ["{src}/cache", "src/cache", "{dst}/cache"])
+def test_a_pattern_that_starts_with_the_path_of_src_or_dst_is_refused(efsync, src, dst, tmp_path, pattern):
+    trees.write(src, {"f": "x"})
+    trees.write(dst, {"cache/precious": "z"})
+    flags = "--delete", "--exclude", pattern.format(src=src, dst=dst)
+    assert "write '/cache'" in efsync("copy", "src", dst, *flags, cwd=tmp_path, code=2).stderr
+    assert trees.read(dst) == {"cache/precious": b"z"}
+
+
+def test_a_directory_inside_src_may_share_its_name(copy, src, dst, tmp_path):
+    trees.write(src, {"src/cache/f": "x", "cache/f": "y"})
+    copy("src", dst, "--exclude", "src/cache", cwd=tmp_path)
+    assert list(trees.read(dst)) == ["cache/f"]
+
+
+def test_an_exception_below_an_excluded_directory_is_pointed_out(copy, src, dst):
+    trees.write(src, {"logs/keep": "x", "logs/other": "y", "f": "z"})
+    (warning,) = copy(src, dst, "--exclude", "logs", "--exclude", "!logs/keep").of("warning")
+    assert "DIR/*" in warning["message"]
+    assert copy(src, dst, "--exclude", "logs/*", "--exclude", "!logs/keep").of("warning") == []
+    assert list(trees.read(dst)) == ["f", "logs/keep"]

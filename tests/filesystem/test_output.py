@@ -95,12 +95,12 @@ def test_a_terminal_gets_one_display_that_fits(efsync, src, dst):
     assert max(len(frame.rstrip()) for frame in frames) <= 80
 
 
-def test_a_reader_that_goes_away_causes_no_traceback_and_no_false_success(efsync, src, dst):
+def test_a_reader_that_goes_away_does_not_stop_the_copy(efsync, src, dst):
     trees.write(src, {f"d/{'x' * 200}{n}": "" for n in range(1000)})
     into_head = ("bash", "-c", 'set -o pipefail; "$@" | head -n 1', "bash")
-    result = efsync("copy", src, dst, "-v", prefix=into_head, code=None)
+    result = efsync("copy", src, dst, "-v", prefix=into_head)
     assert "BrokenPipe" not in result.stderr
-    assert result.code != 0 or trees.read(dst) == trees.read(src)
+    assert trees.read(dst) == trees.read(src)
 
 
 def test_version_and_help(efsync):

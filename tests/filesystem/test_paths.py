@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import socket
 
 import pytest
 
@@ -75,8 +76,8 @@ def test_a_missing_source_is_one_line_and_creates_nothing(efsync, src, dst):
 def test_a_directory_cannot_be_copied_onto_a_file(efsync, src, dst):
     trees.write(src, {"f": "x"})
     dst.write_text("precious")
-    result = efsync("copy", src, dst, code=None)
-    assert result.code in (1, 2) and str(dst) in result.stderr
+    result = efsync("copy", src, dst, code=2)
+    assert str(dst) in result.stderr
     assert dst.read_text() == "precious"
 
 
@@ -170,3 +171,23 @@ def test_an_empty_path_is_refused_rather_than_taken_for_the_current_directory(ef
     efsync("copy", src, "", "--delete", cwd=tmp_path / "here", code=2)
     efsync("copy", "", src, "--delete", cwd=tmp_path / "here", code=2)
     assert trees.read(tmp_path) == {"src/f": b"x", "here/precious": b"y"}
+
+
+@pytest.mark.parametrize("remote", ["user@host:/backup", "nas:backup"])
+def test_a_remote_spelling_is_not_taken_for_a_folder(efsync, src, tmp_path, remote):
+    trees.write(src, {"f": "x"})
+    result = efsync("copy", src, remote, cwd=tmp_path, code=2)
+    assert "sftp://" in result.stderr and f"./{remote}" in result.stderr
+    assert os.listdir(tmp_path) == ["src"]
+    efsync("copy", src, f"./{remote}", cwd=tmp_path)
+    trees.assert_mirror(src, tmp_path / remote)
+
+
+def test_a_named_source_that_would_be_skipped_is_refused(efsync, src, dst, monkeypatch):
+    trees.write(src, {"a.tmp": "x"})
+    assert "filters" in efsync("copy", src / "a.tmp", dst, "--exclude", "*.tmp", code=2).stderr
+    monkeypatch.chdir(src)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind("socket")
+    assert "socket" in efsync("copy", src / "socket", dst, code=2).stderr
+    assert not dst.exists()

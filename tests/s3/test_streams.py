@@ -1,5 +1,6 @@
 """`-` for stdin and stdout."""
 
+import signal
 from contextlib import closing
 
 import pytest
@@ -31,9 +32,16 @@ def test_stream_goes_up_and_comes_down_in_order(efsync, bucket, proxy, transport
     assert bucket.uploads() == {}
 
 
-@pytest.mark.parametrize("size", [0, PART])
-def test_stream_that_ends_on_a_boundary(efsync, bucket, size):
-    efsync("upload", "-", bucket.url("stream"), IN_PARTS, input=LARGE[:size])
+@pytest.mark.parametrize(("size", "unbuffered"), [(0, None), (PART, None), (PART, "1")])
+def test_stream_that_ends_on_a_boundary(efsync, bucket, size, unbuffered):
+    efsync(
+        "upload",
+        "-",
+        bucket.url("stream"),
+        IN_PARTS,
+        input=LARGE[:size],
+        env={"PYTHONUNBUFFERED": unbuffered},
+    )
     assert bucket.contents() == {"stream": LARGE[:size]}
     assert bucket.uploads() == {}
 
@@ -56,16 +64,27 @@ def test_interrupted_stream_aborts_its_upload(efsync, bucket, proxy, transport):
     assert (bucket.keys(), bucket.uploads()) == ([], {})
 
 
+def test_hang_up_aborts_the_upload_of_a_stream(efsync, bucket, proxy):
+    hold = faults.Hold(served=True)
+    proxy.on(hold, "UploadPart")
+    running = efsync.start("upload", "-", bucket.url("stream"), IN_PARTS, input=LARGE)
+    hold.wait()
+    running.send_signal(signal.SIGHUP)
+
+    running.wait(129)
+    assert (bucket.keys(), bucket.uploads()) == ([], {})
+
+
 def test_upload_of_a_killed_stream_is_in_the_journal(efsync, bucket, proxy):
     hold = faults.Hold(served=True)
     proxy.on(hold, "UploadPart")
     running = efsync.start("upload", "-", bucket.url("stream"), IN_PARTS, input=LARGE)
     hold.wait()
     running.kill()
-    running.wait(code=None)
+    running.wait(-signal.SIGKILL)
     proxy.reset()
 
-    efsync("upload", "--resume", code=None)  # Must not publish its own empty stdin.
+    efsync("upload", "--resume", code=1)  # Must not publish its own empty stdin.
     efsync("gc", "--older-than=0")
     assert (bucket.keys(), bucket.uploads()) == ([], {})
 

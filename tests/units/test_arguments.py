@@ -68,6 +68,14 @@ def test_locations(text, wanted):
     assert parse_location(text) == wanted
 
 
+@pytest.mark.parametrize(
+    "text", ["me@host:dir", "host:", "host:~/x", "host::module", "[::1]:/x", "10.0.0.1:/", r"C:\x"]
+)
+def test_the_spellings_of_scp_rsync_and_mount_are_refused(text):
+    with pytest.raises(UsageError, match="another host"):
+        parse_location(text)
+
+
 @fuzz(st.sampled_from(["me", "me@corp", ""]), made_of(*"x1:@?#% ü"), st.sampled_from(["", "zip://a::"]))
 def test_a_password_is_masked_and_reaches_the_driver(user, rest, chain):
     password = "SECRET" + rest

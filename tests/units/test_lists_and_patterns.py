@@ -3,9 +3,12 @@
 import codecs
 import fnmatch
 import os
+import sys
 
+import pytest
 from hypothesis import strategies as st
 
+from efsync.config.options import read_options
 from efsync.core.errors import UsageError
 from efsync.selection.filters import Filter
 from efsync.selection.listfiles import relative_names, split_lines
@@ -55,3 +58,93 @@ def test_any_pattern_is_refused_or_can_be_taken_back(pattern, name):
         assert Filter([pattern, "!" + pattern]).admits(path, False)
         attempt(UsageError, refuse_cancelled_includes, ["b"], [pattern])
     attempt(UsageError, refuse_mistaken_patterns, [pattern], "--exclude")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "advice"),
+    [
+        ("- /cache/", "write '/cache/'"),
+        ("+ *.jpg", "write '!*.jpg'"),
+        ("-/ /etc/passwd", "write '/etc/passwd'"),
+        ("exclude *.o", "write '*.o'"),
+        ("P /keep/", "write '/keep/'"),
+        (": .rsync-filter", "--exclude-from .rsync-filter"),
+        ("  *.tmp", "write '*.tmp'"),
+        ("*.tmp  # scratch", "write '*.tmp'"),
+        ('"my files"', "write my files"),
+        ("*.{jpg,png}", "each of jpg,png"),
+        ("*.tmp,*.log", "several patterns"),
+        ("a\nb", "several lines"),
+        (r".*\.log$", "regular expression"),
+        (r"cache\tmp", "with /"),
+        ("../cache", "below SRC"),
+        ("~/cache", "below SRC"),
+        ("s3://bucket/cache", "below SRC"),
+        ("#recycle", r"write '\#recycle'"),
+    ],
+)
+def test_a_pattern_that_cannot_mean_what_was_meant_is_refused_with_its_spelling(pattern, advice):
+    with pytest.raises(UsageError) as refusal:
+        read_options({"exclude": pattern})
+    assert advice in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "name"),
+    [
+        ("? notes", "- notes"),
+        ("-rf", "-rf"),
+        ("C++ books", "C++ books"),
+        ("exclude me.txt", "exclude me.txt"),
+        ("{1234-ABCD}", "{1234-ABCD}"),
+        (r"\{a,b}", "{a,b}"),
+        (r"a\\b", r"a\b"),
+        (r"\#recycle", "#recycle"),
+        (r"\ lead", " lead"),
+        (r"trail\ ", "trail "),
+        ("tab\t", "tab"),
+        ("~$*.docx", "~$a.docx"),
+        ("a..b", "a..b"),
+        ("./.cache", ".cache"),
+    ],
+)
+def test_an_odd_name_can_still_be_excluded(pattern, name):
+    assert not Filter(read_options({"exclude": pattern}).exclude).admits(name, False)
+
+
+def test_an_empty_include_and_a_pattern_file_that_is_not_utf8_are_refused(tmp_path):
+    (tmp_path / "patterns").write_bytes("# für alle\ncafé\n".encode("cp1252"))
+    with pytest.raises(UsageError, match=r"caf.* is not UTF-8"):
+        read_options({"exclude_from": tmp_path / "patterns"})
+    with pytest.raises(UsageError, match="selects nothing"):
+        read_options({"exclude": "*", "include": ""})
+
+
+def calls_made_by(action):
+    calls = []
+    sys.setprofile(lambda frame, event, argument: calls.append(event))
+    try:
+        action()
+    finally:
+        sys.setprofile(None)
+    return len(calls)
+
+
+def test_literal_patterns_cost_the_same_however_many_there_are():
+    def cost(count):
+        chosen = Filter([f"{start}{number}" for number in range(count) for start in ("name", "/d/path")])
+        assert not chosen.admits("x/name0", False) and not chosen.admits("d/path0", True)
+        return calls_made_by(lambda: chosen.admits("d/other", False))
+
+    assert cost(2500) == cost(1)
+
+
+def test_an_include_costs_the_same_at_any_depth():
+    def cost(depth):
+        chosen, path = Filter([], ["*.jpg"]), "/".join("d" * depth)
+        chosen.includes(path, True)
+        return calls_made_by(
+            lambda: (chosen.includes(f"{path}/e", True), chosen.admits(f"{path}/e/f", False))
+        )
+
+    assert cost(900) == cost(1)
