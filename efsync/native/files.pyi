@@ -10,10 +10,11 @@ _Side: TypeAlias = tuple[list[_Status], list[str], list[str]]
 """The files that were statted, the keys that were not, and the keys that have the reserved prefix."""
 
 def compare(
-    source: int, target: int | None, reserved: str, threads: int, stopped: Callable[[], bool]
+    source: int, target: int | None, prefix: str, threads: int, budget: int, stopped: Callable[[], bool]
 ) -> tuple[_Side, _Side, int] | None:
     """Lists two directories, and counts the files that are equal instead of returning them.
 
+    Small subdirectories that are equal all the way down are counted too, up to `budget` entries in all.
     None after a stop, or if a directory cannot be listed.
     """
 

@@ -96,7 +96,7 @@ def test_fresh_files_symlinks_and_other_owners_go_through_the_extension(extensio
 def test_an_unchanged_file_is_statted_once_on_each_side_and_never_by_python(extension, copy, src, dst):
     trees.write(src, FILES | {"new/link": trees.Symlink("f1")})
     copy(src, dst)
-    trees.write(src, {"old/f3": "changed", "old/added": "new"})
+    trees.write(src, {"old/f3": "changed", "old/added": "new"})  # so only "new" is equal all the way down
     with intercept([src, dst]) as watch:
         assert copy(src, dst, "--dry-run", env=watch.env).counts("copied", "skipped") == (2, len(FILES))
     stats = [call for call in watch.calls if call.kind == "stat" and not call.path.is_dir()]

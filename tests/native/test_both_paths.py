@@ -82,3 +82,36 @@ def test_only_the_python_path_says_that_it_lacks_the_extension(data_path, efsync
     trees.write(src, {"f": "content"})
     results = [efsync("--version"), efsync("copy", src, dst), efsync("doctor", code=None)]
     assert ["EFSYNC_PURE_PYTHON=1" in result.output for result in results] == [data_path == "python"] * 3
+
+
+DEEP_CHANGES = {
+    "content": lambda src, dst: (src / "f").write_text("other"),
+    "file mode": lambda src, dst: (src / "f").chmod(0o600),
+    "directory mode": lambda src, dst: src.chmod(0o700),
+    "directory mtime": lambda src, dst: trees.set_mtime(src.parent / "empty"),
+    "missing": lambda src, dst: (dst / "f").unlink(),
+    "extra": lambda src, dst: (dst / "extra").touch(),
+    "hard link": lambda src, dst: ((src / "g").unlink(), os.link(src / "f", src / "g")),
+    "symlink": lambda src, dst: ((src / "link").unlink(), (src / "link").symlink_to("g")),
+}
+
+
+def test_a_change_deep_inside_an_otherwise_equal_subtree_is_found(extension, copy, src, dst):
+    """Every mtime that the change moved is put back, so that nothing else gives it away."""
+
+    def equalise_times(*roots):
+        for path in (root / name for root in roots for name in trees.walk(root)):
+            if path.name != "empty" and (path.name != "f" or path.read_text() == "content"):
+                trees.set_mtime(path)
+
+    inside = {"b/c/f": "content", "b/c/g": "content", "b/c/link": trees.Symlink("f"), "b/empty": None}
+    for name in [*DEEP_CHANGES, "untouched"]:
+        trees.write(src / name, inside)
+    equalise_times(src)
+    copy(src, dst)
+    for name, make in DEEP_CHANGES.items():
+        make(src / name / "b/c", dst / name / "b/c")
+    equalise_times(src, dst)
+    summary = copy(src, dst, "--delete").summary
+    assert summary["copied"] + summary["skipped"] == 3 * (len(DEEP_CHANGES) + 1)
+    trees.assert_mirror(src, dst)

@@ -4,8 +4,9 @@ Python decides here what each file should become. The extension only makes the s
 back whatever does not go smoothly. The general path then meets the same trouble, and words it.
 """
 
+import os
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 _CLOCK_TICK_NS = 20_000_000
 _TIME_LIMIT_NS = 2**63  # the extension counts in 64 bits
 _NETWORK_THREADS = 32
+_SUBTREE_BUDGET = 20_000  # entries below a directory that one call may compare; workers share the rest
 _FILE, _SYMLINK = Kind.FILE, Kind.SYMLINK
 _cpus = cache(usable_cpus)
 
@@ -38,8 +40,9 @@ def compare(target: Directory, source: Directory) -> Changes | None:
     except OSError:
         return None
     waits = source.root.waits or target.root.waits
-    threads = _NETWORK_THREADS if waits else _cpus()
-    found = native.files.compare(*directories, hidden.PREFIX, threads, context.stop.is_set)
+    # On a network mount, subdirectories are better entered side by side than by this one thread.
+    threads, budget = (_NETWORK_THREADS, 0) if waits else (_cpus(), _SUBTREE_BUDGET)
+    found = native.files.compare(*directories, hidden.PREFIX, threads, budget, context.stop.is_set)
     return Changes(_listing(found[0]), _listing(found[1]), found[2]) if found else None
 
 
@@ -77,9 +80,7 @@ def put_batch(
     target: Directory,
     source: Directory | Folder,
     entries: Sequence[Entry],
-    existing: Collection[str] | None = None,
 ) -> Sequence[BatchResult]:
-    """`existing` has the names that the destination's listing had. Only those may be replaced."""
     results: list[BatchResult] = [None] * len(entries)
     context = target.root.context
     options = context.options
@@ -101,7 +102,7 @@ def put_batch(
     else:
         return results
 
-    chosen = _choose(target, contents, existing)
+    chosen = _choose(target, contents)
     items = [item for _, _, item in chosen]
     waits = isinstance(source, Directory) and source.root.waits, target.root.waits
     states, panic = native.files.put(origin, directory, items, *waits, context.stop.is_set)
@@ -132,7 +133,7 @@ def _wait_out_fresh_changes(context: StoreContext, entries: Sequence[Entry]) -> 
 
 
 def _choose(
-    target: Directory, contents: "Sequence[tuple[Entry, _Content] | None]", existing: Collection[str] | None
+    target: Directory, contents: "Sequence[tuple[Entry, _Content] | None]"
 ) -> "list[tuple[int, Entry, _Item]]":
     """The ordinary files and symlinks, each with its place in the batch and its instructions."""
     attributes = target.root.attributes
@@ -149,14 +150,17 @@ def _choose(
             content = entry.target
         elif kind is not _FILE or entry.has_holes:
             continue
+        elif (
+            stem and not name.isascii() and os.access(name, os.F_OK, dir_fd=target.fd, follow_symlinks=False)
+        ):
+            continue  # what is there may be another Unicode spelling, which must not be replaced
         elif may_probe and attributes.wants_probe(entry):
             may_probe = False  # the general path learns from this file how finely times are kept
             continue
         if (key := (mode, uid, gid)) not in plans:
             plans[key] = attributes.plan(entry, target.remarks)
         if (plan := plans[key]) and abs(mtime) < _TIME_LIMIT_NS:
-            replaces = existing is None or name in existing
             chosen.append(
-                (index, entry, (name, stem and f"{stem}{index:05x}", replaces, mtime, plan, content))
+                (index, entry, (name, stem and f"{stem}{index:05x}", name.isascii(), mtime, plan, content))
             )
     return chosen

@@ -2,62 +2,19 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::fd::{BorrowedFd, RawFd};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread;
 
 use pyo3::prelude::*;
-use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags};
 use rustix::io::{Errno, Result};
 
-use super::{Stop, borrow, nanoseconds};
+use super::listing::{self, Names, Status, directory_key};
+use super::subtree::Subtrees;
+use super::{Stop, borrow};
 
 /// The names that one thread stats. Python shares out a longer list of new or changed files between
 /// its workers, so statting those here would only fill memory.
 const SHARE: usize = 1000;
-
-/// A regular file or a symlink.
-#[derive(IntoPyObject)]
-pub struct Status(OsString, i64, i64, u32, u32, u32, i64, u64, u64, Option<OsString>, bool);
-
-impl Status {
-    #[allow(clippy::useless_conversion)] // the widths in `Stat` differ between platforms
-    fn read(directory: BorrowedFd, name: &OsStr) -> Result<Self> {
-        let stat = fs::statat(directory, name, AtFlags::SYMLINK_NOFOLLOW)?;
-        let (size, target) = match FileType::from_raw_mode(stat.st_mode) {
-            FileType::RegularFile => (stat.st_size, None),
-            FileType::Symlink => {
-                let target = fs::readlinkat(directory, name, Vec::new())?.into_bytes();
-                (target.len() as i64, Some(OsString::from_vec(target)))
-            }
-            _ => return Err(Errno::INVAL),
-        };
-        let has_holes = target.is_none() && stat.st_blocks.saturating_mul(512) < size;
-        Ok(Self(
-            name.into(),
-            size,
-            nanoseconds(stat.st_mtime, stat.st_mtime_nsec)?,
-            stat.st_mode.into(),
-            stat.st_uid,
-            stat.st_gid,
-            nanoseconds(stat.st_ctime, stat.st_ctime_nsec)?,
-            stat.st_ino,
-            stat.st_nlink.into(),
-            target,
-            has_holes,
-        ))
-    }
-
-    fn kept_fields(&self) -> impl PartialEq {
-        let Self(_, size, mtime, mode, uid, gid, _, _, _, target, _) = self;
-        (size, mtime, mode, uid, gid, target)
-    }
-
-    /// A file with several names never is: Python must check that the copies are linked alike.
-    fn is_mirrored_by(&self, copy: &Self) -> bool {
-        let Self(.., links, _, _) = self;
-        *links == 1 && self.kept_fields() == copy.kept_fields()
-    }
-}
 
 /// What remains of one directory: the statted files, the other keys, and the keys with the reserved prefix.
 #[derive(Default, IntoPyObject)]
@@ -72,41 +29,17 @@ impl Side {
         }
     }
 
+    fn add_unstatted(&mut self, names: Names) {
+        self.1.extend(names.files);
+        self.1.extend(names.specials);
+        self.1.extend(names.directories.into_iter().map(directory_key));
+        self.2 = names.reserved;
+    }
+
     fn absorb(&mut self, other: Self) {
         self.0.extend(other.0);
         self.1.extend(other.1);
     }
-}
-
-/// The sorted names of the files and symlinks, and a `Side` with every other key.
-fn list(directory: BorrowedFd, reserved: &str, stop: &mut Stop) -> Result<(Vec<OsString>, Side)> {
-    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    let (mut files, mut others, mut temporaries) = (Vec::new(), Vec::new(), Vec::new());
-    for item in Dir::new(fs::openat(directory, c".", flags, Mode::empty())?)? {
-        stop.check()?;
-        let item = item?;
-        let name = item.file_name().to_bytes();
-        if name == b"." || name == b".." {
-            continue;
-        }
-        let kind = match item.file_type() {
-            FileType::Unknown => {
-                FileType::from_raw_mode(fs::statat(directory, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode)
-            }
-            known => known,
-        };
-        let mut key = OsStr::from_bytes(name).to_owned();
-        if kind == FileType::Directory {
-            key.push("/");
-        }
-        match kind {
-            _ if name.starts_with(reserved.as_bytes()) => temporaries.push(key),
-            FileType::RegularFile | FileType::Symlink => files.push(key),
-            _ => others.push(key),
-        }
-    }
-    files.sort_unstable();
-    Ok((files, Side(Vec::new(), others, temporaries)))
 }
 
 /// What remains of the source and of the target, and the number of files that were dropped.
@@ -132,46 +65,72 @@ fn compare_pairs(
     Ok((sources, targets, unchanged))
 }
 
-fn compare_directories(
+/// A big directory is statted by several threads, each with a share of the names.
+fn compare_shares(
     source: BorrowedFd,
-    target: Option<BorrowedFd>,
-    reserved: &str,
+    target: BorrowedFd,
+    names: &[OsString],
     threads: usize,
     stopped: &Py<PyAny>,
 ) -> Result<Changes> {
-    let mut stop = Stop::new(stopped);
-    let (mut new, mut sources) = list(source, reserved, &mut stop)?;
-    let (mut targets, mut unchanged) = (Side::default(), 0);
-    if let Some(target) = target {
-        let mut extras;
-        (extras, targets) = list(target, reserved, &mut stop)?;
-        let pairs: Vec<_> = extras.extract_if(.., |name| new.binary_search(name).is_ok()).collect();
-        new.retain(|name| pairs.binary_search(name).is_err());
-        targets.1.append(&mut extras);
+    let mut shares = names.chunks(names.len().div_ceil(threads.max(1)).max(SHARE));
+    let own = shares.next().unwrap_or_default();
+    let work = |names| compare_pairs(source, target, names, Stop::new(stopped));
+    thread::scope(|scope| {
+        let helpers: Vec<_> =
+            shares.map(|names| thread::Builder::new().spawn_scoped(scope, move || work(names))).collect();
+        let (mut sources, mut targets, mut unchanged) = work(own)?;
+        for helper in helpers {
+            let (files, copies, count) = helper.ok().and_then(|it| it.join().ok()).ok_or(Errno::AGAIN)??;
+            sources.absorb(files);
+            targets.absorb(copies);
+            unchanged += count;
+        }
+        Ok((sources, targets, unchanged))
+    })
+}
 
-        let mut shares = pairs.chunks(pairs.len().div_ceil(threads.max(1)).max(SHARE));
-        let own = shares.next().unwrap_or_default();
-        let work = |names| compare_pairs(source, target, names, Stop::new(stopped));
-        thread::scope(|scope| {
-            let helpers: Vec<_> =
-                shares.map(|names| thread::Builder::new().spawn_scoped(scope, move || work(names))).collect();
-            let helped = helpers.into_iter().map(|helper| helper.ok()?.join().ok());
-            for result in [Some(work(own))].into_iter().chain(helped) {
-                let (files, copies, count) = result.ok_or(Errno::AGAIN)??;
-                sources.absorb(files);
-                targets.absorb(copies);
-                unchanged += count;
-            }
-            Ok::<_, Errno>(())
-        })?;
+/// Removes the names that both sorted lists have and that `wanted` accepts, and returns them.
+fn take_common(
+    left: &mut Vec<OsString>,
+    right: &mut Vec<OsString>,
+    mut wanted: impl FnMut(&OsStr) -> bool,
+) -> Vec<OsString> {
+    let common: Vec<_> =
+        right.extract_if(.., |name| left.binary_search(name).is_ok() && wanted(name)).collect();
+    left.retain(|name| common.binary_search(name).is_err());
+    common
+}
+
+fn compare_directories(
+    source: BorrowedFd,
+    target: Option<BorrowedFd>,
+    threads: usize,
+    mut subtrees: Subtrees,
+) -> Result<Changes> {
+    let (prefix, stopped) = (subtrees.prefix, subtrees.stop.stopped);
+    let mut stop = Stop::new(stopped);
+    let mut list = |directory| {
+        Names::read(&mut listing::open(directory, ".".as_ref())?, prefix, &mut { usize::MAX }, &mut stop)
+    };
+    let mut new = list(source)?;
+    let (mut sources, mut targets, mut unchanged) = Changes::default();
+    if let Some(target) = target {
+        let mut old = list(target)?;
+        let pairs = take_common(&mut new.files, &mut old.files, |_| true);
+        (sources, targets, unchanged) = compare_shares(source, target, &pairs, threads, stopped)?;
+        take_common(&mut new.directories, &mut old.directories, |name| {
+            subtrees.unchanged(source, target, name).inspect(|files| unchanged += files).is_some()
+        });
+        targets.add_unstatted(old);
     }
-    if new.len() > SHARE {
-        sources.1.append(&mut new);
+    if new.files.len() <= SHARE {
+        for name in new.files.drain(..) {
+            stop.check()?;
+            sources.keep(&name, Status::read(source, &name));
+        }
     }
-    for name in &new {
-        stop.check()?;
-        sources.keep(name, Status::read(source, name));
-    }
+    sources.add_unstatted(new);
     Ok((sources, targets, unchanged))
 }
 
@@ -180,13 +139,14 @@ pub fn compare(
     py: Python<'_>,
     source: RawFd,
     target: Option<RawFd>,
-    reserved: &str,
+    prefix: &str,
     threads: usize,
+    budget: usize,
     stopped: Py<PyAny>,
 ) -> PyResult<Option<Changes>> {
     let (source, target) = (borrow(source)?, target.map(borrow).transpose()?);
+    let subtrees = Subtrees { prefix, stop: Stop::new(&stopped), budget };
+    let attempt = AssertUnwindSafe(|| compare_directories(source, target, threads, subtrees));
     // Nothing was changed, so after a panic the general path can simply list again.
-    let attempt =
-        std::panic::AssertUnwindSafe(|| compare_directories(source, target, reserved, threads, &stopped));
-    Ok(py.detach(|| std::panic::catch_unwind(attempt).ok()?.ok()))
+    Ok(py.detach(|| catch_unwind(attempt).ok()?.ok()))
 }

@@ -12,7 +12,9 @@ use rustix::io::{Errno, Result};
 
 mod compare;
 mod data;
+mod listing;
 mod put;
+mod subtree;
 
 const SECOND: i64 = 1_000_000_000;
 
