@@ -11,13 +11,15 @@ from efsync.core.model import Place, Span
 from efsync.stores import open_store
 from efsync.stores.base import Remarks
 from efsync.stores.context import StoreContext
-from tests.support import blobs, trees
+from tests.support import blobs, mounts, needs, trees
 from tests.support.buckets import Bucket
 
 JOB = "0123456789ab"
 
 
 class Site(ExitStack):
+    folds_case = False
+
     def __init__(self, url, write, read, **options):
         super().__init__()
         self.url, self.write, self.read, self._options = url, write, read, options
@@ -54,7 +56,7 @@ def pages(folder, span=Span()):  # noqa: B008
 
 
 def _on_disk(request, url_of, **options):
-    root = request.getfixturevalue("tmp_path") / "site"
+    root = request.getfixturevalue("tmp_path") / "mount" / "site"
 
     def write(files):
         for name, content in files.items():
@@ -67,6 +69,15 @@ def _on_disk(request, url_of, **options):
 
 def directory(request, scheme=""):
     return _on_disk(request, lambda root: f"{scheme}{root}")
+
+
+def case_insensitive(request, plain_site):
+    """Another site, with its folder on a mount that ignores case."""
+    needs.fuse()
+    site, root = plain_site(request), request.getfixturevalue("tmp_path")
+    site.enter_context(mounts.slowfs(root / "backing", root / "mount", 0, 0, habit="nocase"))
+    site.folds_case = True
+    return site
 
 
 def sftp(request):

@@ -1,14 +1,15 @@
 """Writing, mending and removing. Every changing call is made twice, as it may be after a lost reply."""
 
+import contextlib
 import stat
 
 import pytest
 
 from efsync.config.options import Options
-from efsync.core.errors import AlreadyThere, SourceChanged, Unsupported
+from efsync.core.errors import AlreadyThere, ItemError, SourceChanged, Unsupported
 from efsync.core.model import Entry, Kind
 from efsync.core.quantities import MIB
-from efsync.stores.capabilities import HardLinks, Multipart, MultipartStore
+from efsync.stores.capabilities import HardLinks, MultipartStore
 from efsync.stores.compare import Verdict, decide
 from efsync.stores.context import Pace
 from efsync.stores.memory import MemoryReader
@@ -24,9 +25,13 @@ class Source(MemoryReader):
         self.confirm_version = when_confirmed
 
 
+def writer(folder):
+    return folder.store.writer(folder)
+
+
 def put(folder, name, content, **how):
     source = Source(folder, content, **how)
-    folder.put(name, source, folder.stat(name), Pace(folder.store.context))
+    writer(folder).put(name, source, folder.stat(name), Pace(folder.store.context))
     return source.entry
 
 
@@ -75,8 +80,23 @@ def test_no_overwrite_keeps_a_file_that_has_appeared(site):
     folder = site.folder(no_overwrite=True)
     site.write({"file": b"theirs"})
     with pytest.raises(AlreadyThere):
-        folder.put("file", Source(folder, b"ours"), None, Pace(folder.store.context))
+        writer(folder).put("file", Source(folder, b"ours"), None, Pace(folder.store.context))
     assert site.read() == {"file": b"theirs"}
+
+
+def test_names_that_differ_in_case_are_kept_apart_or_refused(site):
+    folder = site.folder()
+    pace = Pace(folder.store.context)
+    writer(folder).put("Twin", Source(folder, b"first"), None, pace)
+    writer(folder).make_directory(DIRECTORY, None, None)
+    attempts = [
+        lambda: writer(folder).put("twin", Source(folder, b"second"), None, pace),
+        lambda: writer(folder).make_directory(DIRECTORY._replace(name="SUB"), None, None),
+    ]
+    for attempt in attempts:
+        with pytest.raises(ItemError, match="another one") if site.folds_case else contextlib.nullcontext():
+            attempt()
+    assert site.read() == {"Twin": b"first"} | ({} if site.folds_case else {"twin": b"second"})
 
 
 def test_a_mode_is_mended_where_it_is_kept(site):
@@ -85,7 +105,7 @@ def test_a_mode_is_mended_where_it_is_kept(site):
     old = folder.describe(folder.stat("file"))
     assert folder.differences(wanted, old) == ([] if old.mode is None else ["mode"])
     if old.mode is not None:
-        assert folder.mend("file", wanted, old)
+        assert writer(folder).mend("file", wanted, old)
         assert folder.describe(folder.stat("file")).mode == wanted.mode
     assert site.read() == {"file": b"content"}
 
@@ -101,28 +121,31 @@ def test_links_are_kept_as_the_traits_say(site):
         with pytest.raises(Unsupported):
             put(folder, "link", b"../x", **link)
     put(folder, "file", b"content")
-    assert isinstance(folder, HardLinks) == traits.is_file_system
-    assert not traits.is_file_system or [folder.link("twin", "file") for _ in range(2)] == [True, True]
+    assert isinstance(writer(folder), HardLinks) == traits.is_file_system
+    assert not traits.is_file_system or [writer(folder).link("twin", "file") for _ in range(2)] == [
+        True,
+        True,
+    ]
     assert site.read().get("twin") == (b"content" if traits.is_file_system else None)
 
 
 def test_a_directory_takes_a_files_place_and_goes_only_when_empty(site):
     site.write({"sub": b"a file", "sub2": b"kept"})
     root = site.folder()
-    place = root.make_directory(DIRECTORY, root.stat("sub"), None)
+    place = writer(root).make_directory(DIRECTORY, root.stat("sub"), None)
     inner = site.enter(root.store, place)
     names = ["*", "a&b<c", "kept"]
     for name in names:
         put(inner, name, b"x")
-    assert root.make_directory(DIRECTORY, None, None).path == place.path == "sub"
+    assert writer(root).make_directory(DIRECTORY, None, None).path == place.path == "sub"
     assert root.stat("sub").kind is Kind.DIRECTORY
 
     doomed = [inner.stat(name) for name in names[:2]]
-    assert not inner.remove(doomed) and not inner.remove(doomed)
-    root.remove([DIRECTORY])
+    assert not writer(inner).remove(doomed) and not writer(inner).remove(doomed)
+    writer(root).remove([DIRECTORY])
     assert site.read() == {"sub/kept": b"x", "sub2": b"kept"}
-    assert not inner.remove([inner.stat("kept")])
-    assert not root.remove([DIRECTORY]) and not root.remove([DIRECTORY])
+    assert not writer(inner).remove([inner.stat("kept")])
+    assert not writer(root).remove([DIRECTORY]) and not writer(root).remove([DIRECTORY])
     assert root.stat("sub") is None
 
 
@@ -141,12 +164,13 @@ def test_parts_resume_and_show_only_when_committed(site):
     folder, content = site.folder(part_size=5 * MIB), noise(5 * MIB + 7)
     source, pace = Source(folder, content), Pace(folder.store.context)
     if not isinstance(folder.store, MultipartStore):
-        assert not isinstance(folder, Multipart)
-        return
-    dropped, partial = (folder.begin(name, source).partial for name in ("dropped", "big"))
-    last = [folder.put_part("big", partial, partial.extent(2), source, pace) for _ in range(2)][-1]
+        return  # It is never asked for parts.
+    parts = folder.store.multipart(folder)
+    dropped, partial = (parts.begin(name, source).partial for name in ("dropped", "big"))
+    last = [parts.put_part("big", partial, partial.extent(2), source, pace) for _ in range(2)][-1]
 
-    later = site.folder(part_size=5 * MIB)
+    folder = site.folder(part_size=5 * MIB)
+    later = folder.store.multipart(folder)
     resumed = later.resume("big", partial, [last])
     kept = [*resumed.kept, *(later.check_part("big", partial, part, source) for part in resumed.doubtful)]
     assert [(part.number, part.size) for part in kept] == [(2, 7)]
@@ -156,4 +180,4 @@ def test_parts_resume_and_show_only_when_committed(site):
     for _ in range(2):
         later.abort("dropped", dropped.token)
     assert site.read() == {"big": content}
-    assert verdict(later, "big", source.entry) is Verdict.SAME
+    assert verdict(folder, "big", source.entry) is Verdict.SAME

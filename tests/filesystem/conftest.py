@@ -1,5 +1,6 @@
 """Places to copy from and to."""
 
+import contextlib
 import functools
 import os
 import subprocess
@@ -47,6 +48,16 @@ def efs(tmp_path):
     needs.fuse()
     with mounts.slowfs(tmp_path / "backing", tmp_path / "efs", read_ms=0, write_ms=0) as mount:
         yield mount
+
+
+@pytest.fixture
+def with_habit(tmp_path):
+    """`with_habit("nocase")` mounts a slowfs that has this habit, until the test ends."""
+    needs.fuse()
+    with contextlib.ExitStack() as stack:
+        yield lambda habit: stack.enter_context(
+            mounts.slowfs(tmp_path / "backing", tmp_path / "mount", 0, 0, habit=habit)
+        )
 
 
 @pytest.fixture

@@ -75,7 +75,7 @@ def test_a_kept_file_keeps_its_mode_too(copy, src, dst, flag):
 def test_no_overwrite_keeps_an_entry_of_another_kind(copy, src, dst):
     trees.write(src, {"x/inner": "new", "y": trees.Symlink("new")})
     trees.write(dst, {"x": "kept", "y": "kept"})
-    copy(src, dst, "--no-overwrite", code=None)
+    copy(src, dst, "--no-overwrite", code=1)
     assert trees.read(dst) == {"x": b"kept", "y": b"kept"}
 
 

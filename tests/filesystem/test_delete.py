@@ -179,7 +179,7 @@ def test_a_source_inside_the_destination_is_refused(efsync, dst):
 
 
 def test_a_single_file_deletes_none_of_its_neighbours(efsync, src, dst):
-    assert efsync("copy", src / "g", dst, "--delete", code=None).code in (0, 2)
+    efsync("copy", src / "g", dst, "--delete", code=2)
     assert extras_survive(dst)
 
 

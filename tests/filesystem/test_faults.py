@@ -170,11 +170,9 @@ def test_a_file_that_becomes_a_fifo_after_the_scan_does_not_hang_the_run(copy, s
         os.mkfifo(src / "f")
 
     with intercept([src], Once(is_a("open", named="f"), swap)) as watch:
-        result = copy(src, dst, env=watch.env, code=None)
+        copy(src, dst, env=watch.env)
     assert trees.read(dst) == {"g": b"y"}
-    assert (dst / "f").is_fifo() or [
-        event["path"] for event in result.of("error") + result.of("warning")
-    ] == ["f"]
+    assert (dst / "f").is_fifo()
 
 
 def test_a_directory_swapped_for_a_symlink_during_the_run_is_not_followed(copy, src, dst, tmp_path):
@@ -190,5 +188,5 @@ def test_a_directory_swapped_for_a_symlink_during_the_run_is_not_followed(copy, 
     # The swap comes while the source is read, between any two steps at the destination.
     swapper = Once(is_a("open", named="f0"), swap)
     with intercept([src], swapper) as watch:
-        copy(src, dst, "--delete", "-P1", "--threads=1", env=watch.env, code=None)
+        copy(src, dst, "--delete", "-P1", "--threads=1", env=watch.env, code=1)
     assert swapper.call and trees.stamps(elsewhere) == before

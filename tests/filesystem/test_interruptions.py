@@ -103,8 +103,6 @@ def test_killing_the_launcher_neither_hangs_the_run_nor_passes_for_success(efsyn
         (launcher,) = children(running.pid)
         os.kill(launcher, signal.SIGKILL)
         hold.release()
-        result = running.wait(code=None)
-    if result.code != 0:
-        assert result.code == 1 and result.of("error")
-        efsync("copy", src, dst)
+        assert running.wait(code=1).of("error")
+    efsync("copy", src, dst)
     trees.assert_mirror(src, dst)

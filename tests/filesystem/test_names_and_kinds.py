@@ -103,19 +103,18 @@ def test_follow_symlinks_copies_the_targets(copy, src, dst, tmp_path):
 
 def test_follow_symlinks_names_loops_and_dangling_links(copy, src, dst):
     trees.write(src, {"d/f": "x", "d/up": Symlink(".."), "self": Symlink("self"), "dangling": Symlink("no")})
-    result = copy(src, dst, "--follow-symlinks", code=None)
-    assert {event["path"] for event in result.of("error") + result.of("warning")} == {
+    result = copy(src, dst, "--follow-symlinks", code=1)
+    assert {event["path"] for event in result.of("error")} == {
         "d/up",
         "self",
         "dangling",
     }
-    assert result.code == (1 if result.of("error") else 0)
     assert trees.read(dst) == {"d/f": b"x"}
 
 
 def test_follow_symlinks_does_not_chase_its_own_output(copy, src, dst):
     trees.write(src, {"f": "x", "into": Symlink(str(dst))})
     dst.mkdir()
-    result = copy(src, dst, "--follow-symlinks", code=None)
-    assert [event["path"] for event in result.of("error") + result.of("warning")] == ["into"]
+    result = copy(src, dst, "--follow-symlinks", code=1)
+    assert [event["path"] for event in result.of("error")] == ["into"]
     assert trees.read(dst) == {"f": b"x"}

@@ -99,7 +99,7 @@ def test_an_unreadable_file_is_a_failure_not_a_match(efsync, src, dst, mirror):
 
 def test_a_missing_destination_is_not_created(efsync, src, dst):
     trees.write(src, {"f": "x"})
-    assert efsync("verify", src, dst, code=None).code in (1, 3)
+    efsync("verify", src, dst, code=3)
     assert not dst.exists()
 
 

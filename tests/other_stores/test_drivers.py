@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import blobs, trees
+from tests.support import blobs, mounts, needs, trees
 from tests.support.trees import noise
 
 
@@ -29,6 +29,40 @@ def test_a_store_of_objects_is_filled_skipped_pruned_and_read(efsync, tmp_path):
 
     refused = efsync("copy", url, src, option, "--storage-option=token=hunter2", code=1)
     assert "the token *** is not valid" in refused.stderr
+
+
+def test_a_name_that_the_driver_would_alter_fails_by_name(efsync, tmp_path):
+    store = trees.write(tmp_path / "store", {})
+    efsync.env.update(blobs.install(tmp_path / "plugin"), BLOBS_PARSE_URLS="1")
+    flags, url = (f"--storage-option=blobs.folder={store}", "--json"), "blobs://bucket/b"
+    src = trees.write(tmp_path / "src", {"report": "plain", "report?": "other", "d#1/f": "x", "why?not": "y"})
+    failed = efsync("copy", src, url, *flags, code=1).of("error")
+    assert {error["path"] for error in failed} == {"report?", "d#1/f"}
+    assert blobs.contents(store) == {"bucket/b/report": b"plain", "bucket/b/why?not": b"y"}
+    assert "another one" in efsync("copy", src / "report?", f"{url}/report?", flags[0], code=2).stderr
+
+
+@pytest.mark.parametrize("habit", ["size0", "size4096"])
+@pytest.mark.parametrize("protocol", ["sftp", "local"])
+def test_a_file_whose_stated_size_is_wrong_fails_by_name(efsync, sftp, tmp_path, habit, protocol):
+    needs.fuse()
+    trees.set_mtime(trees.write(tmp_path / "backing", {"f": noise(5000)}) / "f")
+    with mounts.slowfs(tmp_path / "backing", tmp_path / "far", 0, 0, habit=habit) as far:
+        source = [sftp.url(far.path), *sftp.flags()] if protocol == "sftp" else [f"local://{far.path}"]
+        (error,) = efsync("copy", *source, tmp_path / "dst", "--json", "-P1", code=1).of("error")
+    assert error["path"] == "f" and "stated size" in error["message"]
+    assert trees.read(tmp_path / "dst") == {}
+
+
+def test_a_server_that_refuses_times_and_modes_gets_the_data_and_one_warning(efsync, sftp, tmp_path):
+    needs.fuse()
+    src = trees.write(tmp_path / "src", {"d/f": "x", "g": "y"})
+    (src / "d").chmod(0o700)
+    with mounts.slowfs(tmp_path / "backing", tmp_path / "far", 0, 0, habit="noutime nochmod") as far:
+        for _ in range(2):
+            result = efsync("copy", src, sftp.url(far.path), *sftp.flags(), "--json", "-P1")
+            assert sum("not kept" in warning["message"] for warning in result.of("warning")) == 1
+    assert trees.read(far.backing) == trees.read(src)
 
 
 def test_a_chain_reaches_the_inner_driver(efsync, sftp, tmp_path):

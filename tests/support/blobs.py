@@ -35,6 +35,12 @@ class BlobFileSystem(AbstractFileSystem):
             raise RuntimeError(f"the token {token} is not valid")
         self.folder = Path(folder)
 
+    @classmethod
+    def _strip_protocol(cls, path):
+        """If asked, it reads each path as a URL, as Azure's driver does."""
+        path = super()._strip_protocol(path)
+        return path.partition("#")[0].removesuffix("?") if os.environ.get("BLOBS_PARSE_URLS") else path
+
     def local(self, path):
         return self.folder / quote(self._strip_protocol(path), safe="")
 

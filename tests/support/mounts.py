@@ -78,13 +78,17 @@ def _mounted(mountpoint, *arguments):
         subprocess.run(["umount", "--lazy", mountpoint], check=True)
 
 
-def tmpfs(mountpoint, size="64m"):
+def tmpfs(mountpoint, size="64m", source="tmpfs"):
     """A small local file system: another device, and a disk that can fill."""
-    return _mounted(mountpoint, "-t", "tmpfs", "-o", f"size={size},mode=755", "tmpfs")
+    return _mounted(mountpoint, "-t", "tmpfs", "-o", f"size={size},mode=755", source)
 
 
 def resize(mountpoint, size):
     subprocess.run(["mount", "-o", f"remount,size={size}", mountpoint], check=True)
+
+
+def loop(image, mountpoint):
+    return _mounted(mountpoint, "-o", "loop", image)
 
 
 @contextlib.contextmanager
@@ -93,5 +97,5 @@ def disk(mountpoint, mkfs, size=32 << 20):
     with tempfile.NamedTemporaryFile(prefix="efsync-test-disk-") as image:
         image.truncate(size)
         subprocess.run([*mkfs, image.name], check=True, capture_output=True)
-        with _mounted(mountpoint, "-o", "loop", image.name) as path:
+        with loop(image.name, mountpoint) as path:
             yield path

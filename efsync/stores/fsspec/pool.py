@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from efsync.core.errors import EfsyncError, FatalError, ItemError, Stopped, UsageError
+from efsync.core.errors import EfsyncError, FatalError, ItemError, SourceChanged, Stopped, UsageError
 from efsync.core.model import Entry
 from efsync.stores.context import StoreContext
 from efsync.stores.fsspec.drivers.base import Cursor, Driver
@@ -107,6 +107,10 @@ class Pool:
                 filled = cursor.read_into(view, offset)
                 if filled == len(view) and offset + filled < entry.size:
                     cursors[key] = cursor
+                elif filled == len(view) and cursor.read_into(memoryview(bytearray(1)), offset + filled):
+                    raise SourceChanged(
+                        "it holds more than its stated size: it grows, or the server is wrong"
+                    )
             finally:
                 if key not in cursors:
                     _close(cursor)

@@ -3,22 +3,20 @@
 import os
 import posixpath
 import time
-from abc import ABC
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from efsync.core import hidden
 from efsync.core.errors import ItemError, SourceChanged, Vanished, explain
-from efsync.core.model import SECOND, Entry, Kind, Listing, Place, Span, Times
-from efsync.stores.base import Folder, Reader, Remarks
+from efsync.core.model import NAMELESS, SECOND, Entry, Kind, Listing, Place, Span, Times, join
+from efsync.stores.base import Folder, Reader, Remarks, Store
 from efsync.stores.fsspec.drivers.base import Driver
 from efsync.stores.fsspec.pool import LOST
+from efsync.stores.fsspec.root import Root
 from efsync.stores.memory import MemoryReader
 
-if TYPE_CHECKING:
-    from efsync.stores.fsspec.store import FsspecStore
-
 GONE = (FileNotFoundError, NotADirectoryError)
+ALTERED = "the driver would take this name for another one; rename it, or leave it out with --exclude"
 _CLOCK_TICK_NS = 20_000_000
 
 
@@ -26,18 +24,58 @@ def is_safe(name: str) -> bool:
     return name not in ("", ".", "..") and "/" not in name and "\0" not in name
 
 
-class ReadingFolder(Folder, ABC):
-    store: "FsspecStore"
+def kept_mode(entry: Entry) -> int | None:
+    """A directory stays open to its owner, so that the next run can write in it."""
+    return None if entry.mode is None else entry.mode & 0o777 | 0o700 * (entry.kind is Kind.DIRECTORY)
 
-    def __init__(self, store: "FsspecStore", place: Place, remarks: Remarks) -> None:
+
+class FsspecFolder(Folder):
+    def __init__(self, store: Store, root: Root, place: Place, remarks: Remarks) -> None:
         super().__init__(store, place, remarks)
-        self.pool = store.pool
+        self.root = root
+        self.pool = root.pool
         self._follow = store.is_source and store.context.options.follow_symlinks
-        if store.warning:
-            remarks.warnings[store.warning] = store.warning
+        if root.warning:
+            remarks.warnings[root.warning] = root.warning
 
     def path(self, name: str = "") -> str:
-        return posixpath.join(self.store.root, *filter(None, (self.place.at, name)))
+        """Every call goes through here, so none reads, writes or removes another name than was meant."""
+        below = join(self.place.at, name)
+        if below and not self._is_named_source(name) and self._is_altered(below):
+            raise ItemError(ALTERED)
+        return posixpath.join(self.root.path, below) if below else self.root.path
+
+    def _is_named_source(self, name: str) -> bool:
+        return self.store.is_source and not self.place.at and name == self.root.single
+
+    def _is_altered(self, below: str) -> bool:
+        return self.root.driver.alters(self.root.url, f"parent/{below}")
+
+    def why_unwritable(self, name: str, entry: Entry, old: Entry | None) -> str:
+        if name == NAMELESS or not is_safe(name):
+            return "its key has no safe place here: a segment is empty, '.' or '..', or holds NUL"
+        try:
+            os.fsencode(name).decode()
+        except UnicodeError:
+            return "its name is not UTF-8, which names at this destination must be; rename it"
+        return ALTERED if self._is_altered(name) else ""
+
+    def differences(self, entry: Entry, old: Entry) -> list[str]:
+        if not self.root.driver.keeps_attributes:
+            return []
+        found = []
+        if entry.kind is Kind.FILE and entry.mtime_ns // SECOND != old.mtime_ns // SECOND:
+            found.append("mtime")
+        if entry.mode is not None and kept_mode(entry) != kept_mode(old):
+            found.append("mode")
+        return found
+
+    def needs_finish(self, entry: Entry, old: Entry | None, empty: bool, touched: bool) -> bool:
+        if not (entry.name and self.root.driver.keeps_attributes):
+            return False
+        if old is None:
+            return self.store.context.verifying and (empty or entry.times is Times.EXACT)
+        return bool(self.differences(entry, old))
 
     def recover(self, error: OSError) -> bool:
         return error.errno == LOST
@@ -69,7 +107,7 @@ class ReadingFolder(Folder, ABC):
             entry = Entry(name, Kind.FILE, problem="it is a special file; leave it out with --exclude")
         if self.store.is_source and entry.times is Times.UPLOADED and not entry.mtime_ns:
             # Nothing can show that it is unchanged, so it is as new as this run.
-            entry = entry._replace(mtime_ns=self.store.started_ns)
+            entry = entry._replace(mtime_ns=self.root.started_ns)
         return entry._replace(name=name)
 
     def _followed(self, driver: Driver, name: str) -> Entry:
@@ -79,7 +117,7 @@ class ReadingFolder(Folder, ABC):
             return Entry(name, Kind.FILE, problem="cannot follow the symlink: it leads to nothing")
         if entry.kind is Kind.DIRECTORY:
             names, target = self.place.at.split("/"), driver.real_path(self.path(name))
-            above = (posixpath.join(self.store.root, *names[:depth]) for depth in range(len(names) + 1))
+            above = (posixpath.join(self.root.path, *names[:depth]) for depth in range(len(names) + 1))
             if any(driver.real_path(path) == target for path in above):
                 return entry._replace(problem="a symlink loop leads back here; leave it out with --exclude")
         return entry
@@ -107,8 +145,7 @@ class ReadingFolder(Folder, ABC):
     def stat(self, name: str) -> Entry | None:
         if not is_safe(name):
             return None
-        # SRC and DST themselves may be symlinks.
-        is_named = not self.place.at and name == self.store.single and self.store.is_source
+        is_named = self._is_named_source(name)  # SRC itself may be a symlink
         try:
             with self.pool.lend() as driver:
                 return self._completed(driver, name, driver.stat(self.path(name), is_named))
@@ -126,7 +163,7 @@ class ReadingFolder(Folder, ABC):
 
 
 class FileReader(Reader):
-    folder: ReadingFolder
+    folder: FsspecFolder
 
     def fill(self, view: memoryview, offset: int) -> int:
         try:
@@ -135,6 +172,8 @@ class FileReader(Reader):
             raise Vanished from None
 
     def confirm_version(self) -> None:
+        if not self.entry.size:  # nothing has read it, so nothing has checked that it is empty
+            self.fill(memoryview(bytearray()), 0)
         now = self.folder.stat(self.entry.name)
         if now is None or now.version != self.entry.version:
             raise SourceChanged("it changed while it was read")

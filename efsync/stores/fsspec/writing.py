@@ -1,54 +1,57 @@
 """Writing files and directories, and deleting."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from efsync.core import hidden
 from efsync.core.errors import AlreadyThere, EfsyncError, ItemError, Unsupported
-from efsync.core.model import NAMELESS, SECOND, WHOLE, Entry, Kind, Place, Times
+from efsync.core.model import WHOLE, Entry, Kind, Place
 from efsync.stores.base import Reader, Writer, subplace
 from efsync.stores.capabilities import Staging
 from efsync.stores.context import Pace
-from efsync.stores.fsspec.reading import GONE, ReadingFolder, is_safe
+from efsync.stores.fsspec.reading import GONE, FsspecFolder, kept_mode
+
+_OTHER_SPELLING = "the server takes this name for another one that it has; rename one of the two"
+_NOT_KEPT = (
+    "the server refuses to set some times or permissions, so they are not kept, "
+    "and the next run will copy those files again"
+)
 
 
 class _SourceFailed(ItemError):
     """Carries a source's error through the destination's driver, which must not take it for its own."""
 
 
-def kept_mode(entry: Entry) -> int | None:
-    """A directory stays open to its owner, so that the next run can write in it."""
-    return None if entry.mode is None else entry.mode & 0o777 | 0o700 * (entry.kind is Kind.DIRECTORY)
+class FsspecWriter(Writer, Staging):
+    def __init__(self, folder: FsspecFolder) -> None:
+        self._folder = folder
+        self._pool = folder.pool
+        self._context = folder.store.context
 
-
-class FsspecFolder(ReadingFolder, Writer, Staging):
-    def why_unwritable(self, name: str, entry: Entry, old: Entry | None) -> str:
-        if name == NAMELESS or not is_safe(name):
-            return "its key has no safe place here: a segment is empty, '.' or '..', or holds NUL"
-        try:
-            os.fsencode(name).decode()
-        except UnicodeError:
-            return "its name is not UTF-8, which names at this destination must be; rename it"
-        return ""
+    def recover(self, error: OSError) -> bool:
+        return self._folder.recover(error)
 
     def put(self, name: str, reader: Reader, old: Entry | None, pace: Pace) -> None:
-        entry = reader.load()
+        entry, path = reader.load(), self._folder.path
         if entry.kind is not Kind.FILE:  # an object shows itself to be a symlink only now
             raise Unsupported("skipped: the destination keeps no symlinks")
-        with self.pool.lend() as driver:
-            working = hidden.temporary_name(self.store.context.job) if driver.renames else name
+        with self._pool.lend() as driver:
+            working = hidden.temporary_name(self._context.job) if driver.renames else name
         if working == name:
-            self._keep_existing(name)
+            if self._context.options.no_overwrite and self._folder.stat(name):
+                raise AlreadyThere
             if old and old.kind is not Kind.FILE:  # a write would go through a symlink
                 self._remove(old)
         try:
-            with self.pool.lend() as driver:
-                driver.write(self.path(working), entry, _confirmed(reader, pace))
+            with self._pool.lend() as driver:
+                driver.write(path(working), entry, _confirmed(reader, pace))
+                stored = driver.stat(path(working))
+            if stored.size != entry.size:  # drivers pass over short writes and a failed close
+                raise ItemError("the server did not store all of it; is its disk full?")
+            if self._folder.differences(entry, stored):
+                self._folder.remarks.warnings["metadata"] = _NOT_KEPT
             if working != name:
-                self._keep_existing(name)
-                with self.pool.lend() as driver:
-                    driver.rename(self.path(working), self.path(name))
+                self._publish(working, name, old)
         except BaseException as error:
             if working != name:
                 with suppress(OSError, EfsyncError):
@@ -57,23 +60,32 @@ class FsspecFolder(ReadingFolder, Writer, Staging):
                 raise error.args[0] from None
             raise
 
-    def _keep_existing(self, name: str) -> None:
-        if self.store.context.options.no_overwrite and self.stat(name):
-            raise AlreadyThere
+    def _publish(self, working: str, name: str, old: Entry | None) -> None:
+        paths, keeps = (
+            (self._folder.path(working), self._folder.path(name)),
+            self._context.options.no_overwrite,
+        )
+        if old is None or keeps:
+            with self._pool.lend() as driver:
+                if driver.rename_if_free(*paths):
+                    return
+            self._refuse_other_spelling(name)
+            if keeps:
+                raise AlreadyThere
+        with self._pool.lend() as driver:
+            driver.rename(*paths)
 
-    def differences(self, entry: Entry, old: Entry) -> list[str]:
-        if not self.store.driver.keeps_attributes:
-            return []
-        found = []
-        if entry.kind is Kind.FILE and entry.mtime_ns // SECOND != old.mtime_ns // SECOND:
-            found.append("mtime")
-        if entry.mode is not None and kept_mode(entry) != kept_mode(old):
-            found.append("mode")
-        return found
+    def _refuse_other_spelling(self, name: str) -> None:
+        """For a name that exists: a server that ignores case finds `B` under the name `b`."""
+        if not {name, name + "/"}.intersection(self._folder.scan(WHOLE).keys):
+            raise ItemError(_OTHER_SPELLING)
 
     def mend(self, name: str, entry: Entry, old: Entry, names: int = 1) -> bool | None:
-        with self.pool.lend() as driver:
-            driver.set_attributes(self.path(name), kept_mode(entry), entry.mtime_ns)
+        try:
+            with self._pool.lend() as driver:
+                driver.set_attributes(self._folder.path(name), kept_mode(entry), entry.mtime_ns)
+        except PermissionError:
+            return None  # a new copy is ours to change, or shows that the server keeps none of this
         return True
 
     def remove(self, entries: Sequence[Entry]) -> Mapping[str, Exception]:
@@ -87,47 +99,44 @@ class FsspecFolder(ReadingFolder, Writer, Staging):
 
     def _remove(self, entry: Entry) -> None:
         try:
-            with suppress(*GONE), self.pool.lend() as driver:
+            with suppress(*GONE), self._pool.lend() as driver:
                 (driver.remove_directory if entry.kind is Kind.DIRECTORY else driver.remove)(
-                    self.path(entry.name)
+                    self._folder.path(entry.name)
                 )
         except (OSError, ItemError):
-            now = self.stat(entry.name)
+            now = self._folder.stat(entry.name)
             # If the kind has changed, this run has put something there.
             if now and (now.kind is Kind.DIRECTORY) == (entry.kind is Kind.DIRECTORY):
                 raise
 
     def make_directory(self, entry: Entry, old: Entry | None, stage: str | None) -> Place:
         if old and old.kind is Kind.DIRECTORY:
-            return subplace(self.place, entry.name, new=False)
+            return subplace(self._folder.place, entry.name, new=False)
         if old:
             self._remove(old)
         try:
-            with self.pool.lend() as driver:
-                driver.make_directory(self.path(entry.name))
+            with self._pool.lend() as driver:
+                driver.make_directory(self._folder.path(entry.name))
         except (OSError, ItemError):
-            now = self.stat(entry.name)
+            now = self._folder.stat(entry.name)
             if now is None or now.kind is not Kind.DIRECTORY:
                 raise
-            return subplace(self.place, entry.name, new=False)
-        with suppress(OSError, ItemError), self.pool.lend() as driver:  # a server may keep no modes
-            driver.set_attributes(self.path(entry.name), kept_mode(entry), None)
-        return subplace(self.place, entry.name, new=True)
-
-    def needs_finish(self, entry: Entry, old: Entry | None, empty: bool, touched: bool) -> bool:
-        if not (entry.name and self.store.driver.keeps_attributes):
-            return False
-        if old is None:
-            return self.store.context.verifying and (empty or entry.times is Times.EXACT)
-        return bool(self.differences(entry, old))
+            self._refuse_other_spelling(entry.name)
+            return subplace(self._folder.place, entry.name, new=False)
+        with suppress(OSError, ItemError), self._pool.lend() as driver:  # a server may keep no modes
+            driver.set_attributes(self._folder.path(entry.name), kept_mode(entry), None)
+        return subplace(self._folder.place, entry.name, new=True)
 
     def finish_directory(self, place: Place, entry: Entry, old: Entry | None) -> None:
-        with self.pool.lend() as driver:
-            driver.set_attributes(self.path(entry.name), kept_mode(entry), None)
+        try:
+            with self._pool.lend() as driver:
+                driver.set_attributes(self._folder.path(entry.name), kept_mode(entry), None)
+        except PermissionError:
+            self._folder.remarks.warnings["metadata"] = _NOT_KEPT
 
     def sweep(self, keep: Sequence[str], stages: bool) -> None:
-        for name in self.scan(WHOLE).hidden:
-            if hidden.belongs_to(name, self.store.context.job):
+        for name in self._folder.scan(WHOLE).hidden:
+            if hidden.belongs_to(name, self._context.job):
                 self._remove(Entry(name, Kind.FILE))
 
 

@@ -42,8 +42,9 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter):
         return False
 
     def put_batch(self, source: Folder, entries: Sequence[Entry]) -> Sequence[BatchResult]:
-        origin = source.directory if isinstance(source, PosixFolder) else source
-        return batches.put_batch(self._directory, origin, entries)
+        if not isinstance(source, PosixFolder):
+            return [None] * len(entries)
+        return batches.put_batch(self._directory, source.directory, entries)
 
     def put(self, name: str, reader: Reader, old: Entry | None, pace: Pace) -> None:
         entry, directory = reader.load(), self._directory
@@ -86,6 +87,7 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter):
             seal(self._directory, working, file, entry, created)
         finally:
             os.close(file)
+        root.has_written |= entry.size > 0
         return created.st_ino
 
     def _make_node(self, working: str, entry: Entry, old: Entry | None) -> int:

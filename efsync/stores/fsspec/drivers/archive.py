@@ -21,7 +21,6 @@ from typing import IO, Any
 from efsync.core.errors import FatalError, SourceChanged
 from efsync.core.model import Entry, Kind
 from efsync.core.quantities import MIB
-from efsync.stores.fsspec.drivers import driver_class
 from efsync.stores.fsspec.drivers.base import Cursor, Driver, Target
 from efsync.stores.fsspec.drivers.members import Tree, normal, tar_members, zip_members
 from efsync.stores.fsspec.urls import parse_url
@@ -134,7 +133,7 @@ class _MemberCursor(Cursor):
 
 
 def _download(target: Target, into: IO[bytes]) -> int:
-    with closing(driver_class(target.url)(target)) as driver:
+    with closing(target.driver_for(target.url)(target)) as driver:
         entry = driver.stat(driver.root, follow=True)
         if entry.kind is not Kind.FILE or entry.problem:
             raise FatalError(entry.problem or "the archive is no file")

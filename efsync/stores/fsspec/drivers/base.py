@@ -4,7 +4,7 @@ A driver raises FileNotFoundError for what is missing, and otherwise whatever it
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from efsync.core.model import Entry
@@ -15,6 +15,7 @@ class Target(NamedTuple):
     url: Url
     arguments: Mapping[str, Any]
     timeout: float
+    driver_for: "Callable[[Url], type[Driver]]"  # an archive needs one for the URL that holds it
     shared: Any = None  # what `Driver.share` gave in the first process
 
 
@@ -53,6 +54,11 @@ class Driver(ABC):
     def can_write(cls, url: Url) -> bool:
         return False
 
+    @classmethod
+    def alters(cls, url: Url, path: str) -> bool:
+        """Whether the library would act on another path than this one."""
+        return False
+
     @abstractmethod
     def stat(self, path: str, follow: bool = False) -> Entry:
         """The entry's name does not matter. An mtime of 0 with UPLOADED times means that none is known."""
@@ -73,6 +79,15 @@ class Driver(ABC):
 
     def rename(self, old: str, new: str) -> None:
         raise NotImplementedError
+
+    def rename_if_free(self, old: str, new: str) -> bool:
+        """False if the new name is taken. Atomic only where the protocol allows."""
+        try:
+            self.stat(new)
+        except FileNotFoundError:
+            self.rename(old, new)
+            return True
+        return False
 
     def remove(self, path: str) -> None:
         raise NotImplementedError

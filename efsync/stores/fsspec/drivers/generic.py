@@ -73,6 +73,12 @@ class GenericDriver(Driver):
     def can_write(cls, url: Url) -> bool:
         return _has_own(fsspec.get_filesystem_class(url.protocol), "rm", "_rm", "rm_file", "_rm_file")
 
+    @classmethod
+    def alters(cls, url: Url, path: str) -> bool:
+        # Each call puts its path through this hook, and some drivers parse it as a URL there.
+        parsed = fsspec.get_filesystem_class(url.protocol)._strip_protocol(path)
+        return not parsed.endswith(path) or (url.protocol in ("az", "abfs") and "?versionid=" in path)
+
     def stat(self, path: str, follow: bool = False) -> Entry:
         self._fs.invalidate_cache()
         info = self._fs.info(path)

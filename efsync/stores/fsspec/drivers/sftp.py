@@ -119,8 +119,6 @@ class SftpDriver(Driver):
                 file.write(bytes(chunk[-_REQUEST:]))
         with suppress(OSError):
             self.set_attributes(path, None, entry.mtime_ns)
-        if self._sftp.lstat(path).st_size != entry.size:  # paramiko passes over a failed close
-            raise ItemError("the server did not store all of it; is its disk full?")
 
     def set_attributes(self, path: str, mode: int | None, mtime_ns: int | None) -> None:
         if mode is not None:
@@ -137,6 +135,19 @@ class SftpDriver(Driver):
             with suppress(FileNotFoundError):  # plain SFTP renames only onto a free name
                 self._sftp.remove(new)
             self._sftp.rename(old, new)
+
+    def rename_if_free(self, old: str, new: str) -> bool:
+        with suppress(FileNotFoundError):  # some servers' plain rename replaces, against the standard
+            self._sftp.lstat(new)
+            return False
+        try:
+            self._sftp.rename(old, new)
+        except OSError:
+            with suppress(FileNotFoundError):  # a taken name has no error code of its own
+                self._sftp.lstat(new)
+                return False
+            raise
+        return True
 
     def remove(self, path: str) -> None:
         self._sftp.remove(path)

@@ -1,0 +1,118 @@
+"""What a crash, or an earlier version, leaves at the destination. Stored formats are spelled out here."""
+
+import errno
+import fcntl
+import hashlib
+import os
+import sqlite3
+import struct
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.filesystem.test_large_files import PART, RANGES, SIZE, kill_inside_the_file
+from tests.support import mounts, needs, trees
+from tests.support.intercept import always, intercept, is_a
+from tests.support.trees import noise
+
+EXT4_IOC_SHUTDOWN, WITHOUT_FLUSHING_DATA = 0x8004587D, struct.pack("I", 1)
+
+
+def test_ranges_in_the_journal_survive_the_loss_of_the_disks_cache(copy, efsync, src, tmp_path):
+    """As when an EBS volume is detached: the host goes on, and what was not flushed is gone."""
+    needs.loop_device()
+    trees.write(src, {"d/big": noise(SIZE)})
+    image, disk = tmp_path / "image", tmp_path / "disk"
+    subprocess.run([needs.program("mkfs.ext4"), "-q", image, "32M"], check=True, capture_output=True)
+    with mounts.loop(image, disk):
+        kill_inside_the_file(efsync, src, disk / "dst")
+        opened = os.open(disk, os.O_RDONLY)
+        fcntl.ioctl(opened, EXT4_IOC_SHUTDOWN, WITHOUT_FLUSHING_DATA)
+        os.close(opened)
+    with mounts.loop(image, disk):
+        assert copy(src, disk / "dst", RANGES).summary["bytes_resumed"] >= 6 * PART
+        trees.assert_mirror(src, disk / "dst")
+
+
+@pytest.mark.parametrize("dst", ["local", "network"], indirect=True)
+def test_a_range_that_could_not_be_flushed_is_not_recorded(copy, src, dst):
+    trees.write(src, {"big": noise(SIZE)})
+    with intercept([dst], always(is_a("sync"), errno.EIO)) as watch:
+        copy(src, dst, RANGES, env=watch.env, code=1)
+    assert copy(src, dst, RANGES).counts("bytes", "bytes_resumed") == (SIZE, 0)
+
+
+def test_ranges_that_an_earlier_version_did_not_flush_are_checked(copy, efsync, src, local_dst):
+    trees.write(src, {"d/big": noise(SIZE)})
+    hidden_file = kill_inside_the_file(efsync, src, local_dst)
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    with closing(sqlite3.connect(efsync.state_dir / "journal.sqlite3")) as journal, journal:
+        token = f"{hidden_file.name} {hidden_file.stat().st_ino} {boot}"
+        assert journal.execute("UPDATE transfers SET token = ?", [token]).rowcount == 1
+    with open(hidden_file, "r+b") as file:
+        file.write(bytes(2 * PART))
+    moved, resumed = copy(src, local_dst, RANGES).counts("bytes", "bytes_resumed")
+    assert resumed >= 4 * PART and moved + resumed == SIZE
+    trees.assert_mirror(src, local_dst)
+
+
+def stage_name(copy, src, dst, directory):
+    (start,) = copy(src, dst, "--dry-run").of("start")
+    return f".efsync-{start['job'][:8]}-{hashlib.sha256(directory.encode()).hexdigest()[:14]}c0ffee"
+
+
+def test_a_stage_of_an_earlier_version_is_taken_over(copy, src, efs):
+    files = {"whole": noise(3000, 1), "sub/no mtime": noise(3000, 2), "sub/absent": noise(3000, 3)}
+    trees.write(src / "new", files)
+    stage = efs.path / stage_name(copy, src, efs.path, "new")
+    trees.write(stage, {"whole": files["whole"], "sub/no mtime": bytes(3000)})
+    for root in (src / "new", stage):
+        trees.set_mtime(root / "whole")
+    assert copy(src, efs.path).counts("copied", "skipped") == (2, 1)
+    trees.assert_mirror(src, efs.backing)
+
+
+@pytest.mark.parametrize("command", ["sweep", "gc"])
+def test_removing_a_stage_reads_each_name_a_fixed_number_of_times(copy, efsync, src, dst, command):
+    trees.write(src, {"f": "x"})
+    trees.write(dst / stage_name(copy, src, dst, "gone"), {f"d{n}": None for n in range(100)})
+    with intercept([dst]) as watch:
+        efsync(*(["gc", dst, "--older-than=0s"] if command == "gc" else ["copy", src, dst]), env=watch.env)
+    assert trees.hidden(dst) == []
+    assert sum(call.kind == "readdir" for call in watch.calls) < 100 * 15
+
+
+@pytest.mark.parametrize("command", [["verify"], ["copy", "-n", "--checksum"]], ids=" ".join)
+def test_a_command_that_only_reads_does_not_open_up_a_directory(copy, efsync, src, dst, command):
+    trees.write(src, {"d/f": "x"})
+    (src / "d").chmod(0o555)
+    copy(src, dst)
+    (dst / "d/f").chmod(0)
+    before = trees.stamps(dst)
+    efsync(*command, src, dst, prefix=needs.ordinary_user(), code=1)
+    assert trees.stamps(dst) == before
+
+
+def test_a_bare_resume_passes_over_another_efs_at_the_same_mount_point(efsync, src, tmp_path):
+    """efs-utils shows each as 127.0.0.1:/, and names it only in a state file. A tmpfs plays that mount."""
+    needs.mounting()
+    trees.write(src, {"f": "x"})
+    point, run = tmp_path / "efs", tmp_path / "run"
+    own_run = ("unshare", "--mount", "sh", "-c", 'mount --bind "$0" /var/run && exec "$@"', run)
+    state = trees.write(run / "efs", {f"fs-0a{str(point).replace('/', '.')}.20049": "{}"})
+    (state_file,) = state.iterdir()
+    with mounts.tmpfs(point, source="127.0.0.1:/"):
+        with intercept([point], always(is_a("write"), errno.ENOSPC)) as watch:
+            efsync("copy", src, point / "dst", env=watch.env, prefix=own_run, code=1)
+        state_file.rename(state / state_file.name.replace("fs-0a", "fs-0b"))
+        refusal = efsync("copy", "--resume", prefix=own_run, code=1).stderr
+        assert "fs-0a" in refusal and "fs-0b" in refusal and trees.read(point) == {}
+
+        # Earlier versions stored only the type and the mount point.
+        with closing(sqlite3.connect(efsync.state_dir / "journal.sqlite3")) as journal, journal:
+            update = "UPDATE jobs SET settings = json_set(settings, '$.mounts[1]', ?)"
+            assert journal.execute(update, [f"tmpfs on {point}"]).rowcount == 1
+        efsync("copy", "--resume", prefix=own_run)
+        assert trees.read(point) == {"dst/f": b"x"}
