@@ -131,7 +131,7 @@ def test_idle_time_counts_from_the_newest_part_and_an_unknown_age_is_kept(efsync
 def test_upload_whose_parts_cannot_be_listed_is_kept(efsync, bucket, proxy):
     bucket.begin_upload("active", [b"part"])
     proxy.always(faults.deny, "ListParts")
-    efsync("gc", bucket.url(), code=None)
+    efsync("gc", bucket.url(), code=1)
     assert proxy.requests("ListParts")
     assert len(bucket.uploads()) == 1
 

@@ -87,3 +87,45 @@ def test_prefix_ends_at_a_slash(efsync, bucket, tmp_path):
     assert bucket.uploads() == spared
     assert bucket.url("dat") in nothing.stderr
     assert trees.read(tmp_path / "dst") == {}
+
+
+EVERY_KIND_OF_KEY = [
+    *("x", "x/0", "x/0/1", "x.between", "/rooted", "a//b", "a/", "../up", "d/./e", "s" * 300, " padded "),
+    *("holds data/", "holds data/f", ".efsync-01234567-0123456789abcdef0123"),
+]
+
+
+@pytest.mark.moto
+@pytest.mark.parametrize(("direction", "page_size"), [("server-side", 1000), ("streamed", 1)])
+def test_every_legal_key_is_copied_between_buckets(route, bucket, direction, page_size):
+    job, flag = route(direction), f"--page-size={page_size}"
+    objects = {key: b"" if key == "a/" else key.encode() for key in EVERY_KIND_OF_KEY}
+    job.src.write(objects)
+    job.dst.write({"x": b"old", "a": b"not in the source"})
+
+    job.copy(flag)
+    assert bucket.contents(job.dst.below) == objects | {"a": b"not in the source"}
+    assert job.copy(flag, "--delete").counts("copied", "deleted") == (0, 1)
+    job.verify(flag)
+    assert bucket.contents(job.dst.below) == objects
+
+
+@pytest.mark.moto
+def test_named_key_is_copied_between_buckets_beside_its_twin(route, tmp_path):
+    job = route("server-side")
+    job.src.write({"x": b"new", "x/0": b"0"})
+    job.dst.write({"x": b"kept"})
+
+    job.copy("--files-from", trees.write(tmp_path, {"list": "x/0\n"}) / "list")
+
+    job.assert_holds({"x": b"kept", "x/0": b"0"})
+
+
+def test_key_with_a_reserved_name_is_not_left_out_in_silence(efsync, bucket, tmp_path):
+    reserved = EVERY_KIND_OF_KEY[-1]
+    bucket.write({reserved: b"x", "fine": b"fine"}, "t/")
+
+    [warning] = efsync("download", bucket.url("t"), tmp_path, "--json").of("warning")
+
+    assert reserved in warning["message"]
+    assert os.listdir(tmp_path) == ["fine"]

@@ -42,10 +42,18 @@ def overrides(options: Options) -> dict[str, str]:
     return {**_present(content), **{metadata.USER + k.lower(): v for k, v in options.metadata.items()}}
 
 
+def has_transfer_encoding(headers: Mapping[str, str]) -> bool:
+    """Some servers store `aws-chunked`, which only says how the upload was framed. S3 refuses it."""
+    return "aws-chunked" in headers.get("content-encoding", "").lower()
+
+
 def carried_over(headers: Mapping[str, str]) -> dict[str, str]:
-    return {
-        name: value for name, value in headers.items() if name in _CONTENT or name.startswith(metadata.USER)
-    }
+    """The headers of an object that its copy gets too."""
+    kept = {name: text for name, text in headers.items() if name in _CONTENT or name.startswith(metadata.USER)}
+    if has_transfer_encoding(headers):
+        tokens = (token.strip() for token in kept.pop("content-encoding").split(","))
+        kept |= _present({"content-encoding": ", ".join(t for t in tokens if t.lower() != "aws-chunked")})
+    return kept
 
 
 def for_file(name: str, entry: Entry) -> dict[str, str]:

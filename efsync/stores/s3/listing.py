@@ -1,14 +1,14 @@
 """Lists one directory of a bucket in as few requests as its shape allows.
 
-A page without a delimiter also brings whole subdirectories, which then cost no request of their own. A
-long directory comes a page at a time, with guesses at where further listings can start beside it.
+A page without a delimiter also brings whole subdirectories. Their rows are passed down as a hint, so they
+cost no request of their own. A long directory comes a page at a time, with guesses at keys from which
+other workers can list the rest in parallel.
 """
 
 import os
 from itertools import pairwise
 from typing import NamedTuple
 
-from efsync.core import hidden
 from efsync.core.model import NAMELESS, SECOND, WHOLE, Entry, Kind, Listing, Span, Times
 from efsync.stores.base import Remarks
 from efsync.stores.s3 import replies
@@ -200,8 +200,6 @@ def mark_shadowed(listing: Listing, page: Listing, more: list[str]) -> None:
 def entries_of(listing: Listing) -> list[Entry]:
     found = []
     for key in listing.keys:
-        if key[0] == "." and hidden.is_hidden(key.rstrip("/")):
-            continue
         if key[-1] == "/":
             found.append(subdirectory(key))
         else:

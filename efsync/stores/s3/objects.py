@@ -5,22 +5,19 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from efsync.core import checksums
 from efsync.core.errors import Corrupted, ItemError, SourceChanged, Vanished
 from efsync.core.model import Checksum, Entry, Kind, Sums
 from efsync.core.quantities import KIB
-from efsync.stores.base import Reader
+from efsync.stores.base import Folder, Reader
 from efsync.stores.s3 import replies
 from efsync.stores.s3.client import Call
+from efsync.stores.s3.prefix import WITH_CHECKSUM, Prefix
 from efsync.stores.s3.replies import BadReply, S3Error
 from efsync.stores.s3.transport import Body, Response, has_more
 
-if TYPE_CHECKING:
-    from efsync.stores.s3.reading import ReadingFolder
-
-WITH_CHECKSUM = {"x-amz-checksum-mode": "ENABLED"}
 _MAX_LINK_TARGET = 4095
 _CHUNK = 512 * KIB
 _OTHER_BYTES = "the server sent other bytes than were asked for; it may not support ranges"
@@ -51,15 +48,21 @@ class _Range:
 
 
 class ObjectReader(Reader):
-    folder: "ReadingFolder"
-
-    def __init__(self, entry: Entry, folder: "ReadingFolder", whole: bool) -> None:
+    def __init__(self, entry: Entry, folder: Folder, prefix: Prefix, whole: bool) -> None:
         super().__init__(entry, folder)
-        self.key = folder.prefix + entry.name
+        self.prefix = prefix
+        self.key = prefix.key(entry.name)
         self.headers: Mapping[str, str] = {}
+        self.unchecked = False  # no checksum vouches for the copy that is being made
+        self._is_comparing = False  # then no copy is being made
         self._whole = whole
         self._tally = entry.checksum and checksums.Tally(entry.checksum)
         self._cleanup = ExitStack()
+
+    def __exit__(self, *error: object) -> None:
+        """An unchecked copy counts only now, when it is known to have been published."""
+        self.prefix.remarks.unchecked += self.unchecked and not (error[0] or self._is_comparing)
+        self.close()
 
     def close(self) -> None:
         self.held = None
@@ -71,7 +74,7 @@ class ObjectReader(Reader):
     def call(
         self, offset: int, length: int, into: memoryview | None, headers: Mapping[str, str] = {}
     ) -> Call:
-        """With no buffer, the reply is left open."""
+        """A GET of a range, into a buffer. With no buffer, the caller reads the reply as it arrives."""
         sent = {**headers, **self.pinned()}
         if length != self.entry.size:
             sent["range"] = f"bytes={offset}-{offset + length - 1}"
@@ -85,19 +88,19 @@ class ObjectReader(Reader):
         if told.get("content-range", "") != extent or response.received != length:
             raise BadReply(_OTHER_BYTES)
 
-    def _persist(self, action: Callable[[], T]) -> T:
+    def _retrying(self, action: Callable[[], T]) -> T:
         try:
-            return self.folder.client.retrying(action, self.folder.remarks)
+            return self.prefix.client.retrying(action, self.folder.remarks)
         except S3Error as error:
             raise source_error(error) from None
 
     def _get(self, into: memoryview, offset: int, headers: Mapping[str, str] = {}) -> Response:
         def attempt() -> Response:
-            response = self.folder.client.attempt(self.call(offset, len(into), into, headers))
+            response = self.prefix.client.attempt(self.call(offset, len(into), into, headers))
             self._check(response, offset, len(into))
             return response
 
-        return self._persist(attempt)
+        return self._retrying(attempt)
 
     def load(self) -> Entry:
         """One GET brings a small object with its metadata. A larger one starts with a HEAD."""
@@ -115,7 +118,7 @@ class ObjectReader(Reader):
     def hold(self, view: memoryview, response: Response) -> None:
         """Takes the reply to a call for all of the object, with its checksum."""
         self._check(response, 0, len(view))
-        self._learn({**response.headers, "content-length": str(len(view))})
+        self._take_headers({**response.headers, "content-length": str(len(view))})
         self.held = view
         if self._tally:
             self._tally.add(0, view)
@@ -123,16 +126,16 @@ class ObjectReader(Reader):
     def load_headers(self) -> Entry:
         if not self.headers:
             try:
-                response = self.folder.head(self.entry.name, self.pinned())
+                response = self.prefix.head(self.entry.name, WITH_CHECKSUM | self.pinned())
             except S3Error as error:
                 raise source_error(error) from None
             if response is None:
                 raise Vanished
-            self._learn(response.headers)
+            self._take_headers(response.headers)
         return self.entry
 
-    def _learn(self, headers: Mapping[str, str]) -> None:
-        found = self.folder.entry_from(self.entry.name, headers, self.entry)
+    def _take_headers(self, headers: Mapping[str, str]) -> None:
+        found = self.prefix.entry_from(self.entry.name, headers, self.entry)
         if found.size != self.entry.size or (self.entry.etag and found.etag != self.entry.etag):
             raise SourceChanged("it was replaced while it was read")
         self.headers = headers
@@ -160,7 +163,7 @@ class ObjectReader(Reader):
         """The size of one of the parts it was uploaded in, or 0 if the server will not say."""
         try:
             call = Call("HeadObject", "HEAD", self.key, {"partNumber": str(number)}, self.pinned())
-            return replies.number(self.folder.send(call).headers.get("content-length"))
+            return replies.number(self.prefix.send(call).headers.get("content-length"))
         except (S3Error, BadReply):
             return 0
 
@@ -182,13 +185,13 @@ class ObjectReader(Reader):
         with context.buffers.borrow(step) as buffer, closing(_Range(self._open_range, end)) as arriving:
             for start in range(offset, end, step):
                 view = buffer[: end - start]
-                self._persist(partial(arriving.fill, view, start))
+                self._retrying(partial(arriving.fill, view, start))
                 if self._tally:
                     self._tally.add(start, view)
                 yield view
 
     def _open_range(self, offset: int, length: int) -> Body:
-        response = self.folder.client.attempt(self.call(offset, length, None))
+        response = self.prefix.client.attempt(self.call(offset, length, None))
         assert response.unread
         try:
             told = replies.number(response.headers.get("content-length", str(length)))
@@ -199,6 +202,7 @@ class ObjectReader(Reader):
         return response.unread
 
     def stored_checksum(self) -> Checksum | None:
+        self._is_comparing = True
         return self.load_headers().checksum
 
     def sums(self) -> Sums:
@@ -206,22 +210,22 @@ class ObjectReader(Reader):
 
     def confirm(self, sums: Sums | None = None) -> None:
         stored = self.entry.checksum
-        if stored is None:
-            self.folder.remarks.unchecked += 1
+        copied_on_server = sums == () and self.entry.size > 0
+        self.unchecked = stored is None or copied_on_server
+        if stored is None or copied_on_server:
             return
-        if sums == () and self.entry.size:
-            return  # the server copied it, and nothing passed through here
         tally = self._tally if sums is None else checksums.Tally(stored, sums)
         if tally and tally.matches():
             return
         full_parts = range(2, self.entry.size // stored.part_size + 1) if stored.part_size else ()
         if any(self._part_size(number) != stored.part_size for number in full_parts):
-            self.folder.remarks.unchecked += 1  # its parts differed in size, so the sums were cut wrongly
+            self.unchecked = True  # its parts differed in size, so the sums were cut wrongly
             return
         raise Corrupted(f"its bytes do not match the object's {stored.algorithm.upper()} checksum")
 
 
 def source_error(error: S3Error) -> ItemError:
+    """What a refusal means if the request read an object."""
     if error.status in (412, 416):
         return SourceChanged("it was replaced while it was read")
     return Vanished() if error.code == "NoSuchKey" else error

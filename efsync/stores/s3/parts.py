@@ -11,13 +11,13 @@ from efsync.stores.base import Reader
 from efsync.stores.context import Pace
 from efsync.stores.s3 import replies
 from efsync.stores.s3.client import Call
+from efsync.stores.s3.creation import ObjectCreator, copy_source
 from efsync.stores.s3.objects import ObjectReader
 from efsync.stores.s3.replies import S3Error
 from efsync.stores.s3.transport import Response, Streamed
-from efsync.stores.s3.writing import WritingFolder
 
 COMPOSITE = "-composite"
-"""Ends the algorithm of an adopted upload whose checksum is one of parts."""
+"""Appended to the algorithm of an adopted upload that keeps a CRC of its parts' CRCs. It is journalled."""
 
 
 def algorithm_of(partial: OpenTransfer) -> str:
@@ -26,9 +26,10 @@ def algorithm_of(partial: OpenTransfer) -> str:
 
 class PartSender:
     def __init__(
-        self, folder: WritingFolder, name: str, partial: OpenTransfer, extent: Extent, reader: Reader
+        self, creator: ObjectCreator, name: str, partial: OpenTransfer, extent: Extent, reader: Reader
     ) -> None:
-        self._folder = folder
+        self._creator = creator
+        self._prefix = creator.prefix
         self._extent = extent
         self._reader = reader
         self._algorithm = algorithm_of(partial)
@@ -36,14 +37,14 @@ class PartSender:
         self._step = min(reader.folder.store.traits.read_buffer, 8 * MIB)
         self._crc: int | None = None
         query = {"partNumber": str(extent.number), "uploadId": partial.token}
-        self._call = Call("UploadPart", "PUT", folder.prefix + name, query)
+        self._call = Call("UploadPart", "PUT", creator.prefix.key(name), query)
 
     def send(self, pace: Pace) -> PartRecord:
         number, _, length = self._extent
-        source = self._folder.on_same_server(self._reader)
+        source = self._creator.on_same_server(self._reader)
         if source and (record := self._copied_on_server(source)):
             return record
-        held = self._reader.held is not None or length <= self._folder.store.largest_buffer
+        held = self._reader.held is not None or length <= self._creator.settings.largest_buffer
         response = self._from_memory(pace) if held else self._streamed(pace)
         self._reader.confirm_version()
         if self._algorithm and response.headers.get(self._field, self._encoded()) != self._encoded():
@@ -54,16 +55,16 @@ class PartSender:
     def _copied_on_server(self, source: ObjectReader) -> PartRecord | None:
         """None if the server will not copy into an upload that has a checksum, as MinIO will not."""
         number, offset, length = self._extent
-        sent = self._folder.copy_source(source)
+        sent = copy_source(source)
         if length < source.entry.size:
             sent["x-amz-copy-source-range"] = f"bytes={offset}-{offset + length - 1}"
         call = self._call._replace(operation="UploadPartCopy", headers=sent)
         try:
-            root = self._folder.client.xml(call, "CopyPartResult", self._folder.remarks)
+            root = self._prefix.client.xml(call, "CopyPartResult", self._prefix.remarks)
         except S3Error as error:
             if not (self._algorithm and error.code == "InvalidArgument"):
                 raise
-            self._folder.remarks.warnings["part copy"] = (
+            self._prefix.remarks.warnings["part copy"] = (
                 "this server cannot copy parts with a checksum, so large objects pass through this machine; "
                 "with --checksum-algorithm none the server copies them"
             )
@@ -77,7 +78,7 @@ class PartSender:
 
     def _with_checksum(self, body: Bytes | Streamed) -> Response:
         sent = {self._field: self._encoded()} if self._algorithm else {}
-        return self._folder.send(self._call._replace(headers=sent, body=body))
+        return self._prefix.send(self._call._replace(headers=sent, body=body))
 
     def _from_memory(self, pace: Pace) -> Response:
         with self._reader.piece(*self._extent[1:]) as body:
@@ -95,7 +96,7 @@ class PartSender:
             yield chunk
 
     def _streamed(self, pace: Pace) -> Response:
-        client = self._folder.client
+        client = self._prefix.client
         if self._algorithm and client.reads_trailers:
             try:
                 response = self._with_trailer(pace)
@@ -136,4 +137,4 @@ class PartSender:
             "x-amz-trailer": self._field,
             "x-amz-decoded-content-length": str(length),
         }
-        return self._folder.send(self._call._replace(headers=sent, body=body))
+        return self._prefix.send(self._call._replace(headers=sent, body=body))

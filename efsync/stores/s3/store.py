@@ -11,18 +11,19 @@ from efsync.core.quantities import KIB, MIB
 from efsync.stores.base import Identity, Remarks, Traits
 from efsync.stores.capabilities import MultipartStore
 from efsync.stores.context import StoreContext
-from efsync.stores.s3 import headers
-from efsync.stores.s3.client import Client
-from efsync.stores.s3.config import Endpoint, Keys
-from efsync.stores.s3.listing import Lister
-from efsync.stores.s3.multipart import MIN_PART, S3Folder
-from efsync.stores.s3.writing import MAX_PARTS, MAX_SINGLE_REQUEST
+from efsync.stores.s3 import headers, metadata
+from efsync.stores.s3.client import Client, Handover
+from efsync.stores.s3.creation import ObjectCreator, UploadSettings
+from efsync.stores.s3.folder import S3Folder
+from efsync.stores.s3.limits import MAX_PARTS, MAX_REQUEST, MIN_PART
+from efsync.stores.s3.multipart import MultipartWriter
+from efsync.stores.s3.prefix import Prefix
+from efsync.stores.s3.writing import ObjectWriter
 
 
 class _Handover(NamedTuple):
-    endpoint: Endpoint
+    client: Handover
     prefix: str
-    keys: Keys | None
 
 
 class S3Store(MultipartStore):
@@ -34,53 +35,59 @@ class S3Store(MultipartStore):
         self._handed_over = handover
         self.prefix = handover.prefix if handover else key + "/" if key and key[-1] != "/" else key
         share = max(256 * KIB, options.max_memory // 4)
-        self.largest_buffer = min(32 * MIB, share)
+        self._largest_buffer = min(32 * MIB, share)
         self.traits = Traits("S3", keeps_symlinks=True, keeps_markers=True, read_buffer=min(16 * MIB, share))
-        self.algorithm = "" if options.checksum_algorithm == "none" else options.checksum_algorithm
-        self.common_headers = headers.storage_headers(options) | headers.overrides(options)
         if not is_source and (options.part_size or MIN_PART) < MIN_PART:
             raise UsageError("--part-size is below S3's limit of 5 MiB")
 
     @cached_property
     def client(self) -> Client:
         if self._handed_over:
-            return Client.resumed(self._handed_over.endpoint, self._handed_over.keys, self.context)
+            return Client.resumed(self._handed_over.client, self.context)
         return Client.connect(self.location.bucket, self.context, self.is_source, self.prefix)
 
-    @property
-    def part_size(self) -> int | None:
-        chosen = self.context.options.part_size or self.client.endpoint.part_size
-        return chosen and min(max(chosen, MIN_PART), MAX_SINGLE_REQUEST)
+    @cached_property
+    def _settings(self) -> UploadSettings:
+        options, endpoint = self.context.options, self.client.endpoint
+        algorithm = options.checksum_algorithm or ("none" if endpoint.checksums_when_required else "crc32c")
+        part_size = options.part_size or endpoint.part_size
+        return UploadSettings(
+            "" if algorithm == "none" else algorithm,
+            headers.storage_headers(options) | headers.overrides(options),
+            part_size and min(max(part_size, MIN_PART), MAX_REQUEST),
+            self._largest_buffer,
+        )
 
     def folder(self, place: Place, remarks: Remarks) -> S3Folder:
-        return S3Folder(self, place, remarks)
+        path = f"{self.prefix}{place.path}/" if place.path else self.prefix
+        return S3Folder(self, place, Prefix(self.client, path, remarks))
 
-    def open_writer(self, folder: S3Folder) -> S3Folder:
-        return folder
+    def open_writer(self, folder: S3Folder) -> ObjectWriter:
+        return ObjectWriter(folder, ObjectCreator(folder.prefix, self._settings), self.prefix)
 
-    def open_multipart(self, folder: S3Folder) -> S3Folder:
-        return folder
+    def open_multipart(self, folder: S3Folder) -> MultipartWriter:
+        return MultipartWriter(ObjectCreator(folder.prefix, self._settings), self.open_writer(folder))
 
     def inspect(self) -> Entry | None:
-        key, denied = self.location.path, None
+        key, bucket, found, denied = self.location.path, Prefix(self.client, "", Remarks()), None, None
         try:
             if self.is_source and key != self.prefix:
                 try:
-                    above = self.folder(Place("", ""), Remarks())
-                    above.prefix = ""
-                    if response := above.head(key):
-                        return above.entry_from(key, response.headers)
+                    if response := bucket.head(key):
+                        found = bucket.entry_from(key, response.headers)
+                        if not metadata.marks_directory(response.headers):
+                            return found
                 except Denied as error:  # without s3:ListBucket, that is also the answer for no such key
                     denied = error
             exists = self.client.probe_had_keys or not (key or self.is_source)
-            if exists or Lister(self.client, self.prefix, Remarks()).has_keys():
+            if exists or bucket.lister(self.prefix).has_keys():
                 return Entry("", Kind.DIRECTORY, times=Times.UPLOADED)
             if denied:
                 raise denied
         except ItemError as error:
             if self.is_source or not isinstance(error, Denied):
                 raise FatalError(f"{self.location}: {denied or error}") from None
-        return None
+        return found
 
     def descend(self) -> str:
         above, slash, name = self.location.path.rpartition("/")
@@ -106,20 +113,18 @@ class S3Store(MultipartStore):
         choices = (options.multipart_threshold, self.client.endpoint.threshold, options.part_size, 16 * MIB)
         chosen = next(choice for choice in choices if choice is not None)
         # A single PUT is held in memory, so that its CRC can go ahead of it.
-        return min(chosen, MAX_SINGLE_REQUEST, max(options.max_memory // 2, MIB))
+        return min(chosen, MAX_REQUEST, max(options.max_memory // 2, MIB))
 
     def write_buffer(self, size: int, is_part: bool) -> int:
-        return MIB if is_part and size > self.largest_buffer else size
+        return MIB if is_part and size > self._largest_buffer else size
 
     def stream_part_size(self, number: int) -> int:
         """Doubles after each tenth of S3's parts: from 8 MiB, that carries 7.8 TiB."""
-        return min((self.part_size or 8 * MIB) << (number - 1) // (MAX_PARTS // 10), MAX_SINGLE_REQUEST)
+        first = self._settings.part_size or 8 * MIB
+        return min(first << (number - 1) // (MAX_PARTS // 10), MAX_REQUEST)
 
     def handover(self, secrets: bool) -> _Handover:
-        credentials = self.client.credentials
-        return _Handover(
-            self.client.endpoint, self.prefix, credentials.current() if secrets and credentials else None
-        )
+        return _Handover(self.client.handover(secrets), self.prefix)
 
     def close(self) -> None:
         if "client" in self.__dict__:

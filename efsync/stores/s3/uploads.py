@@ -1,6 +1,9 @@
 """What the server knows of unfinished multipart uploads."""
 
 import base64
+import os
+import time
+from collections.abc import Sequence
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
@@ -13,10 +16,14 @@ from efsync.stores.s3.client import Call, Client
 from efsync.stores.s3.replies import S3Error
 
 
+GONE = "its upload no longer exists (aborted by gc or a lifecycle rule?)"
+_INTENT_SECONDS = 30  # how long after its intent was journalled a Create may have reached the server
+
+
 class OpenUpload(NamedTuple):
     key: str
     upload_id: str
-    initiated: float | None
+    initiated: float | None  # by the server's clock
 
 
 class Parts(NamedTuple):
@@ -33,40 +40,58 @@ def is_gone(error: S3Error) -> bool:
     return error.code == "NoSuchUpload" or (error.status == 404 and error.code in ("", "NoSuchKey"))
 
 
-def open_uploads(client: Client, prefix: str, remarks: Remarks | None = None) -> list[OpenUpload]:
-    """Those whose keys start with `prefix`. MinIO answers only for a whole key, or for ""."""
-    found: list[OpenUpload] = []
-    query = {"uploads": "", "encoding-type": "url", "max-uploads": str(client.context.options.page_size)}
-    query |= {"prefix": prefix} if prefix else {}
-    while True:
-        root = client.xml(
-            Call("ListMultipartUploads", "GET", query=query), "ListMultipartUploadsResult", remarks
-        )
-        encoded = root.findtext("EncodingType") == "url"
-        for item in root.iterfind("Upload"):
-            key = replies.key_of(replies.text_of(item, "Key"), encoded)
-            initiated = replies.iso_time(item.findtext("Initiated"))
-            found.append(OpenUpload(key, replies.text_of(item, "UploadId"), initiated))
-        markers = {
-            "key-marker": replies.key_of(root.findtext("NextKeyMarker") or "", encoded),
-            "upload-id-marker": root.findtext("NextUploadIdMarker") or "",
-        }
-        if not replies.is_truncated(root):
-            return list(dict.fromkeys(found))
-        if all(query.get(name, "") == value for name, value in markers.items()):
-            raise replies.BadReply("the server's listing of uploads does not advance")
-        query |= {name: value for name, value in markers.items() if value}
+def refuses_checksum(error: S3Error) -> bool:
+    """Whether a server may have refused a request for the kind of checksum that it names."""
+    unsupported = error.code in ("InvalidRequest", "InvalidArgument") and "checksum" in str(error).lower()
+    return unsupported or error.status == 501
 
 
 def uploads_below(client: Client, prefix: str) -> list[OpenUpload]:
-    """Works on every server: asks for all, unless the credentials may see only the prefix."""
+    """MinIO takes only a whole key as the prefix. So this asks for all, unless that is denied."""
     try:
-        found = open_uploads(client, "")
+        found = _list_uploads(client, "")
     except Denied:
         if not prefix:
             raise
-        found = open_uploads(client, prefix)
+        found = _list_uploads(client, prefix)
     return [upload for upload in found if upload.key.startswith(prefix)]
+
+
+def _list_uploads(client: Client, prefix: str) -> list[OpenUpload]:
+    """boto3's paginator would not do: it sends a URL-encoded marker back without decoding it."""
+    found: dict[OpenUpload, None] = {}
+    request = {"Bucket": client.endpoint.bucket, "EncodingType": "url"}
+    request |= {"Prefix": os.fsencode(prefix).decode()} if prefix else {}
+    with client.boto() as s3:
+        while True:
+            page = s3.list_multipart_uploads(**request, MaxUploads=client.context.options.page_size)
+            encoded = page.get("EncodingType") == "url"
+            for item in page.get("Uploads", []):
+                initiated = item["Initiated"].timestamp() if "Initiated" in item else None
+                found[OpenUpload(replies.key_of(item["Key"], encoded), item["UploadId"], initiated)] = None
+            if not page.get("IsTruncated"):
+                return list(found)
+            markers = {
+                "KeyMarker": os.fsencode(replies.key_of(page.get("NextKeyMarker", ""), encoded)).decode(),
+                "UploadIdMarker": page.get("NextUploadIdMarker", ""),
+            }
+            if all(request.get(name, "") == value for name, value in markers.items()):
+                raise replies.BadReply("the server's listing of uploads does not advance")
+            request |= {name: value for name, value in markers.items() if value}
+
+
+def uploads_of(client: Client, key: str, remarks: Remarks | None = None) -> list[OpenUpload]:
+    """Workers call this before a very large upload, so it does without boto3, which is slow to load."""
+    if client.endpoint.is_directory_bucket:  # it takes only a prefix that ends in a slash
+        return [upload for upload in _list_uploads(client, key[: key.rfind("/") + 1]) if upload.key == key]
+    # One page is enough: a key sorts before all others that begin with it.
+    call = Call("ListMultipartUploads", "GET", query={"uploads": "", "encoding-type": "url", "prefix": key})
+    root = client.xml(call, "ListMultipartUploadsResult", remarks)
+    return [
+        OpenUpload(key, replies.text_of(item, "UploadId"), replies.iso_time(item.findtext("Initiated")))
+        for item in root.iterfind("Upload")
+        if replies.key_of(replies.text_of(item, "Key"), root.findtext("EncodingType") == "url") == key
+    ]
 
 
 def list_parts(client: Client, key: str, upload_id: str, remarks: Remarks | None = None) -> Parts | None:
@@ -112,12 +137,46 @@ def abort_upload(client: Client, key: str, upload_id: str, remarks: Remarks | No
             raise
 
 
-def abort_unclaimed(client: Client, key: str, remarks: Remarks | None = None) -> None:
-    """Settles a Create whose reply never came. Nobody learned its id, so it can have no parts."""
-    for upload in open_uploads(client, key, remarks):
-        parts = list_parts(client, key, upload.upload_id, remarks) if upload.key == key else None
-        if parts is not None and not parts.records:
-            abort_upload(client, key, upload.upload_id, remarks)
+def abort_orphans(
+    client: Client, key: str, attempts: Sequence[tuple[float, float]], remarks: Remarks, keep: str = ""
+) -> None:
+    """Aborts the uploads made by Create requests whose replies never came. `keep` is the one that worked.
+
+    S3 does not say whose an upload is, and another host may be sending the same key. Ours have no parts
+    and began during one of the `attempts` (start and end, by this host's clock). If more uploads than
+    attempts fit that, all are spared: an empty upload costs nothing.
+    """
+    empty, fitting = 0, []
+    try:
+        for upload in uploads_of(client, key, remarks):
+            is_kept = keep and same_upload(upload.upload_id, keep)
+            parts = None if is_kept else list_parts(client, key, upload.upload_id, remarks)
+            if parts is None or parts.records:
+                continue
+            empty += 1
+            if upload.initiated and parts.now:
+                began = upload.initiated - parts.now + time.time()
+                # Both of the server's times may be rounded down to the second.
+                if any(start - 1 <= began <= end + 2 for start, end in attempts):
+                    fitting.append(upload)
+    except Denied:
+        remarks.warnings["orphan"] = (
+            "these credentials may not list uploads (s3:ListBucketMultipartUploads), so an empty one may be left"
+        )
+        return
+    ours = fitting if len(fitting) <= len(attempts) else []
+    for upload in ours:
+        abort_upload(client, key, upload.upload_id, remarks)
+    if empty and not ours:
+        remarks.warnings["orphan"] = (
+            f"{key} has an empty upload that may be another host's, so it stays; "
+            "`efsync gc` on the bucket aborts it once it is idle"
+        )
+
+
+def abort_unrecorded(client: Client, key: str, since: float, remarks: Remarks) -> None:
+    """For a Create that was journalled at `since`, by a process that died before it recorded the id."""
+    abort_orphans(client, key, [(since, since + _INTENT_SECONDS)], remarks)
 
 
 def same_upload(one: str, other: str) -> bool:
