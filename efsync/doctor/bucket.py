@@ -5,7 +5,6 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from xml.etree.ElementTree import Element
 
 from efsync.config.locations import Location
 from efsync.config.options import Options, flag
@@ -15,9 +14,9 @@ from efsync.core.text import counted, shell_word
 from efsync.doctor.findings import Check, Finding
 from efsync.stores.context import StoreContext
 from efsync.stores.s3 import replies
-from efsync.stores.s3.client import Call, Client
+from efsync.stores.s3.client import Client
 from efsync.stores.s3.config import Access, new_session, resolve
-from efsync.stores.s3.lifecycle import read_rules
+from efsync.stores.s3.lifecycle import Rule, prefix_of, read_configuration
 from efsync.stores.s3.uploads import OpenUpload, list_parts, uploads_below
 
 PINGS = 5
@@ -69,17 +68,17 @@ class _Bucket:
     def examine(self, client: Client) -> Iterator[Finding]:
         yield self._credentials(client)
         yield self._region(client)
-        query = {"list-type": "2", "max-keys": "1", "prefix": self.prefix}
-        listing, headers, seconds = Call("ListObjectsV2", "GET", query=query), {}, []
+        headers: dict[str, str] = {}
+        seconds = []
         for _ in range(PINGS):
             started = time.perf_counter()
             with suppress(Denied):  # A refusal makes the same round trip.
-                headers = client.send(listing).headers
+                headers = self._list_one_key(client)
             seconds.append(time.perf_counter() - started)
         yield self._clock(headers)
         yield self._latency(statistics.median(seconds))
         why = "A copy lists the bucket to skip what is unchanged, and a download to find its objects."
-        yield self._permission("s3:ListBucket", why, lambda: client.send(listing))
+        yield self._permission("s3:ListBucket", why, lambda: self._list_one_key(client))
 
         found: list[list[OpenUpload]] = []
         why = "gc and --adopt find unfinished uploads with it."
@@ -90,6 +89,13 @@ class _Bucket:
         yield self._parts_permission(client, uploads)
         yield self._open_uploads(uploads)
         yield self._lifecycle(client, headers.get("server", ""))
+        yield self._versioning(client)
+
+    def _list_one_key(self, client: Client) -> dict[str, str]:
+        """Returns the reply's headers."""
+        with client.boto() as s3:
+            reply = s3.list_objects_v2(Bucket=client.endpoint.bucket, Prefix=self.prefix, MaxKeys=1)
+        return dict(reply["ResponseMetadata"]["HTTPHeaders"])
 
     def _credentials(self, client: Client) -> Finding:
         check = Check(self._subject, "credentials", "efsync finds them as the AWS CLI does.")
@@ -169,7 +175,7 @@ class _Bucket:
         why = "A rule that aborts incomplete uploads stops the bill for those that nobody resumes."
         check = Check(self._subject, "lifecycle rule", why)
         try:
-            rules = read_rules(client)[0].findall("Rule")
+            rules = read_configuration(client)["Rules"]
         except ItemError as error:
             return check.unknown(str(error))
         if days := [found for rule in rules if (found := self._abort_days(rule)) is not None]:
@@ -178,7 +184,20 @@ class _Bucket:
             return check.unknown("MinIO drops stale uploads by a server setting, not by a rule")
         return check.judge("none covers this prefix", False, f"{self._gc()} --set-lifecycle {STALE_DAYS}")
 
-    def _abort_days(self, rule: Element) -> int | None:
-        days = rule.findtext("AbortIncompleteMultipartUpload/DaysAfterInitiation", "")
-        covers = self.prefix.startswith(rule.findtext(".//Prefix", ""))
-        return int(days) if days.isdecimal() and covers and rule.findtext("Status") == "Enabled" else None
+    def _abort_days(self, rule: Rule) -> int | None:
+        days: int | None = rule.get("AbortIncompleteMultipartUpload", {}).get("DaysAfterInitiation")
+        return days if self.prefix.startswith(prefix_of(rule)) and rule.get("Status") == "Enabled" else None
+
+    def _versioning(self, client: Client) -> Finding:
+        why = "Only a bucket that keeps versions can give back what a run replaced or deleted. They are billed."
+        check, bucket = Check(self._subject, "versions", why), client.endpoint.bucket
+        if client.endpoint.is_directory_bucket:
+            return check.ok("not kept, as in every directory bucket")
+        try:
+            with client.boto() as s3:
+                status = s3.get_bucket_versioning(Bucket=bucket).get("Status")
+        except ItemError as error:
+            return check.unknown(str(error))
+        value = {"Enabled": "kept", "Suspended": "no longer kept (suspended)"}.get(status, "not kept")
+        fix = f"aws s3api put-bucket-versioning --bucket {shell_word(bucket)} --versioning-configuration Status=Enabled"
+        return check.judge(value, status == "Enabled", fix + self._flags())

@@ -162,3 +162,14 @@ def test_set_lifecycle_keeps_the_other_rules(efsync, bucket):
     assert (ours["Status"], ours["Filter"]) == ("Enabled", {"Prefix": "data/"})
     assert ours["AbortIncompleteMultipartUpload"] == {"DaysAfterInitiation": 3}
     assert "Expiration" not in ours
+
+
+@pytest.mark.moto
+def test_doctor_says_whether_a_bucket_keeps_versions(efsync, bucket):
+    def versions():
+        found = efsync("doctor", "--json", bucket.url(), code=0).of("finding")
+        return next((each["status"], each["value"]) for each in found if each["check"] == "versions")
+
+    assert versions() == ("advice", "not kept")
+    bucket.client.put_bucket_versioning(Bucket=bucket.name, VersioningConfiguration={"Status": "Enabled"})
+    assert versions() == ("ok", "kept")

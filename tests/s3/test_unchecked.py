@@ -84,7 +84,7 @@ def test_streams(efsync, bucket, proxy, name, ignored):
         proxy.always(ignore_checksums)
 
     up = efsync("upload", "-", bucket.url(name), IN_PARTS, "--json", input=FILES[name])
-    down = efsync("download", bucket.url(name), "-", "--json")
+    down = efsync("download", bucket.url(name), "-")
 
     assert up.summary["unchecked"] == ignored
-    assert re.findall(r'"unchecked": ?(\d+)', down.stderr) == [str(int(ignored))]
+    assert ("1 without a checksum" in down.stderr) == ignored

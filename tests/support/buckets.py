@@ -1,8 +1,10 @@
 """Fixtures that give a test a fresh place on S3, and point the `efsync` fixture at it.
 
-`bucket` is on moto, or on MinIO in a test marked `minio` (`minio(tls=True)` for TLS). `proxy`
-stands before that server. With EFSYNC_TEST_BUCKET=name[/prefix], a test that has neither a mark nor
-a proxy runs below a fresh prefix of that bucket instead, with the caller's own AWS settings.
+`bucket` is on moto, or on MinIO in a test marked `minio` (`minio(tls=True)` for TLS), or on
+SeaweedFS in one marked `seaweedfs`. `proxy` stands before that server.
+
+With EFSYNC_TEST_BUCKET=name[/prefix], a test that has neither a mark nor a proxy runs below a fresh
+prefix of that bucket instead, with the caller's own AWS settings.
 """
 
 import itertools
@@ -16,7 +18,7 @@ from botocore.config import Config
 from tests.support import needs
 from tests.support.proxy import fault_proxy
 from tests.support.routes import Route
-from tests.support.servers import minio_server, moto_server
+from tests.support.servers import minio_server, moto_server, seaweedfs_server
 
 
 class Bucket:
@@ -101,6 +103,7 @@ class Bucket:
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "minio(tls=False): needs signatures and checksums to be checked")
+    config.addinivalue_line("markers", "seaweedfs: runs against SeaweedFS")
     config.addinivalue_line("markers", "moto: needs a whole bucket, or something that only moto has")
 
 
@@ -124,14 +127,20 @@ def minio_tls():
         yield server
 
 
+@pytest.fixture(scope="session")
+def seaweedfs():
+    needs.program("weed")
+    with seaweedfs_server() as server:
+        yield server
+
+
 @pytest.fixture
 def bucket(request, efsync):
-    strict = request.node.get_closest_marker("minio")
-    plain = not (strict or request.node.get_closest_marker("moto") or "proxy" in request.fixturenames)
-    if plain and os.environ.get("EFSYNC_TEST_BUCKET"):
+    marks = [mark for mark in request.node.iter_markers() if mark.name in ("minio", "moto", "seaweedfs")]
+    if not (marks or "proxy" in request.fixturenames) and os.environ.get("EFSYNC_TEST_BUCKET"):
         place, variables = _chosen_bucket(os.environ["EFSYNC_TEST_BUCKET"])
     else:
-        name = "moto" if not strict else "minio_tls" if strict.kwargs.get("tls") else "minio"
+        name = "moto" if not marks else marks[0].name + "_tls" * bool(marks[0].kwargs.get("tls"))
         place = Bucket.create(request.getfixturevalue(name))
         variables = place.server.environment()
     efsync.env.update(variables)

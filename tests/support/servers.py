@@ -1,6 +1,7 @@
 """S3 servers on loopback, as context managers that need no pytest.
 
-moto is a Python package and checks neither signatures nor checksums. MinIO checks both.
+moto is a Python package and checks neither signatures nor checksums. MinIO checks both. SeaweedFS is a
+third implementation, with habits of its own.
 """
 
 import contextlib
@@ -110,6 +111,36 @@ def minio_server(tls=False, parent=None, compress=False):
 
 
 @contextlib.contextmanager
+def seaweedfs_server():
+    """Run the `weed` on PATH: its master, volume server, filer and S3 gateway, all on loopback."""
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="efsync-weed-")))
+        ports = {
+            f"{part}.port{kind}": stack.enter_context(_reserved_port())
+            for part in ("master", "volume", "filer", "s3")
+            for kind in ("", ".grpc")
+        }
+        server = Server(f"http://{LOOPBACK}:{ports['s3.port']}")
+        settings = ports | {
+            "ip": LOOPBACK,
+            "dir": folder,
+            "master.telemetry": "false",
+            "master.peers": "none",  # Otherwise it waits for an election.
+            "master.volumeSizeLimitMB": 64,
+            "volume.max": 100,
+            "volume.minFreeSpace": 0,
+            "s3.port.iceberg": 0,
+            "s3.localSocket": folder / "s3.sock",
+            "filer.localSocket": folder / "filer.sock",
+        }
+        command = ["weed", f"-logdir={folder}", "server", "-s3"]
+        command += [f"-{name}={value}" for name, value in settings.items()]
+        keys = {"AWS_ACCESS_KEY_ID": server.access_key, "AWS_SECRET_ACCESS_KEY": server.secret_key}
+        with _running(command, {"HOME": str(folder), **keys}, folder, server, "/healthz"):
+            yield server
+
+
+@contextlib.contextmanager
 def dead_server():
     """An endpoint that refuses connections. Its port is held, so no one else can listen there."""
     with socket.socket() as held:
@@ -133,6 +164,7 @@ def _running(command, variables, folder, server, health_path):
     with log.open("wb") as output:
         process = subprocess.Popen(
             command,
+            cwd=folder,
             env={**inherited, "AWS_EC2_METADATA_DISABLED": "true", **variables},
             stdin=subprocess.DEVNULL,
             stdout=output,

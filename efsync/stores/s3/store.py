@@ -49,7 +49,8 @@ class S3Store(MultipartStore):
     @cached_property
     def _settings(self) -> UploadSettings:
         options, endpoint = self.context.options, self.client.endpoint
-        algorithm = options.checksum_algorithm or ("none" if endpoint.checksums_when_required else "crc32c")
+        opted_out = endpoint.checksums_when_required and "checksum_algorithm" not in options.given
+        algorithm = "none" if opted_out else options.checksum_algorithm
         part_size = options.part_size or endpoint.part_size
         return UploadSettings(
             "" if algorithm == "none" else algorithm,
