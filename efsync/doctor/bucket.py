@@ -15,8 +15,9 @@ from efsync.doctor.findings import Check, Finding
 from efsync.stores.context import StoreContext
 from efsync.stores.s3 import replies
 from efsync.stores.s3.client import Client
-from efsync.stores.s3.config import Access, new_session, resolve
+from efsync.stores.s3.config import Access
 from efsync.stores.s3.lifecycle import Rule, prefix_of, read_configuration
+from efsync.stores.s3.session import new_session, resolve
 from efsync.stores.s3.uploads import OpenUpload, list_parts, uploads_below
 
 PINGS = 5

@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from efsync.config.options import Options
 from efsync.core.errors import Stopped
@@ -30,6 +31,17 @@ class StoreContext:
     recall: Recall = lambda scope, names: {}
     stop: threading.Event = field(default_factory=threading.Event)
     buffers: Buffers = field(default_factory=lambda: Buffers(64 * MIB))
+    on_pause: Callable[[Hashable, str], None] | None = None
+    """Hears who waits for a server and why, and an empty reason when that wait is over."""
+    answers: dict[str, Callable[[Any], Any]] = field(default_factory=dict)
+    """In the orchestrator: what its workers may ask for, by topic."""
+    ask: Callable[[str, Any], Any] | None = None
+    """In a worker on the orchestrator's host: calls one of the orchestrator's `answers`."""
+
+    @property
+    def retry_for(self) -> float:
+        """How long to wait for a server that is away. Only transfers wait: gc and doctor say so at once."""
+        return self.options.retry_for if self.on_pause or self.other_hosts else 0
 
     def checkpoint(self) -> None:
         if self.stop.is_set():

@@ -50,8 +50,7 @@ def test_wrong_secret_is_one_line(efsync, bucket, many_files, transport):
 
 
 def test_unknown_profile_is_one_line(efsync, many_files):
-    result = efsync("upload", many_files, "s3://bucket/t", "--json", "--profile=nobody", code=None)
-    assert result.code in (1, 2)
+    result = efsync("upload", many_files, "s3://bucket/t", "--json", "--profile=nobody", code=2)
     assert "nobody" in only_error(result)
 
 
@@ -124,7 +123,7 @@ def test_credentials_that_cannot_be_refreshed_stop_the_run_and_keep_the_parts(
     issuer = Issuer(efsync.home)
     job = route("upload")
     job.src.write({"large": LARGE})
-    running, hold = job.start_and_hold(transport, env=NO_KEYS)
+    running, hold = job.start_and_hold(transport, "--retry-for=0", env=NO_KEYS)
 
     issuer.file.unlink()
     proxy.always(expired)
@@ -198,8 +197,6 @@ def test_multipart_copy_does_without_the_permission_to_read_tags(route, proxy, b
 def test_no_overwrite_is_not_defeated_by_a_missing_permission(efsync, bucket, proxy, tmp_path):
     bucket.put("t/a", b"theirs")
     allow_only(proxy, *PUT_OBJECT)
-    efsync(
-        "upload", trees.write(tmp_path, {"a": "ours"}) / "a", bucket.url("t/"), "--no-overwrite", code=None
-    )
+    efsync("upload", trees.write(tmp_path, {"a": "ours"}) / "a", bucket.url("t/"), "--no-overwrite", code=1)
     assert proxy.log
     assert bucket.contents() == {"t/a": b"theirs"}

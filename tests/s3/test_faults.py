@@ -94,10 +94,10 @@ def test_server_that_ignores_range(route, proxy, bucket, transport):
     bucket.put(f"{job.src.below}large", LARGE)  # With no checksum, only the reply's status can tell.
     rule = proxy.always(faults.ignore_range, "GetObject")
 
-    result = job.copy(IN_PARTS, transport, env=FEW_ATTEMPTS, code=None)
+    result = job.copy(IN_PARTS, transport, env=FEW_ATTEMPTS, code=1)
 
     assert rule.hits
-    assert (result.code, job.dst.read()) in [(0, {"large": LARGE}), (1, {})]
+    assert (failed_paths(result), job.dst.read()) == (["large"], {})
 
 
 @pytest.mark.minio

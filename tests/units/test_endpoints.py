@@ -3,7 +3,8 @@
 import pytest
 
 from efsync.config.options import Options
-from efsync.stores.s3.config import Access, new_session, resolve
+from efsync.stores.s3.config import Access
+from efsync.stores.s3.session import new_session, resolve
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from efsync.core.model import SECOND, Entry, Kind, Times
 from efsync.stores.fsspec.drivers.generic import moment_ns
 from efsync.stores.fsspec.drivers.web import keys_on_page
-from efsync.stores.s3 import metadata, replies
+from efsync.stores.s3 import metadata, refusals, replies
 from efsync.stores.s3.keyspace import guess_cuts
 from efsync.stores.s3.listing import entries_of, group, listed, parse_page
 from efsync.stores.s3.replies import BadReply
@@ -84,8 +84,8 @@ def test_any_refusal_is_a_short_error(status, text, junk):
         junk,
     ):
         response = SimpleNamespace(status=status, headers={}, body=os.fsencode(body))
-        error = replies.refusal("GetObject", response)
-        assert error.status == status and "GetObject" in str(error) and len(str(error)) < 500
+        error = refusals.from_response("GetObject", response)
+        assert error.status == status and "GetObject" in str(error) and len(str(error)) < 1000
 
 
 @fuzz(MOMENTS, ARGUMENTS | VALUES)

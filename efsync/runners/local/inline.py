@@ -3,6 +3,7 @@
 import queue
 
 from efsync.runners.base import Done, Runner
+from efsync.runners.local.link import Pause
 from efsync.runners.local.threads import ThreadPool
 from efsync.work.context import Context
 from efsync.work.units import Unit
@@ -12,11 +13,15 @@ class InlineRunner(Runner):
     processes = 1
 
     def __init__(self) -> None:
-        self._done: queue.SimpleQueue[Done] = queue.SimpleQueue()
+        self._done: queue.SimpleQueue[Done | Pause] = queue.SimpleQueue()
         self._context: Context | None = None
 
     def start(self, context: Context) -> None:
         self._context = Context.in_worker(context.job)  # its own, so that stopping it spares the caller's
+        self._stores = context.stores
+        self._context.stores.ask = lambda topic, argument: context.stores.answers[topic](argument)
+        # Through the queue, so that the caller's listener is only ever called on the caller's thread.
+        self._context.stores.on_pause = lambda who, reason: self._done.put(Pause(who, reason))
         self._pool = ThreadPool(self._context, lambda ticket, outcome, _: self._done.put((ticket, outcome)))
 
     def submit(self, ticket: int, unit: Unit) -> None:
@@ -24,9 +29,14 @@ class InlineRunner(Runner):
 
     def collect(self, timeout: float) -> list[Done]:
         try:
-            return [self._done.get(timeout=timeout)]
+            message = self._done.get(timeout=timeout)
         except queue.Empty:
             return []
+        if not isinstance(message, Pause):
+            return [message]
+        if self._stores.on_pause:
+            self._stores.on_pause(*message)
+        return []
 
     def stop(self) -> None:
         if self._context:

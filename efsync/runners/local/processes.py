@@ -5,13 +5,15 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from efsync.config.locations import PATH, S3, URL
 from efsync.core.errors import FatalError
 from efsync.runners.base import Done, Runner
 from efsync.runners.local.channel import Channel
+from efsync.runners.local.link import Pause, Question, answer_soon
 from efsync.work.context import Context
 from efsync.work.units import Unit
 
@@ -32,6 +34,7 @@ class _Worker:
         self.channel = channel
         self.tickets: set[int] = set()
         self.unsent: list[tuple[int, Unit]] = []
+        self.pauses: set[Hashable] = set()  # every one that it has reported
 
 
 class ProcessRunner(Runner):
@@ -66,6 +69,7 @@ class ProcessRunner(Runner):
 
     def start(self, context: Context) -> None:
         self._job = context.job
+        self._stores = context.stores
 
     def _add_worker(self) -> _Worker:
         if self._launchers[-1].poll() is not None:
@@ -89,7 +93,7 @@ class ProcessRunner(Runner):
             self._tell(worker, until)
 
     def _tell(self, worker: _Worker, message: object) -> None:
-        with suppress(ConnectionError):
+        with suppress(OSError):  # its channel has ended, or was closed before an answer was ready
             worker.channel.send(message)
 
     def submit(self, ticket: int, unit: Unit) -> None:
@@ -109,16 +113,29 @@ class ProcessRunner(Runner):
         for key, _ in self._selector.select(timeout):
             worker: _Worker = key.data
             try:
-                results = [result for batch in worker.channel.receive() for result in batch]
+                messages = worker.channel.receive()
             except EOFError:
                 done += [(ticket, None) for ticket in worker.tickets]
                 self._selector.unregister(worker.channel.socket)
                 self._workers.remove(worker)
                 worker.channel.socket.close()
+                for who in worker.pauses:
+                    self._report(worker, Pause(who, ""))
                 continue
-            worker.tickets.difference_update(ticket for ticket, _ in results)
-            done += results
+            for message in messages:
+                if isinstance(message, Question):
+                    answer_soon(self._stores, message, partial(self._tell, worker))
+                elif isinstance(message, Pause):
+                    worker.pauses.add(message.who)
+                    self._report(worker, message)
+                else:
+                    worker.tickets.difference_update(ticket for ticket, _ in message)
+                    done += message
         return done
+
+    def _report(self, worker: _Worker, pause: Pause) -> None:
+        if self._stores.on_pause:
+            self._stores.on_pause((worker, pause.who), pause.reason)
 
     def stop(self) -> None:
         for worker in self._workers:

@@ -1,10 +1,10 @@
-"""Requests to one bucket, with retries, over any transport."""
+"""Requests to one bucket, with keys and retries, over any transport."""
 
 import os
-import random
-import time
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 from xml.etree.ElementTree import Element
 
@@ -12,23 +12,21 @@ from efsync.core.checksums import Bytes
 from efsync.core.errors import FatalError, ItemError
 from efsync.stores.base import Remarks
 from efsync.stores.context import StoreContext
-from efsync.stores.s3 import replies
+from efsync.stores.outage import Outage
+from efsync.stores.s3 import control, refusals, replies
 from efsync.stores.s3.choice import Transports
-from efsync.stores.s3.config import Access, Credentials, Endpoint, Keys, new_session, resolve
-from efsync.stores.s3.replies import BadReply, S3Error
-from efsync.stores.s3.transport import (
-    CertificateError,
-    ConnectError,
-    NetworkError,
-    Request,
-    Response,
-    Streamed,
-)
+from efsync.stores.s3.config import Access, Endpoint, Keys
+from efsync.stores.s3.credentials import Credentials, CredentialsUnavailable, KeySource
+from efsync.stores.s3.replies import S3Error
+from efsync.stores.s3.retries import Retries
+from efsync.stores.s3.session import new_session, proxy_for, resolve
+from efsync.stores.s3.transport import NetworkError, Request, Response, Streamed
 
 T = TypeVar("T")
-_THROTTLED_ATTEMPTS = 3  # times as many: S3 asks for patience while a prefix scales
-_FIRST_CONTACT_SECONDS = 3.0
-_SLOW_OPERATIONS = {"CompleteMultipartUpload", "CopyObject", "UploadPartCopy"}  # may also fail in a 200
+_COPIES = {"CopyObject", "UploadPartCopy"}
+_SLOW_OPERATIONS = {"CompleteMultipartUpload", *_COPIES}
+_PROBE_SECONDS = 10.0
+_RENEWALS = 3  # for one request: after a long pause, the next keys in line may have expired too
 
 
 class Call(NamedTuple):
@@ -42,20 +40,44 @@ class Call(NamedTuple):
     leave_open: bool = False
 
 
+class Handover(NamedTuple):
+    """What a worker gets of the orchestrator's client."""
+
+    endpoint: Endpoint
+    keys: Mapping[str, Keys] | None  # by kind. None on another host, which finds its own keys and proxy
+
+
 def quoted(text: str, safe: str = "") -> str:
     return quote(os.fsencode(text), safe)
 
 
+def _first_key(prefix: str) -> Call:
+    query = {"list-type": "2", "max-keys": "1", "prefix": prefix, "encoding-type": "url"}
+    return Call("ListObjectsV2", "GET", query=query)
+
+
 class Client:
-    def __init__(self, endpoint: Endpoint, context: StoreContext, credentials: Credentials | None) -> None:
+    def __init__(
+        self, endpoint: Endpoint, context: StoreContext, session: Any = None, keys: Mapping[str, Keys] = {}
+    ) -> None:
         self.endpoint = endpoint
         self.context = context
-        self.credentials = credentials
         self.lists_in_order = not endpoint.is_directory_bucket
         self.reads_trailers = True
         self.probe_had_keys = False  # saves asking again
-        self._reached = True
         self._transports = Transports(endpoint, context)
+        self._retries = Retries(endpoint, context, self._why_away)
+        self._key_outage = Outage(context)
+        self._source = KeySource(endpoint, context.options, session)
+        self._credentials: dict[str, Credentials] = {}
+        kinds = {} if context.options.no_sign_request else {"identity": self._source.identity}
+        if kinds and endpoint.is_directory_bucket:
+            kinds["session"] = self._source.bucket_session
+        for kind, fetch in kinds.items():
+            # The orchestrator renews the keys once, for all the workers on its host.
+            renew = partial(context.ask, self._topic(kind)) if context.ask else fetch
+            self._credentials[kind] = Credentials(renew, keys.get(kind))
+        self.credentials = self._credentials.get("session") or self._credentials.get("identity")
         payer = context.options.request_payer
         self._common_headers = {"x-amz-request-payer": payer} if payer else {}
 
@@ -64,38 +86,54 @@ class Client:
         cls, bucket: str, context: StoreContext, is_source: bool = False, probe: str = ""
     ) -> "Client":
         """Finds the bucket, in whichever region. Raises FatalError within seconds if that fails."""
-        options, access = context.options, Access.of(context.options, is_source)
+        access = Access.of(context.options, is_source)
         session = new_session(access.profile)
         for _ in range(2):
-            endpoint = resolve(session, bucket, access, options)
-            client = cls(
-                endpoint, context, None if options.no_sign_request else Credentials(endpoint, None, session)
-            )
-            client._reached = False
-            query = {"list-type": "2", "max-keys": "1", "prefix": probe, "encoding-type": "url"}
+            endpoint = resolve(session, bucket, access, context.options)
+            client = cls(endpoint, context, session)
+            client._retries.has_reached = False
             try:
-                found = client.xml(Call("ListObjectsV2", "GET", query=query), "ListBucketResult")
+                found = client.xml(_first_key(probe), "ListBucketResult")
                 client.probe_had_keys = found.find("Contents") is not None
+            except replies.S3Denied:
+                pass  # the bucket is there, and other permissions may be enough for the job
             except ItemError as error:
+                client.close()
                 region = error.region if isinstance(error, S3Error) else ""
-                if region and region != endpoint.region and region.replace("-", "").isalnum():
-                    access = access._replace(region=region)
-                    continue
-                if not isinstance(error, replies.S3Denied):
+                if region == endpoint.region or not region.replace("-", "").isalnum():
                     raise FatalError(f"{endpoint.url}: {error}") from None
-            client._reached = True
+                access = access._replace(region=region)
+                continue
+            client._retries.has_reached = True
             return client
         raise FatalError(f"the server keeps redirecting the bucket {bucket}; name its --region")
 
+    def handover(self, secrets: bool) -> Handover:
+        if not secrets:
+            return Handover(self.endpoint._replace(proxy=None), None)
+        for kind, credentials in self._credentials.items():
+            self.context.answers[self._topic(kind)] = credentials.current
+        return Handover(self.endpoint, {kind: held.current() for kind, held in self._credentials.items()})
+
     @classmethod
-    def resumed(cls, endpoint: Endpoint, keys: Keys | None, context: StoreContext) -> "Client":
+    def resumed(cls, handover: Handover, context: StoreContext) -> "Client":
         """A worker's client, for a bucket that `connect` has found."""
-        return cls(
-            endpoint, context, None if context.options.no_sign_request else Credentials(endpoint, keys)
-        )
+        endpoint, keys = handover
+        if keys is None:
+            endpoint = endpoint._replace(proxy=proxy_for(endpoint.url))
+        return cls(endpoint, context, keys=keys or {})
+
+    def _topic(self, kind: str) -> str:
+        return f"{kind} keys of {self.endpoint.profile} for {self.endpoint.url}"
 
     def close(self) -> None:
         self._transports.close()
+
+    @contextmanager
+    def boto(self) -> Iterator[Any]:
+        """boto3's client for the same bucket and settings. In the block, its errors become efsync's."""
+        with control.translated_errors(self.endpoint):
+            yield self._source.boto()
 
     def send(self, call: Call, remarks: Remarks | None = None) -> Response:
         return self.retrying(lambda: self.attempt(call), remarks)
@@ -105,61 +143,49 @@ class Client:
 
     def retrying(self, action: Callable[[], T], remarks: Remarks | None = None) -> T:
         """Repeats an action, with backoff, for as long as its failures may pass."""
-        started, failures = time.monotonic(), 0
-        while True:
-            self.context.checkpoint()
-            try:
-                return action()
-            except (S3Error, BadReply, NetworkError) as error:
-                failures += 1
-                throttled = isinstance(error, S3Error) and error.throttled
-                if throttled and remarks:
-                    remarks.throttled = True
-                if failures >= self._attempts_for(error, time.monotonic() - started):
-                    raise self._final(error) from None
-            growth = 1.5 if throttled else 2.5
-            self.context.wait(min(10.0, 0.05 * growth ** (failures - 1)) * random.uniform(0.5, 1))
-
-    def _attempts_for(self, error: Exception, elapsed: float) -> int:
-        attempts = self.endpoint.attempts
-        if isinstance(error, S3Error):
-            return attempts * _THROTTLED_ATTEMPTS if error.throttled else attempts if error.transient else 1
-        if isinstance(error, CertificateError):
-            return 1
-        return attempts if self._reached else 1 if elapsed > _FIRST_CONTACT_SECONDS else min(attempts, 4)
-
-    def _final(self, error: Exception) -> Exception:
-        server = self.endpoint.custom_url or self.endpoint.url
-        if isinstance(error, S3Error):
-            return error.escalated(self.endpoint.bucket)
-        if isinstance(error, CertificateError):
-            return FatalError(f"cannot verify the TLS certificate of {server} ({error}); see --ca-bundle")
-        if isinstance(error, ConnectError):
-            return FatalError(f"cannot reach {server}: {error}; check the endpoint and the network")
-        return (
-            ItemError(f"no whole reply from the server: {error}")
-            if isinstance(error, NetworkError)
-            else error
-        )
+        return self._retries.run(action, remarks)
 
     def attempt(self, call: Call) -> Response:
-        """Sends once, and once more if the credentials had expired, which means that nothing was done."""
-        request = self._request(call)
-        transport = self._transports.for_request(request)
-        for renewed in (False, True):
-            keys = self.credentials.current() if self.credentials else None
-            response = transport.send(request, keys)
-            failed_late = (
-                call.operation in _SLOW_OPERATIONS and b"<Error" in response.body[:4096].lstrip()[:200]
-            )
-            if response.status < 300 and not failed_late:
+        """Sends once, and again if the keys had expired, which means that nothing was done."""
+        # A directory bucket takes a copy only from the role itself, as its source may be another bucket.
+        credentials = self._credentials.get("identity") if call.operation in _COPIES else self.credentials
+        request, rejected = self._request(call), None
+        for _ in range(1 + _RENEWALS):
+            keys = self._keys(credentials, rejected) if credentials else None
+            response = self._send(request, keys)
+            if response.status < 300 and replies.is_result(call.operation, response):
                 return response
-            error = replies.refusal(call.operation, response)
-            # The answer to a HEAD has no body that could name the cause.
-            expired = error.code in replies.EXPIRED or (call.method == "HEAD" and error.status == 400)
-            if renewed or not (expired and keys and self.credentials and self.credentials.reject(keys)):
-                break
-        raise error
+            error = refusals.from_response(call.operation, response)
+            cause = error
+            if call.method == "HEAD" and error.status == 400 and keys and keys.token:
+                # The reply to a HEAD has no body to name the cause, so ask in a way that gets one.
+                cause = refusals.from_response("", self._send(self._request(_first_key("")), keys))
+            if keys is None or cause.code not in refusals.EXPIRED:
+                raise error
+            rejected = keys
+        raise cause
+
+    def _keys(self, credentials: Credentials, rejected: Keys | None) -> Keys:
+        def why_none() -> str:
+            try:
+                credentials.current(rejected)
+            except CredentialsUnavailable as error:
+                return str(error)
+            return ""
+
+        while rejected and self._retries.has_reached and why_none():
+            self._key_outage.ride_out(why_none, 0)
+        return credentials.current(rejected)
+
+    def _why_away(self) -> str:
+        """Any answer about the bucket, even a refusal, shows that the server is there."""
+        timeout = min(self.context.options.timeout, _PROBE_SECONDS)
+        request = self._request(Call("HeadBucket", "HEAD"))._replace(timeout=timeout)
+        try:
+            status = self._send(request, self.credentials.current() if self.credentials else None).status
+        except NetworkError as error:
+            return f"cannot reach {self.endpoint.server}: {error}"
+        return f"{self.endpoint.server} answers HTTP {status}" if status in (500, 502, 503, 504) else ""
 
     @property
     def fan_out(self) -> int:
@@ -172,21 +198,23 @@ class Client:
             responses = self._transports.usual().send_all([self._request(call) for call in calls], keys)
         except NetworkError:
             return [None] * len(calls)
+        results: list[Response | None] = []
         for call, response in zip(calls, responses, strict=True):
             if response and response.status >= 300:
-                remarks.throttled |= replies.refusal(call.operation, response).throttled
-        return [response if response and response.status < 300 else None for response in responses]
+                remarks.throttled |= refusals.from_response(call.operation, response).throttled
+            is_good = response and response.status < 300 and not replies.lacks_etag(call.operation, response)
+            results.append(response if is_good else None)
+        return results
+
+    def _send(self, request: Request, keys: Keys | None) -> Response:
+        return self._transports.for_request(request).send(request, keys)
 
     def _request(self, call: Call) -> Request:
         target = "" if call.key is None else "/" + quoted(call.key, "/")
         if call.query:
             pairs = sorted(call.query.items())
             target += "?" + "&".join(f"{name}={quoted(value)}" for name, value in pairs)
-        timeout = self.context.options.timeout
-        if not self._reached:
-            timeout = min(timeout, 8.0)
-        elif call.operation in _SLOW_OPERATIONS:
-            timeout *= 5
+        timeout = self.context.options.timeout * (5 if call.operation in _SLOW_OPERATIONS else 1)
         body = b"" if call.body is None and call.method in ("PUT", "POST") else call.body
         headers = {**call.headers, **self._common_headers}
         return Request(call.method, target, headers, body, call.into, timeout, call.leave_open)

@@ -1,97 +1,94 @@
 """Reads what an S3 server answers. Anything that does not parse is a BadReply."""
 
 import os
+import re
 from datetime import UTC, datetime
 from functools import lru_cache
 from urllib.parse import unquote_to_bytes
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from efsync.core.errors import Denied, FatalError, ItemError
+from efsync.core.errors import Denied, ItemError
 from efsync.stores.s3.transport import Response
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
-EXPIRED = {"ExpiredToken", "ExpiredTokenException", "TokenRefreshRequired", "InvalidToken"}
-_THROTTLED = {"SlowDown", "Throttling", "ThrottlingException", "RequestLimitExceeded", "TooManyRequests"}
-_TRANSIENT = {
-    *("InternalError", "ServiceUnavailable", "RequestTimeout", "IncompleteBody", "OperationAborted"),
-    *("BadDigest", "XAmzContentChecksumMismatch", "ConditionalRequestConflict"),
+# These can fail after the status 200 has been sent, so only the body tells.
+_RESULTS = {
+    "CompleteMultipartUpload": "CompleteMultipartUploadResult",
+    "CopyObject": "CopyObjectResult",
+    "UploadPartCopy": "CopyPartResult",
 }
-_FATAL = {
-    "NoSuchBucket": "the bucket {bucket} does not exist; check its name, and the endpoint",
-    "InvalidBucketName": "{bucket} is not a valid bucket name",
-    "InvalidAccessKeyId": "the server does not know the access key; check your credentials or --profile",
-    "SignatureDoesNotMatch": "the server rejects the signature; check the secret key in your credentials",
-    "RequestTimeTooSkewed": "this machine's clock is too far from the server's; set it and run again",
-    "XMinioStorageFull": "the server's disk is full",
-    **dict.fromkeys(EXPIRED, "the credentials have expired and cannot be refreshed; renew them, run again"),
-}
+_CONTROL_CHARACTER = re.compile(
+    rb"&#x0*([0-9a-f]|1[0-9a-f]|fff[ef]);|&#0*([12]?[0-9]|3[01]);|[\1-\10\13\14\16-\37]", re.I
+)
 
 
 class BadReply(ItemError):
-    pass
+    """It is retried, as a gateway or a broken connection may have caused it."""
 
 
 class S3Error(ItemError):
-    """A request that the server refused."""
+    """A request that the server refused. refusals.py fills in the facts."""
 
-    def __init__(self, text: str, status: int = 0, code: str = "", region: str = "") -> None:
-        super().__init__(text)
-        self.status = status
-        self.code = code
-        self.region = region  # where the bucket really is, if that was the trouble
-
-    @property
-    def throttled(self) -> bool:
-        return self.status in (429, 503) or self.code in _THROTTLED
-
-    @property
-    def transient(self) -> bool:
-        return self.throttled or self.status in (200, 408, 500, 502, 504) or self.code in _TRANSIENT
-
-    def escalated(self, bucket: str) -> Exception:
-        """A FatalError if every other request would fail the same way."""
-        if self.code in _FATAL or self.status == 507:
-            return FatalError(_FATAL.get(self.code, _FATAL["XMinioStorageFull"]).format(bucket=bucket))
-        return self
+    operation = code = ""
+    status = 0
+    reason = ""  # the server's own words
+    region = ""  # where the bucket really is, if that was the trouble
+    throttled = transient = False
 
 
 class S3Denied(S3Error, Denied):
     pass
 
 
-def refusal(operation: str, response: Response) -> S3Error:
-    try:
-        root = document(response.body, "Error")
-    except BadReply:
-        root = Element("Error")
-    status, code = response.status, (root.findtext("Code") or "")[:80]
-    region = response.headers.get("x-amz-bucket-region") or root.findtext("Region") or ""
-    if code == "InvalidObjectState":
-        text = "it is archived; restore it first (aws s3api restore-object), then run again"
-        return S3Error(text, status, code)
-    if status == 403 and code in ("", "AccessDenied"):
-        text = f"access denied for {operation}; check the permissions of your credentials and the bucket"
-        return S3Denied(text, status, code)
-    message = " ".join((root.findtext("Message") or "").split())[:300]
-    text = f"{operation} failed with {code or f'HTTP {status}'}" + (f": {message}" if message else "")
-    return S3Error(text, status, code, region if status in (301, 307, 400) else "")
+def is_result(operation: str, response: Response) -> bool:
+    """For a reply with a good status. False if it holds an Error; BadReply if it is not the result either."""
+    if operation in _RESULTS:
+        root = document(response.body, ("Error", _RESULTS[operation]))
+        return root.tag != "Error" and bool(text_of(root, "ETag"))
+    if lacks_etag(operation, response):
+        raise BadReply(f"the server's reply to {operation} lacks an ETag")
+    return True
 
 
-def document(body: bytes, tag: str) -> Element:
+def lacks_etag(operation: str, response: Response) -> bool:
+    """Then something other than S3, such as a gateway, has answered an upload."""
+    return operation in ("PutObject", "UploadPart") and "etag" not in response.headers
+
+
+def document(body: bytes, tag: str | tuple[str, ...]) -> Element:
     """The root element, which must be `tag`, with S3's namespace taken off."""
     plain = body.lstrip().replace(b' xmlns="http://s3.amazonaws.com/doc/2006-03-01/"', b"", 1)
+    expected = tag if isinstance(tag, str) else tag[-1]
     try:
         if b"<!DOCTYPE" in plain or b"\0" in plain:  # UTF-16 would hide the first
             raise ValueError
-        root = ElementTree.fromstring(plain)
+        try:
+            root = ElementTree.fromstring(plain)
+        except ElementTree.ParseError:
+            root = _parse_with_control_characters(plain)
     except (ElementTree.ParseError, ValueError, LookupError):
-        raise BadReply(f"the server's reply is not S3's XML (expected {tag})") from None
+        raise BadReply(f"the server's reply is not S3's XML (expected {expected})") from None
     if root.tag.startswith("{"):
         for element in root.iter():
             element.tag = element.tag.rpartition("}")[2]
     if not root.tag.startswith(tag):
-        raise BadReply(f"the server answered with {root.tag[:60]}, not {tag}")
+        raise BadReply(f"the server answered with {root.tag[:60]}, not {expected}")
+    return root
+
+
+def _parse_with_control_characters(xml: bytes) -> Element:
+    """S3 echoes keys with characters that XML forbids. Each passes the parser as a marker and a number."""
+    marker = os.urandom(8).hex()
+
+    def hide(found: re.Match[bytes]) -> bytes:
+        code = int(found[1], 16) if found[1] else int(found[2]) if found[2] else ord(found[0])
+        return f"{marker}{code};".encode()
+
+    root = ElementTree.fromstring(_CONTROL_CHARACTER.sub(hide, xml))
+    for element in root.iter():
+        if element.text:
+            element.text = re.sub(marker + "([0-9]+);", lambda found: chr(int(found[1])), element.text)
     return root
 
 

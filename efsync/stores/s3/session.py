@@ -1,0 +1,135 @@
+"""Asks botocore for a bucket's region, address, proxy and certificates, as the AWS CLI does.
+
+botocore takes long to load, so each function imports it. A worker on this host calls none of them.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+from efsync.config.options import Options
+from efsync.core.errors import FatalError, UsageError
+from efsync.core.quantities import parse_size
+from efsync.stores.s3.config import Access, Endpoint
+
+
+@contextmanager
+def failing_as(kind: type[Exception], doing: str) -> Iterator[None]:
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    try:
+        yield
+    except (BotoCoreError, ClientError, ValueError, RuntimeError, OSError) as error:
+        raise kind(f"cannot {doing}: {' '.join(str(error).split())}") from None
+
+
+def new_session(profile: str | None, region: str | None = None) -> Any:
+    """With a region, roles are assumed at that region's STS. Many networks cannot reach the global one."""
+    import botocore.session
+
+    session = botocore.session.Session(profile=profile)
+    if region:
+        session.set_config_variable("region", region)
+    return session
+
+
+def resolve(session: Any, bucket: str, access: Access, options: Options) -> Endpoint:
+    """Also sets the session's region. Sends nothing to S3."""
+    with failing_as(UsageError, "read the AWS configuration"):
+        configured = session.get_config_variable
+        s3_settings = configured("s3") or {}
+        custom = access.endpoint_url or _configured_url(session)
+        if custom:
+            _check_url(custom)
+            custom = custom.rstrip("/")
+        region = access.region or _default_region(session, on_aws=not custom)
+        session.set_config_variable("region", region)
+        is_plain_bucket = ":" not in bucket and "--" not in bucket
+        if custom and is_plain_bucket and s3_settings.get("addressing_style") != "virtual":
+            # botocore's rules give the same, but loading them adds a third to the start-up time.
+            url, signing_name = f"{custom}/{bucket}", "s3"
+        else:
+            url, signing_name, region = address_by_rules(session, bucket, custom)
+        sizes = (s3_settings.get(name) for name in ("multipart_chunksize", "multipart_threshold"))
+        part_size, threshold = (size and parse_size(size) for size in sizes)
+        return Endpoint(
+            bucket,
+            url,
+            region,
+            custom,
+            access.profile,
+            verify=not options.no_verify_ssl and _ca_bundle(session, options),
+            attempts=max(1, int(configured("max_attempts") or 8)),
+            part_size=part_size,
+            threshold=threshold,
+            signing_name=signing_name,
+            proxy=proxy_for(url),
+            checksums_when_required=configured("request_checksum_calculation").lower() == "when_required",
+        )
+
+
+def proxy_for(url: str) -> str | None:
+    from botocore.httpsession import ProxyConfiguration
+    from botocore.utils import get_environ_proxies
+
+    return ProxyConfiguration(get_environ_proxies(url)).proxy_url_for(url) or None
+
+
+def _default_region(session: Any, on_aws: bool) -> str:
+    """botocore leaves AWS_REGION and the instance's region to its caller."""
+    from botocore.utils import IMDSRegionProvider
+
+    region = os.environ.get("AWS_REGION") or session.get_config_variable("region")
+    return region or (on_aws and IMDSRegionProvider(session).provide()) or "us-east-1"
+
+
+def _ca_bundle(session: Any, options: Options) -> str | bool:
+    """botocore reads the last of these only inside its own clients."""
+    path = options.ca_bundle or session.get_config_variable("ca_bundle") or os.getenv("REQUESTS_CA_BUNDLE")
+    if path and not os.path.isfile(path):
+        raise UsageError(f"the CA bundle {path} does not exist, or is not a file")
+    return path or True
+
+
+def _configured_url(session: Any) -> str | None:
+    from botocore.configprovider import ConfiguredEndpointProvider
+
+    if session.get_config_variable("ignore_configured_endpoint_urls"):
+        return None
+    provider = ConfiguredEndpointProvider(session.full_config, session.get_scoped_config(), "s3")
+    return provider.provide() or None
+
+
+def _check_url(url: str) -> None:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.port == 0:
+        raise UsageError("the endpoint must be a URL like https://host or http://host:9000")
+
+
+class _Built(Exception):
+    """Carries a request out of botocore before it is signed or sent."""
+
+
+def address_by_rules(session: Any, bucket: str, custom: str | None) -> tuple[str, str, str]:
+    """The bucket's URL, and the service name and the region to sign for."""
+    from botocore import UNSIGNED
+    from botocore.config import Config
+
+    def take_request(params: dict[str, Any], context: dict[str, Any], **_: object) -> None:
+        raise _Built(params["url"], context["endpoint_properties"]["authSchemes"])
+
+    client = session.create_client("s3", endpoint_url=custom, config=Config(signature_version=UNSIGNED))
+    client.meta.events.register_first("before-call.s3.HeadBucket", take_request)
+    try:
+        client.head_bucket(Bucket=bucket)
+    except _Built as built:
+        url, schemes = built.args
+        for scheme in schemes:
+            if "signingRegion" in scheme:
+                return url.rstrip("/"), scheme["signingName"], scheme["signingRegion"]
+        raise UsageError(
+            f"{bucket} is a multi-region access point, which efsync cannot sign for; name one of its buckets"
+        ) from None
+    raise FatalError(f"botocore gave no address for the bucket {bucket}")
