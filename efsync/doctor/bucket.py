@@ -190,7 +190,9 @@ class _Bucket:
         return days if self.prefix.startswith(prefix_of(rule)) and rule.get("Status") == "Enabled" else None
 
     def _versioning(self, client: Client) -> Finding:
-        why = "Only a bucket that keeps versions can give back what a run replaced or deleted. They are billed."
+        why = (
+            "Only a bucket that keeps versions can give back what a run replaced or deleted. They are billed."
+        )
         check, bucket = Check(self._subject, "versions", why), client.endpoint.bucket
         if client.endpoint.is_directory_bucket:
             return check.ok("not kept, as in every directory bucket")

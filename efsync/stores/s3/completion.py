@@ -50,7 +50,9 @@ class Completion:
                 raise
             confirmed = self._confirm_earlier_attempt(reader)
         if comparable and isinstance(reader, ObjectReader) and not any(part.sums for part in self._parts):
-            reader.unchecked = False  # the server copied the parts, and the CRCs it gave add up to the source's
+            reader.unchecked = (
+                False  # the server copied the parts, and the CRCs it gave add up to the source's
+            )
         elif not confirmed:
             self._creator.count_unchecked(reader)
 
@@ -78,7 +80,9 @@ class Completion:
 
     def _matches(self, text: str | None) -> bool | None:
         """Compares a checksum from the server with ours. None if either is missing."""
-        value = checksums.decode(self._algorithm, text.partition("-")[0]) if text and self._algorithm else None
+        value = (
+            checksums.decode(self._algorithm, text.partition("-")[0]) if text and self._algorithm else None
+        )
         return None if value is None or self._crc is None else value in (self._crc, self._composite)
 
     def _look(self) -> tuple[dict[str, str], bool]:
@@ -107,7 +111,9 @@ class Completion:
         """The upload is gone. Was it completed by an attempt whose reply got lost?"""
         headers, matches = self._look()
         ours = metadata.headers_for(reader.entry)
-        if metadata.headers_for(self._prefix.entry_from(self._name, headers)) != ours or not (matches or ours):
+        if metadata.headers_for(self._prefix.entry_from(self._name, headers)) != ours or not (
+            matches or ours
+        ):
             raise PartialLost(uploads.GONE)
         return matches
 

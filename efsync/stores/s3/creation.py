@@ -128,7 +128,9 @@ class ObjectCreator:
             self._tags_of(source)  # warns if there are any
             sent["x-amz-tagging-directive"] = "REPLACE"
         if self.settings.algorithm:
-            sent["x-amz-checksum-algorithm"] = (stored.algorithm if stored else self.settings.algorithm).upper()
+            sent["x-amz-checksum-algorithm"] = (
+                stored.algorithm if stored else self.settings.algorithm
+            ).upper()
         call = Call("CopyObject", "PUT", self.prefix.key(name), {}, sent | self.only_if_absent())
         try:
             response = self.send(name, call)

@@ -49,7 +49,9 @@ def has_transfer_encoding(headers: Mapping[str, str]) -> bool:
 
 def carried_over(headers: Mapping[str, str]) -> dict[str, str]:
     """The headers of an object that its copy gets too."""
-    kept = {name: text for name, text in headers.items() if name in _CONTENT or name.startswith(metadata.USER)}
+    kept = {
+        name: text for name, text in headers.items() if name in _CONTENT or name.startswith(metadata.USER)
+    }
     if has_transfer_encoding(headers):
         tokens = (token.strip() for token in kept.pop("content-encoding").split(","))
         kept |= _present({"content-encoding": ", ".join(t for t in tokens if t.lower() != "aws-chunked")})

@@ -76,7 +76,9 @@ def _foreign_mode(text: str | None, is_directory: bool) -> int | None:
 
 def marks_directory(headers: Mapping[str, str]) -> bool:
     """Whether an object stands for a directory although its key does not end in a slash."""
-    return headers.get("content-length") == "0" and headers.get("content-type", "").startswith(_DIRECTORY_TYPES)
+    return headers.get("content-length") == "0" and headers.get("content-type", "").startswith(
+        _DIRECTORY_TYPES
+    )
 
 
 def with_facts(entry: Entry, mtime: int | None, mode: int | None, uid: int | None, gid: int | None) -> Entry:
@@ -106,7 +108,9 @@ def _number(text: str | None, base: int, limit: int) -> int | None:
 def note_of(entry: Entry, server_time: float) -> str:
     """An object's line in the journal's cache. It holds while the ETag stays and the object is no newer."""
     facts = (entry.mtime_ns if entry.times is Times.EXACT else None, entry.mode, entry.uid, entry.gid)
-    return " ".join(["_" if fact is None else str(fact) for fact in facts] + [str(int(server_time)), entry.etag])
+    return " ".join(
+        ["_" if fact is None else str(fact) for fact in facts] + [str(int(server_time)), entry.etag]
+    )
 
 
 def from_note(entry: Entry, note: str | None) -> Entry:

@@ -68,7 +68,10 @@ class MultipartWriter(Multipart):
 
     def _create(self, key: str, headers: dict[str, str], upload: OpenTransfer) -> OpenTransfer:
         if upload.algorithm:
-            checksum = {"x-amz-checksum-algorithm": upload.algorithm.upper(), "x-amz-checksum-type": "FULL_OBJECT"}
+            checksum = {
+                "x-amz-checksum-algorithm": upload.algorithm.upper(),
+                "x-amz-checksum-type": "FULL_OBJECT",
+            }
             headers = headers | checksum
         call = Call("CreateMultipartUpload", "POST", key, {"uploads": ""}, headers)
         lost: list[tuple[float, float]] = []  # the start and end of each attempt whose reply never came

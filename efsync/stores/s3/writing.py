@@ -32,7 +32,9 @@ class ObjectWriter(Writer, BatchWriter):
         source = creator.on_same_server(reader)
         entry = source.load_headers() if source else reader.load()
         if entry.kind is Kind.SYMLINK and old and old.kind is Kind.FILE and self._is_foreign_file(name):
-            raise ItemError("a symlink never replaces an object that another tool wrote; use --follow-symlinks")
+            raise ItemError(
+                "a symlink never replaces an object that another tool wrote; use --follow-symlinks"
+            )
         if source:
             checked = creator.copy(name, source)
         else:
@@ -76,7 +78,9 @@ class ObjectWriter(Writer, BatchWriter):
 
     def finish_directory(self, place: Place, entry: Entry, old: Entry | None) -> None:
         path = f"{self._root}{place.path}/" if place.path else self._root
-        creator = ObjectCreator(Prefix(self._prefix.client, path, self._prefix.remarks), self._creator.settings)
+        creator = ObjectCreator(
+            Prefix(self._prefix.client, path, self._prefix.remarks), self._creator.settings
+        )
         marker = entry._replace(size=0, checksum=None)
         call = creator.put_call("", marker, b"")
         creator.confirm_put("", marker, call, creator.send("", call))
