@@ -1,8 +1,10 @@
 """The CRCs that S3 can keep for a whole object, and how those of pieces add up."""
 
 import base64
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
+from efsync import native
 from efsync.core.model import Checksum, Sums
 
 WIDTHS = {"crc32": 4, "crc32c": 4, "crc64nvme": 8}
@@ -10,7 +12,8 @@ WIDTHS = {"crc32": 4, "crc32c": 4, "crc64nvme": 8}
 Bytes = bytes | bytearray | memoryview
 
 
-def _routine(name: str) -> Callable[..., int]:
+def _from_awscrt(name: str) -> Callable[..., int]:
+    """Python itself has neither CRC32C nor CRC64NVME, so an install without the extension uses these."""
     from awscrt import checksums  # late: a copy between file systems loads no AWS code
 
     routine: Callable[..., int] = getattr(checksums, name)
@@ -18,12 +21,16 @@ def _routine(name: str) -> Callable[..., int]:
 
 
 def crc(algorithm: str, data: Bytes, previous: int = 0) -> int:
-    return _routine(algorithm)(data, previous)
+    if native.AVAILABLE:
+        return native.http.crc(algorithm, data, previous)
+    return _from_awscrt(algorithm)(data, previous)
 
 
 def combine(algorithm: str, pieces: Iterable[tuple[int, int]]) -> int:
     """The CRC of consecutive (length, CRC) pieces."""
-    append = _routine("combine_" + algorithm)
+    append = (
+        partial(native.http.combine, algorithm) if native.AVAILABLE else _from_awscrt("combine_" + algorithm)
+    )
     total = 0
     for length, value in pieces:
         total = append(total, value, length)
@@ -50,11 +57,21 @@ class Tally:
         self._pieces = {offset: (length, value) for offset, length, value in sums}
 
     def add(self, offset: int, data: Bytes) -> None:
-        view, step = memoryview(data), self._expected.part_size
-        while view:
-            length = min(len(view), step - offset % step) if step else len(view)
-            self._pieces[offset] = (length, crc(self._expected.algorithm, view[:length]))
-            offset, view = offset + length, view[length:]
+        view = memoryview(data)
+        for start, length in self.stretches(offset, len(view)):
+            self.record(start, length, crc(self._expected.algorithm, view[start - offset :][:length]))
+
+    def stretches(self, offset: int, length: int) -> Iterator[tuple[int, int]]:
+        """Cuts a range at the original part boundaries, since a composite checksum has a CRC for each part."""
+        step, end = self._expected.part_size, offset + length
+        while offset < end:
+            length = min(end - offset, step - offset % step) if step else end - offset
+            yield offset, length
+            offset += length
+
+    def record(self, offset: int, length: int, value: int) -> None:
+        """Takes the CRC of one of the `stretches`, computed elsewhere."""
+        self._pieces[offset] = (length, value)
 
     def sums(self) -> Sums:
         """The pieces, joined as far as the original part boundaries allow."""

@@ -1,13 +1,8 @@
 """The options that describe objects, and the AWS settings that say where they go."""
 
-import contextlib
 
 import pytest
 
-from efsync.stores.context import StoreContext
-from efsync.stores.s3.bulk import BulkTransport
-from efsync.stores.s3.config import Endpoint
-from efsync.stores.s3.transport import CertificateError, Request
 from tests.support import faults, trees
 from tests.support.buckets import Bucket
 from tests.support.proxy import fault_proxy
@@ -181,19 +176,6 @@ def test_unknown_certificate_is_refused_until_trusted(efsync, bucket, tmp_path, 
 
     assert "--ca-bundle" in refused.stderr
     assert bucket.keys() == ["trusted/a", "unchecked/a"]
-
-
-@pytest.mark.minio(tls=True)
-def test_connections_for_large_bodies_check_the_certificate_too(bucket):
-    endpoint = Endpoint(
-        bucket.name, f"{bucket.server.url}/{bucket.name}", "us-east-1", None, None, True, 1, None, None
-    )
-    request = Request("GET", "/a", {}, None, None, 5)
-    with pytest.raises(CertificateError):
-        BulkTransport(endpoint, StoreContext()).send(request, None)
-    trusting = BulkTransport(endpoint._replace(verify=str(bucket.server.ca_bundle)), StoreContext())
-    with contextlib.closing(trusting):
-        assert trusting.send(request, None).status == 403
 
 
 @pytest.mark.minio(tls=True)

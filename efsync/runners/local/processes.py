@@ -21,10 +21,7 @@ _BOOT = "import sys; sys.path[:] = {path!r}; from efsync.runners.local.launcher 
 _EXIT_SECONDS = 3.0
 WORKER_MODULES = {
     PATH: ["efsync.stores.posix.store", "ctypes"],
-    S3: [
-        *("efsync.stores.s3.store", "efsync.stores.s3.crt", "efsync.stores.s3.bulk"),
-        *("efsync.journal.index", "awscrt.checksums"),
-    ],
+    S3: ["efsync.stores.s3.store", "efsync.journal.index"],
     URL: ["efsync.stores.fsspec.store"],
 }
 

@@ -1,11 +1,8 @@
-"""The second transport: boto3's own signer and HTTP session.
+"""The transport in pure Python: boto3's own signer and HTTP session."""
 
-It also serves what the CRT path does not: proxies and directory buckets.
-"""
-
+import os
 import socket
 import warnings
-from collections.abc import Iterable
 from typing import Any
 
 import urllib3.exceptions
@@ -13,24 +10,23 @@ from botocore import auth, exceptions
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from botocore.httpsession import URLLib3Session
-from botocore.utils import get_environ_proxies
 
 from efsync.config.options import MAX_PARALLEL
+from efsync.core import checksums
 from efsync.core.quantities import MIB
 from efsync.stores.context import StoreContext
-from efsync.stores.s3.blocking import BlockingTransport
 from efsync.stores.s3.config import Endpoint, Keys
 from efsync.stores.s3.transport import (
     CONNECT_SECONDS,
     DROPPED,
     TIMED_OUT,
-    UNSIGNED_PAYLOAD,
     Body,
     CertificateError,
     ConnectError,
     NetworkError,
     Request,
     Streamed,
+    Transport,
 )
 
 _BROKEN = (exceptions.BotoCoreError, urllib3.exceptions.HTTPError, OSError)
@@ -62,6 +58,15 @@ class _Body:
             filled += len(chunk)
         return filled
 
+    def save(self, descriptor: int, offset: int, length: int, algorithm: str) -> tuple[int, int]:
+        saved = crc = 0
+        while saved < length and (chunk := memoryview(self._read(min(MIB, length - saved)))):
+            crc = checksums.crc(algorithm, chunk, crc) if algorithm else 0
+            while chunk:
+                written = os.pwrite(descriptor, chunk, offset + saved)
+                saved, chunk = saved + written, chunk[written:]
+        return saved, crc
+
     def rest(self) -> bytes:
         return b"".join(iter(lambda: self._read(MIB), b""))
 
@@ -70,7 +75,7 @@ class _Body:
         self._raw.release_conn()
 
 
-class BotoTransport(BlockingTransport):
+class BotoTransport(Transport):
     def __init__(self, endpoint: Endpoint, context: StoreContext) -> None:
         super().__init__(endpoint, context)
         self._sessions: dict[float, Any] = {}  # by timeout, which botocore fixes for a session
@@ -81,18 +86,18 @@ class BotoTransport(BlockingTransport):
         if timeout not in self._sessions:
             self._sessions[timeout] = URLLib3Session(
                 verify=self.endpoint.verify,
-                proxies=get_environ_proxies(self.endpoint.url),
+                proxies=dict.fromkeys(("http", "https"), self.endpoint.proxy) if self.endpoint.proxy else {},
                 timeout=(min(CONNECT_SECONDS, timeout), timeout),
                 max_pool_connections=MAX_PARALLEL,
                 socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
             )
         return self._sessions[timeout]
 
-    def start(self, request: Request, keys: Keys | None) -> tuple[int, Iterable[tuple[str, str]], Body]:
+    def start(self, request: Request, keys: Keys | None) -> tuple[int, dict[str, str], Body]:
         body = request.body
         message = AWSRequest(request.method, self.endpoint.url + request.target, dict(request.headers))
         if keys:
-            self._sign(message, keys, body.payload if isinstance(body, Streamed) else UNSIGNED_PAYLOAD)
+            self._sign(message, keys, request.payload)
         elif isinstance(body, Streamed):
             message.headers["x-amz-content-sha256"] = body.payload
         prepared = message.prepare()
@@ -107,14 +112,16 @@ class BotoTransport(BlockingTransport):
             if failures:  # the source failed, not the network
                 raise failures[0] from None
             raise _translated(error) from None
-        return raw.status, raw.headers.items(), _Body(raw, self.context)
+        # http.client reads a header as Latin-1, where servers send UTF-8.
+        headers = {k.lower(): v.encode("latin-1").decode(errors="replace") for k, v in raw.headers.items()}
+        return raw.status, headers, _Body(raw, self.context)
 
     def _sign(self, message: Any, keys: Keys, payload: str) -> None:
         credentials, region = Credentials(*keys[:3]), self.endpoint.region
-        if self.endpoint.is_directory_bucket:
-            signer = auth.S3ExpressAuth(credentials, "s3express", region, identity_cache=None)
+        if keys.token_header == "x-amz-s3session-token":
+            signer = auth.S3ExpressAuth(credentials, self.endpoint.signing_name, region, identity_cache=None)
         else:
-            signer = auth.S3SigV4Auth(credentials, "s3", region)
+            signer = auth.S3SigV4Auth(credentials, self.endpoint.signing_name, region)
         signer.payload = lambda request: payload
         signer.add_auth(message)
 

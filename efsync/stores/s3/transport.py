@@ -1,10 +1,9 @@
 """The seam below the S3 client: sign one request and send it once."""
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from contextlib import closing
+from typing import NamedTuple, Protocol
 
 from efsync.core.checksums import Bytes
 from efsync.stores.context import StoreContext
@@ -12,7 +11,6 @@ from efsync.stores.s3.config import Endpoint, Keys
 
 CONNECT_SECONDS = 5.0
 UNSIGNED_PAYLOAD = "UNSIGNED-PAYLOAD"
-_MAX_IDLE_SECONDS = 4.0  # S3 drops idle connections soon after
 
 
 class Streamed(NamedTuple):
@@ -36,12 +34,20 @@ class Request(NamedTuple):
     def length(self) -> int:
         return self.body.length if isinstance(self.body, Streamed) else len(self.body or b"")
 
+    @property
+    def payload(self) -> str:
+        """What the signature says of the body. The CRCs guard its content, so it is never hashed."""
+        return self.body.payload if isinstance(self.body, Streamed) else UNSIGNED_PAYLOAD
+
 
 class Body(Protocol):
-    """Of a reply that is still arriving. Reading raises NetworkError if it is cut short."""
+    """The content of a reply that is still arriving. Reading raises NetworkError if it is cut short."""
 
     def fill(self, view: memoryview) -> int:
         """Returns fewer bytes than `view` holds only at the end."""
+
+    def save(self, descriptor: int, offset: int, length: int, algorithm: str) -> tuple[int, int]:
+        """Writes the next `length` bytes to a file. Returns how many there were, and their CRC (or 0)."""
 
     def rest(self) -> bytes: ...
 
@@ -77,53 +83,36 @@ TOO_LONG = "the server sent more than was asked for; it may not support byte ran
 
 
 class Transport(ABC):
-    fan_out = 1  # the most requests that are worth passing to `send_all`
+    """Safe from many threads. It never retries, follows a redirect or decodes a body."""
+
+    fan_out = 1  # how many requests `send_all` has in flight; 1 if it sends none
 
     def __init__(self, endpoint: Endpoint, context: StoreContext) -> None:
         self.endpoint = endpoint
         self.context = context
 
     @abstractmethod
+    def start(self, request: Request, keys: Keys | None) -> tuple[int, dict[str, str], Body]:
+        """Sends the request, and reads the reply's status and headers."""
+
     def send(self, request: Request, keys: Keys | None) -> Response:
-        """Safe from many threads. Never retries, follows a redirect or decodes a body."""
+        status, headers, body = self.start(request, keys)
+        if request.leave_open and status < 300:
+            return Response(status, headers, b"", unread=body)
+        with closing(body):
+            if request.into is None or status >= 300:
+                return Response(status, headers, body.rest())
+            received = body.fill(request.into)
+            if has_more(body):
+                raise NetworkError(TOO_LONG)
+            return Response(status, headers, b"", received)
 
     def send_all(self, requests: Sequence[Request], keys: Keys | None) -> list[Response | None]:
-        """Sends side by side, from this one thread. None for each request that got no whole response."""
+        """Sends small requests side by side, from this one thread. None for each that got no whole reply.
+
+        Each reply's content is in its `body`.
+        """
         return [None] * len(requests)
 
     @abstractmethod
     def close(self) -> None: ...
-
-
-class Connection(Protocol):
-    def is_open(self) -> bool: ...
-
-    def close(self) -> object: ...
-
-
-C = TypeVar("C", bound=Connection)
-
-
-class IdleConnections(Generic[C]):
-    """Safe from many threads."""
-
-    def __init__(self) -> None:
-        self._idle: list[tuple[C, float]] = []
-
-    def keep(self, connection: C) -> None:
-        self._idle.append((connection, time.monotonic()))
-
-    def take(self) -> C | None:
-        try:
-            while True:
-                connection, since = self._idle.pop()
-                if time.monotonic() - since < _MAX_IDLE_SECONDS and connection.is_open():
-                    return connection
-                connection.close()
-        except IndexError:
-            return None
-
-    def close(self) -> None:
-        with suppress(IndexError):
-            while True:
-                self._idle.pop()[0].close()

@@ -1,5 +1,27 @@
+//! Signs requests to S3, sends each once, and computes CRCs. Python decides what to do about a failure.
+//!
+//! There are no background threads. A Python thread borrows a `Lane`, and drives it with the GIL released.
+
 use pyo3::prelude::*;
 
-pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+mod batch;
+mod buffer;
+mod client;
+mod connection;
+mod crc;
+mod exchange;
+mod failure;
+mod lane;
+mod route;
+mod signer;
+mod trust;
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<client::Client>()?;
+    module.add_class::<exchange::Exchange>()?;
+    module.add("WireError", module.py().get_type::<failure::WireError>())?;
+    module.add("PanicException", module.py().get_type::<pyo3::panic::PanicException>())?;
+    module.add_function(wrap_pyfunction!(crc::crc, module)?)?;
+    module.add_function(wrap_pyfunction!(crc::combine, module)?)?;
+    module.add_function(wrap_pyfunction!(crc::read_with_crc, module)?)
 }
