@@ -33,7 +33,7 @@ class _Scans:
         self.size = 0
 
     def _parent_locked_by(self, unit: Unit) -> str | None:
-        makes = self._makes_wait and isinstance(unit, Enter) and unit.old is None
+        makes = self._makes_wait and isinstance(unit, Enter) and unit.destination is None
         return unit.directory.place.path if makes else None
 
     def add(self, unit: Unit) -> None:

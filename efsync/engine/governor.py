@@ -2,7 +2,7 @@
 
 import time
 
-from efsync.host.limits import idle_cpu_seconds, usable_cpus
+from efsync.host.limits import address_space, idle_cpu_seconds, most_threads, usable_cpus
 from efsync.runners.base import Runner
 from efsync.work.context import Context
 from efsync.work.outcome import Outcome
@@ -30,14 +30,15 @@ class Governor:
         self._runner = runner
         self._fixed = options.threads or (0 if runner.on_this_host else runner.threads)
         self._floor, self._ceiling = starting_range(context, runner.processes)
-        self._limit = self._floor
+        self._ceiling = min(self._ceiling, runner.processes * most_threads())
+        self._limit = self._floor = min(self._floor, self._ceiling)
         self._throttle = 0  # a lower limit, while the server wants one
         self._part_weight = 1 if context.waits and self._fixed else _PART_WEIGHT
         self._cpus = min(usable_cpus(), runner.processes)
         # Where units take a millisecond, each worker needs the next one at hand.
         quick = runner.on_this_host and not context.waits
         self._spare = 64 * self._cpus if quick else 0
-        self._memory_free = self._memory = options.max_memory
+        self._memory_free = self._memory = min(options.max_memory, (address_space() or 1 << 62) // 4)
         self._rate = options.bwlimit
         self._next_bytes_at = 0.0
         self._load = self._begins = 0

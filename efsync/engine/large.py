@@ -3,6 +3,7 @@
 The order is: intent, begin, record the token; part safe, then recorded; commit, then the row goes.
 """
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -11,17 +12,19 @@ from efsync.core.errors import (
     Corrupted,
     Denied,
     EfsyncError,
+    ItemError,
     PartialLost,
     SourceChanged,
     Vanished,
 )
-from efsync.core.model import Entry, OpenTransfer, PartRecord, Place, join, split
+from efsync.core.model import Entry, OpenTransfer, PartRecord, join, split
 from efsync.engine.report import Report
 from efsync.journal.journal import Journal, TransferRecord
 from efsync.stores.capabilities import Resumed
 from efsync.work.context import TRIES, Context
 from efsync.work.outcome import Outcome
-from efsync.work.units import Abort, Begin, Commit, Directory, Earlier, Part, Unit
+from efsync.work.results import Aborted, Begun, Committed, PartDone
+from efsync.work.units import Abort, Begin, Commit, Directory, Earlier, LargeUnit, Part, Unit
 
 _START_AGAIN = (SourceChanged, Corrupted, PartialLost)
 
@@ -29,9 +32,11 @@ _START_AGAIN = (SourceChanged, Corrupted, PartialLost)
 @dataclass
 class _Transfer:
     directory: Directory
+    name: str  # in the destination
     entry: Entry
     row: int = 0  # in the journal
     intent: int = 0  # a second row, while a Begin is under way
+    intended_at: float = 0.0
     partial: OpenTransfer | None = None
     parts: dict[int, PartRecord] = field(default_factory=dict)
     outstanding: int = 0
@@ -50,10 +55,10 @@ class LargeFiles:
         self._submit = submit
         self._active: dict[str, _Transfer] = {}
         self._unrecorded: list[tuple[int, PartRecord]] = []
-        self._abandoned: list[tuple[int, Abort]] = []  # to abort, with their rows
-        self._kept: list[tuple[int, Abort]] = []  # failed, and left for a resume
+        self._abandoned: list[Abort] = []
+        self._kept: list[Abort] = []  # failed, and left for a resume
         self._earlier: dict[str, TransferRecord] = {}
-        for record in [] if context.reads_only else journal.transfers(context.job.id):
+        for record in [] if context.read_only else journal.transfers(context.job.id):
             usable = record.partial and context.options.resume
             displaced = self._earlier.pop(record.path, None) if usable else record
             if usable:
@@ -63,22 +68,26 @@ class LargeFiles:
 
     def _abandon_record(self, record: TransferRecord) -> None:
         above, name = split(record.path)
-        abort = Abort(Directory(Place(above, above)), name, record.partial and record.partial.token)
-        self._abandoned.append((record.id, abort))
+        token = record.partial and record.partial.token
+        self._abandoned.append(Abort(Directory.at(above), name, token, record.id, record.started))
 
-    def _path(self, unit: Begin | Part | Commit) -> str:
-        return join(unit.directory.place.path, self._context.name_for(unit.entry))
+    def _path(self, unit: LargeUnit) -> str:
+        return join(unit.directory.place.path, unit.name)
 
     def _abort_of(self, transfer: _Transfer) -> Abort:
-        path = transfer.directory.place.path  # by then, its stage has been published
-        name = self._context.name_for(transfer.entry)
-        return Abort(Directory(Place(path, path)), name, transfer.partial and transfer.partial.token)
+        directory = Directory.at(transfer.directory.place.path)  # by then, its stage has been published
+        return Abort(directory, transfer.name, transfer.partial and transfer.partial.token, transfer.row)
 
     def prepare(self, unit: Begin) -> Begin:
         """Call just before a Begin is sent."""
         path = self._path(unit)
-        transfer = self._active.setdefault(path, _Transfer(unit.directory, unit.entry))
-        transfer.intent = transfer.intent or self._journal.intend(self._context.job.id, path)
+        transfer = self._active.setdefault(path, _Transfer(unit.directory, unit.name, unit.entry))
+        if not transfer.intent:
+            transfer.intended_at, transfer.intent = (
+                time.time(),
+                self._journal.intend(self._context.job.id, path),
+            )
+        unit = unit._replace(intended_at=transfer.intended_at)
         record = self._earlier.pop(path, None)
         if record is None or record.partial is None:
             return unit
@@ -88,18 +97,17 @@ class LargeFiles:
     def is_doomed(self, unit: Part) -> bool:
         return self._active[self._path(unit)].error is not None
 
-    def returned(self, unit: Begin | Part | Commit, out: Outcome) -> None:
+    def returned(self, unit: LargeUnit, out: Outcome) -> None:
         transfer = self._active[self._path(unit)]
         transfer.error = transfer.error or out.error
-        if isinstance(unit, Part):
-            transfer.outstanding -= 1
-            transfer.resumed += out.resumed
-            if out.value:
-                transfer.parts[out.value.number] = out.value
-                self._unrecorded.append((transfer.row, out.value))
-        elif isinstance(unit, Begin) and out.value:
-            self._begun(transfer, *out.value)
-        elif isinstance(unit, Commit) and not out.incomplete:
+        transfer.outstanding -= isinstance(unit, Part)
+        if isinstance(result := out.result, PartDone):
+            transfer.resumed += result.record.size * result.reused
+            transfer.parts[result.record.number] = result.record
+            self._unrecorded.append((transfer.row, result.record))
+        elif isinstance(result, Begun):
+            self._begun(transfer, *result)
+        elif isinstance(result, Committed):
             self.record()
             self._journal.drop_transfer(transfer.row)
             del self._active[self._path(unit)]
@@ -134,6 +142,7 @@ class LargeFiles:
                 self._submit(
                     Part(
                         transfer.directory,
+                        transfer.name,
                         entry,
                         partial,
                         extent,
@@ -148,14 +157,19 @@ class LargeFiles:
         if error is None:
             assert partial
             parts = [transfer.parts[number] for number in sorted(transfer.parts)]
-            self._submit(Commit(transfer.directory, transfer.entry, partial, parts))
+            self._submit(Commit(transfer.directory, transfer.name, transfer.entry, partial, parts))
         elif isinstance(error, _START_AGAIN) and transfer.tries < TRIES:
             self._report.warn(f"{error}; starting it again", path)
             self._report.total.resumed -= transfer.resumed
             transfer.tries, transfer.error, transfer.resumed = transfer.tries + 1, None, 0
             # An entry with no ETag is looked up afresh.
             self._submit(
-                Begin(transfer.directory, transfer.entry._replace(etag=""), partial and Earlier("", partial))
+                Begin(
+                    transfer.directory,
+                    transfer.name,
+                    transfer.entry._replace(etag=""),
+                    partial and Earlier("", partial),
+                )
             )
         else:
             self._give_up(path, transfer, error)
@@ -166,16 +180,22 @@ class LargeFiles:
         if transfer.intent and isinstance(error, (Denied, Vanished, *_START_AGAIN)):
             self._journal.drop_transfer(transfer.intent)
         elif transfer.intent or not transfer.partial:
-            self._abandoned.append((transfer.intent, abort._replace(token=None)))
+            self._abandoned.append(abort._replace(token=None, row=transfer.intent))
         if transfer.partial:
             hopeless = isinstance(error, (Vanished, AlreadyThere, *_START_AGAIN))
-            (self._abandoned if hopeless else self._kept).append((transfer.row, abort))
+            (self._abandoned if hopeless else self._kept).append(abort)
         out = Outcome()
         if isinstance(error, AlreadyThere):
-            out.skipped = 1
+            out.counts.skipped = 1
         elif not self._report.fatal:
             out.fail(join(transfer.directory.place.path, transfer.entry.name), error)
         self._report.absorb(out)
+
+    def aborted(self, unit: Abort, out: Outcome) -> None:
+        if isinstance(out.result, Aborted):
+            self._journal.drop_transfer(unit.row)
+        elif isinstance(out.error, ItemError):
+            self._report.warn(f"its unfinished transfer could not be dropped: {out.error}", unit.name)
 
     def record(self) -> None:
         if self._unrecorded:
@@ -187,18 +207,18 @@ class LargeFiles:
         earlier = (
             [] if clean else [record.partial.token for record in self._earlier.values() if record.partial]
         )
-        return earlier + [abort.token for _, abort in self._kept if abort.token]
+        return earlier + [abort.token for abort in self._kept if abort.token]
 
-    def take_abandoned(self, clean: bool = False) -> list[tuple[int, Abort]]:
+    def take_abandoned(self, clean: bool = False) -> list[Abort]:
         """What must be aborted now. A `clean` end adds the earlier transfers that nothing claimed."""
         while clean and self._earlier:
             self._abandon_record(self._earlier.popitem()[1])
         abandoned, self._abandoned = self._abandoned, []
         return abandoned
 
-    def take_unjournalled(self) -> list[tuple[int, Abort]]:
+    def take_unjournalled(self) -> list[Abort]:
         """With no journal nothing can resume, and what is left open would leak."""
         if self._journal.database.usable:
             return []
-        active = [(0, self._abort_of(transfer)) for transfer in self._active.values()]
+        active = [self._abort_of(transfer) for transfer in self._active.values()]
         return self._kept + self._abandoned + active

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from efsync.core.model import Entry, join
 from efsync.stores.compare import Verdict
-from efsync.work.links import EFS_LINK_LIMIT
+from efsync.work.copy.links import EFS_LINK_LIMIT
 from efsync.work.units import Directory, Member
 
 
@@ -18,7 +18,7 @@ def group_key(directory: Directory, entry: Entry) -> Hashable:
 
 
 def path_of(member: Member) -> str:
-    return join(member.directory.place.path, member.entry.name)
+    return join(member.directory.place.path, member.source.name)
 
 
 class LinkGroups:
@@ -27,7 +27,7 @@ class LinkGroups:
         self.postponed: set[Hashable] = set()  # one of their names replaces a directory, after --delete
 
     def add(self, member: Member) -> None:
-        self._groups.setdefault(group_key(member.directory, member.entry), []).append(member)
+        self._groups.setdefault(group_key(member.directory, member.source), []).append(member)
 
     def take(self, all_: bool) -> list[list[Member]]:
         keys = [key for key in self._groups if all_ or key not in self.postponed]
@@ -36,7 +36,7 @@ class LinkGroups:
 
 def _best_first(members: list[Member]) -> list[Member]:
     def file_of(member: Member) -> int | None:
-        return member.old.inode if member.old and member.verdict is Verdict.SAME else None
+        return member.destination.inode if member.destination and member.verdict is Verdict.SAME else None
 
     sharing = Counter(map(file_of, members))
     sharing[None] = 0
@@ -47,10 +47,10 @@ def _best_first(members: list[Member]) -> list[Member]:
 
 def strays(members: Sequence[Member]) -> Iterator[Member]:
     """For verify: the names that are another file, although the one before them had room."""
-    leader = members[0].old
+    leader = members[0].destination
     for member in members:
-        if leader and member.old and member.old.inode != leader.inode:
+        if leader and member.destination and member.destination.inode != leader.inode:
             if leader.links >= EFS_LINK_LIMIT:
-                leader = member.old
+                leader = member.destination
             else:
                 yield member

@@ -2,27 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from efsync.config.locations import URL, mask_secrets
-from efsync.config.options import FIELDS, Options
+from efsync.config.options import stored_options
 from efsync.core.errors import ItemError, UsageError
 from efsync.engine.guards import look_up
 from efsync.engine.plan import Sides
 from efsync.host.mounts import is_within
 from efsync.journal.journal import JobRecord, Journal
-
-_NOT_STORED = {"scheduler", "storage_options", "state_dir", "dry_run", "verbose", "debug", "resume"}
-
-
-def stored_options(options: Options) -> dict[str, Any]:
-    """Those that differ from their defaults. None of them is a secret."""
-    defaults = Options()
-    return {
-        name: getattr(options, name)
-        for name in sorted(FIELDS - _NOT_STORED)
-        if getattr(options, name) != getattr(defaults, name)
-    }
 
 
 def record_of(sides: Sides) -> JobRecord:

@@ -6,18 +6,16 @@ from efsync.core.errors import EfsyncError
 from efsync.core.events import Difference, Event, Failure, Listener, Notice, Progress
 from efsync.core.results import CopyResult, Summary, VerifyResult
 from efsync.core.text import counted
-from efsync.work.outcome import Outcome
+from efsync.work.outcome import Counts, Outcome
 
 _PROGRESS_SECONDS = 0.1
-_COUNTS = (
-    *("copied", "skipped", "mended", "deleted", "failed", "matched", "symlinks", "unchecked"),
-    *("moved", "resumed", "found_files", "found_bytes", "left_out", "only_changing"),
-)
 
 
 class Report:
     def __init__(self, listener: Listener) -> None:
-        self.total = Outcome()
+        self.total = Counts()
+        self.phase = "copying"
+        self.waiting = ""  # why the whole run is paused
         self.fatal: EfsyncError | None = None
         self.not_copied: set[str] = set()
         self._listener = listener
@@ -41,10 +39,8 @@ class Report:
         self.emit(Failure(message, path))
 
     def absorb(self, out: Outcome) -> None:
-        total, counts = self.total, vars(out)
-        for name in _COUNTS:
-            if counts.get(name):
-                setattr(total, name, getattr(total, name) + counts[name])
+        self.total.add(out.counts)
+        self.total.unchecked += out.unchecked
         for topic, message in out.warnings.items():
             if topic not in self._topics:
                 self._topics.add(topic)
@@ -66,6 +62,8 @@ class Report:
                     done,
                     max(done, total.found_bytes),
                     scanning,
+                    "waiting for the server" if self.waiting else "scanning" if scanning else self.phase,
+                    total.resumed,
                 )
             )
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 
-from efsync.config.locations import PATH, S3, STREAM, Location
+from efsync.config.locations import PATH, STREAM, Location
 from efsync.config.options import Options
 from efsync.core.errors import UsageError
 from efsync.core.events import Start
@@ -20,8 +20,7 @@ from efsync.journal.index import IndexReader
 from efsync.journal.journal import JobRecord, Journal
 from efsync.runners.base import Runner
 from efsync.stores import open_store
-from efsync.stores.context import StoreContext
-from efsync.work.context import Context, Job
+from efsync.work.context import Command, Context, Job, store_context
 
 _MOST_PROCESSES = 16
 
@@ -66,31 +65,25 @@ def run_job(
         return
     with ExitStack() as stack:
         runner = stack.enter_context(closing(choose_runner(source, destination, options)))
-        setting = StoreContext(
-            options,
-            umask=current_umask(),
-            from_objects=source.is_remote,
-            verifying=verifying,
-            read_only=verifying or options.dry_run,
-        )
-        setting.between_buckets = source.scheme == destination.scheme == S3
-        stores = [open_store(source, setting, True), open_store(destination, setting, False)]
+        command: Command = "verify" if verifying else "copy"
+        shared = store_context(command, source, destination, options, current_umask())
+        stores = [open_store(source, shared, True), open_store(destination, shared, False)]
         for store in stores:
             stack.callback(store.close)
         sides = plan.resolve(stores[0], stores[1], options, verifying)
         record = registry.record_of(sides)
         approve(record)
-        changes = not (verifying or options.dry_run)
+        changes = not shared.read_only
         journal = stack.enter_context(Journal(options.state_dir, report.warn, create=changes))
         if changes:
             stack.enter_context(registry.running(journal, record))
-        setting.job = record.id
-        setting.recall = stack.enter_context(closing(IndexReader(journal.database.path))).recall
+        shared.job = record.id
+        shared.recall = stack.enter_context(closing(IndexReader(journal.database.path))).recall
         stack.callback(runner.close)  # the workers are gone before the lock is let go
-        _carry_out(sides, record, runner, journal, report, control)
+        _carry_out(command, sides, record, runner, journal, report, control)
 
 
-def _job_for(sides: plan.Sides, record: JobRecord, runner: Runner, journal: Journal) -> Job:
+def _job_for(command: Command, sides: plan.Sides, record: JobRecord, runner: Runner, journal: Journal) -> Job:
     source, destination, options = sides.source, sides.destination, sides.options
     traits, local = destination.traits, runner.on_this_host
     # A stage is confirmed from its listing, and a unit on another host may write into it too late.
@@ -101,11 +94,10 @@ def _job_for(sides: plan.Sides, record: JobRecord, runner: Runner, journal: Jour
         destination.location,
         destination.address(),
         dataclasses.replace(options, scheduler=None, files_from=None),
-        destination.context.verifying,
+        command,
         sides.renamed,
-        staging and options.files_from is None and not sides.renamed and not destination.context.verifying,
-        any(job.id == record.id for job in journal.jobs())
-        and not (options.dry_run or destination.context.verifying),
+        staging and options.files_from is None and not sides.renamed and command != "verify",
+        any(job.id == record.id for job in journal.jobs()) and not destination.context.read_only,
         destination.context.umask,
         runner.processes,
         journal.database.path if local and journal.database.usable else None,
@@ -115,17 +107,23 @@ def _job_for(sides: plan.Sides, record: JobRecord, runner: Runner, journal: Jour
 
 
 def _carry_out(
-    sides: plan.Sides, record: JobRecord, runner: Runner, journal: Journal, report: Report, control: Control
+    command: Command,
+    sides: plan.Sides,
+    record: JobRecord,
+    runner: Runner,
+    journal: Journal,
+    report: Report,
+    control: Control,
 ) -> None:
     source, destination, options = sides.source, sides.destination, sides.options
     first = plan.first_unit(sides)
-    if not (options.dry_run or destination.context.verifying):
+    if not destination.context.read_only:
         destination.create_root(None if sides.renamed else sides.entry)
-    context = Context(_job_for(sides, record, runner, journal), source, destination)
+    context = Context(_job_for(command, sides, record, runner, journal), source, destination)
     runner.start(context)
     scheduler = Scheduler(context, runner, journal, report, control, first.directory)
-    phases = Phases(plan.Plan(context, first), scheduler, journal, report)
-    if not context.reads_only:
+    phases = Phases(context, scheduler, report)
+    if not context.read_only:
         registry.mark_overwritten(journal, record, sides)
         journal.start_job(record)
     labels = source.traits.label, destination.traits.label
@@ -137,7 +135,7 @@ def _carry_out(
     )
     control.is_polled = True
     try:
-        phases.run()
+        phases.run(first)
     finally:
         control.is_polled = False
         runner.close()
@@ -148,5 +146,5 @@ def _carry_out(
         report.conclude(
             filtered=bool(options.include or report.total.left_out) or options.files_from is not None
         )
-        if not (context.reads_only or report.total.failed):
+        if not (context.read_only or report.total.failed):
             journal.drop_job(record.id)

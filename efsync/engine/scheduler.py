@@ -8,23 +8,21 @@ from efsync.engine.backlog import Backlog
 from efsync.engine.control import Control
 from efsync.engine.governor import Governor
 from efsync.engine.large import LargeFiles
-from efsync.engine.links import LinkGroups, group_key
 from efsync.engine.report import Report
-from efsync.engine.tree import Node, Tree
+from efsync.engine.tree import Tree
 from efsync.journal.index import save_notes
 from efsync.journal.journal import Journal
 from efsync.runners.base import Runner
 from efsync.work.context import Context
 from efsync.work.outcome import Outcome, shown
+from efsync.work.results import DirectoryResult
 from efsync.work.units import (
     Abort,
     Begin,
-    Check,
-    Commit,
-    Delete,
     Directory,
     Enter,
     Finish,
+    LargeUnit,
     Part,
     Scan,
     Unit,
@@ -33,7 +31,7 @@ from efsync.work.units import (
 
 _GRACE_SECONDS = 2.0
 _SAVE_SECONDS = 1.0
-_MOST_LOSSES = 4  # of one unit: after that, it is what kills the workers
+_MOST_LOSSES = 4  # a unit that is lost this often is what kills the workers
 
 
 class Scheduler:
@@ -56,34 +54,18 @@ class Scheduler:
         self._backlog = Backlog(4 if context.waits else 1, makes_wait=target.waits and target.is_file_system)
         self._tickets = count()
         self._in_flight: dict[int, Unit] = {}
-        self._losses: dict[int, int] = {}  # by the identity of the unit that runs again
         self._scans = 0
         self._notes: list[tuple[str, str, str]] = []
         self._saved_at = time.monotonic()
         self.tree = Tree(root, self.submit, lambda message, path: report.fail(message, shown(path)))
         self.large = LargeFiles(context, journal, report, self.submit)
-        # What waits for a later phase. Each holds its node.
-        self.links = LinkGroups()
-        self.deletes: list[Delete] = []
-        self.extra_directories: list[Node] = []
-        self.to_sweep: set[Node] = set()
-        self.aborted: set[Abort] = set()
 
     @property
     def stopping(self) -> bool:
         return bool(self._control.signal or self._report.fatal)
 
-    def _node_of(self, unit: Unit) -> Node:
-        if isinstance(unit, Abort) or (
-            isinstance(unit, Enter | Finish) and unit.entry and not unit.entry.name
-        ):
-            return self.tree.top
-        return self.tree.node_of(unit.directory)
-
-    def submit(self, unit: Unit, node: Node | None = None) -> None:
-        node = node or self._node_of(unit)
-        node.holds += 1
-        node.touched |= not isinstance(unit, Enter | Scan | Check | Finish)
+    def submit(self, unit: Unit) -> None:
+        self.tree.hold(unit)
         self._scans += isinstance(unit, Enter | Scan)
         self._backlog.add(unit)
 
@@ -102,9 +84,7 @@ class Scheduler:
                 self._take_in(unit, Outcome())
                 continue
             if isinstance(unit, Begin):
-                losses = self._losses.pop(id(unit), 0)
                 unit = self.large.prepare(unit)
-                self._losses.update({id(unit): losses} if losses else {})
             ticket = next(self._tickets)
             self._in_flight[ticket] = unit
             governor.sent(unit)
@@ -120,9 +100,8 @@ class Scheduler:
             unit = self._in_flight.pop(ticket)
             self._governor.returned(unit, out)
             self._backlog.returned(unit)
-            losses = self._losses.pop(id(unit), 0)
             if out is None:
-                self._lost(unit, losses + 1)
+                self._lost(unit)
             else:
                 self._take_in(unit, out)
         self.large.record()
@@ -132,109 +111,52 @@ class Scheduler:
     def save(self) -> None:
         self._saved_at, total = time.monotonic(), self._report.total
         notes, self._notes = self._notes, []
-        if self._context.options.dry_run:
-            return
-        if notes:
+        if notes and not self._context.options.dry_run:
             save_notes(self._journal.database, notes)
-        if not self._context.reads_only:
+        if not self._context.read_only:
             self.large.record()
             self._journal.record_progress(self._context.job.id, total.moved + total.resumed)
 
-    def _lost(self, unit: Unit, losses: int) -> None:
-        node, destination = self._node_of(unit), self._context.destination.traits
-        if destination.is_file_system and node.parent and not self._context.reads_only:
-            self._hold_for_sweep(node)
-        out = Outcome()
+    def _lost(self, unit: Unit) -> None:
+        destination = self._context.destination.traits
+        if destination.is_file_system and not self._context.read_only:
+            self.tree.note_lost(unit)
         if isinstance(unit, Part) and not (self._runner.on_this_host or destination.late_parts_are_safe):
             # It may yet write through an open descriptor, so that file must never be published.
-            out.incomplete, out.error = True, PartialLost("a worker was lost while it wrote to it")
-        elif losses >= _MOST_LOSSES:
-            out.incomplete = out.unconfirmed = True
-            out.error = FatalError(
-                f"{shown(unit.directory.place.path)}: workers keep dying here; is memory short?"
-            )
+            self._take_in(unit, Outcome.failed(PartialLost("a worker was lost while it wrote to it")))
+        elif unit.losses + 1 >= _MOST_LOSSES:
+            where = shown(unit.directory.place.path)
+            out = Outcome.failed(FatalError(f"{where}: workers keep dying here; is memory short?"))
+            out.unconfirmed = True
+            self._take_in(unit, out)
         else:
-            again = for_another_try(unit)
-            self._losses[id(again)] = losses
-            self._backlog.add(again)
-            return
-        self._take_in(unit, out)
+            self._backlog.add(for_another_try(unit))
 
-    def _hold_for_sweep(self, node: Node) -> None:
-        if node not in self.to_sweep:
-            self.to_sweep.add(node)
-            node.holds += 1
+    def report_on(self, out: Outcome) -> None:
+        self._notes += out.notes
+        self._report.absorb(out)
 
     def _take_in(self, unit: Unit, out: Outcome) -> None:
-        report, node = self._report, self._node_of(unit)
+        report = self._report
         self._scans -= isinstance(unit, Enter | Scan)
-        self._notes += out.notes
-        report.absorb(out)
+        self.report_on(out)
         if isinstance(out.error, FatalError):
             report.fatal = report.fatal or out.error
-        inner = self.tree.open(out.opened, node) if out.opened else node
-        self._mark(unit, out, node, inner)
-        if isinstance(unit, Begin | Part | Commit):
+        result = out.result if isinstance(out.result, DirectoryResult) else None
+        self.tree.take_in(unit, result, out.incomplete, out.unconfirmed)
+        if isinstance(unit, LargeUnit):
             self.large.returned(unit, out)
         elif isinstance(unit, Abort):
-            self.aborted.update(() if out.incomplete else (unit,))
-            if isinstance(out.error, ItemError):
-                report.warn(f"its unfinished transfer could not be dropped: {out.error}", unit.name)
+            self.large.aborted(unit, out)
         elif isinstance(out.error, ItemError):
             report.fail(str(out.error), shown(unit.directory.place.path))
-        self._queue_follow_ups(out)
-        if out.opened:
-            self.tree.release(inner)
-        self.tree.release(node)
+        self.tree.release(unit)
 
-    def _mark(self, unit: Unit, out: Outcome, node: Node, inner: Node) -> None:
-        node.touched |= out.touched
-        if out.opened or not isinstance(unit, Enter):
-            inner.touched |= out.touched_inside
-        if out.made:
-            (inner if inner.unmade else node).mark_made()
-        if out.spared or (out.failed and inner.directory.extra):
-            inner.spare()
-        if out.unconfirmed or (out.incomplete and _needs_confirming(unit, inner)):
-            inner.taint()
-        if out.opened:
-            if out.leftovers:
-                self._hold_for_sweep(inner)
-            if inner.directory.extra:
-                inner.holds += 1
-                self.extra_directories.append(inner)
-                if out.opened.entry and out.opened.entry.links > 1:
-                    self.links.postponed.add(group_key(node.directory, out.opened.entry))
-
-    def _queue_follow_ups(self, out: Outcome) -> None:
-        for member in out.members:
-            self.tree.node_of(member.directory).holds += 1
-            self.links.add(member)
-        for unit in out.follow:
-            if isinstance(unit, Delete):
-                self.tree.node_of(unit.directory).holds += 1
-                self.deletes.append(unit)
-            else:
-                self.submit(unit)
-
-    def wind_down(self) -> list[Unit]:
+    def wind_down(self) -> list[Finish]:
         """Stops the workers. Returns the units that publish the stages which hold only complete files."""
         self._runner.stop()
         deadline = time.monotonic() + _GRACE_SECONDS
         while self._in_flight and time.monotonic() < deadline:
             self._collect(0.05)
         self._runner.close()
-        unfinished = [*self._backlog, *map(for_another_try, self._in_flight.values())]
-        for unit in unfinished:
-            if _needs_confirming(unit, self._node_of(unit)):
-                self._node_of(unit).taint()
-        stages = [self.tree.closing_unit(node) for node in self.tree.stages() if not node.tainted]
-        queued = [unit for unit in unfinished if isinstance(unit, Finish) and not unit.directory.place.staged]
-        return [unit for unit in (*queued, *stages) if isinstance(unit, Finish) and unit.place.staged]
-
-
-def _needs_confirming(unit: Unit, node: Node) -> bool:
-    """Whether leaving the unit undone can leave an incomplete file under its final name in a stage."""
-    if isinstance(unit, Begin | Part | Commit | Finish):
-        return False
-    return any(place.staged and not place.new for place in (unit.directory.place, node.directory.place))
+        return self.tree.publishable([*self._backlog, *map(for_another_try, self._in_flight.values())])

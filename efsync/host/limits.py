@@ -3,7 +3,14 @@
 import math
 import os
 import resource
+from contextlib import suppress
 from pathlib import Path
+
+_MOST_DESCRIPTORS = 16384
+_SPARE_DESCRIPTORS = 48
+_DESCRIPTORS_PER_THREAD = 8  # a directory, its parent and a file on both sides, and a listing
+_ADDRESS_SPACE_PER_THREAD = 40 << 20  # its stack and buffers, with room left for the interpreter
+_M_ARENA_MAX = -8
 
 
 def usable_cpus() -> int:
@@ -47,8 +54,34 @@ def boot_id() -> str:
     return "".join(_words("/proc/sys/kernel/random/boot_id"))
 
 
+def address_space() -> int | None:
+    """The bytes that `ulimit -v` allows a process, if it is set."""
+    soft = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return None if soft == resource.RLIM_INFINITY else soft
+
+
+def _descriptor_ceiling() -> int:
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    return _MOST_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _MOST_DESCRIPTORS)
+
+
+def most_threads() -> int:
+    """How many operations a worker process can have in flight within `ulimit -n` and `ulimit -v`."""
+    by_descriptors = (_descriptor_ceiling() - _SPARE_DESCRIPTORS) // _DESCRIPTORS_PER_THREAD
+    return max(1, min(by_descriptors, (address_space() or 1 << 62) // _ADDRESS_SPACE_PER_THREAD))
+
+
+def fit_address_space() -> None:
+    """glibc reserves 64 MiB for each of many heaps, which under `ulimit -v` leaves no room for threads."""
+    if address_space():
+        import ctypes
+
+        with suppress(AttributeError):  # another C library
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
 def raise_descriptor_limit() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 16384 if hard == resource.RLIM_INFINITY else min(hard, 16384)
+    wanted = _descriptor_ceiling()
     if soft != resource.RLIM_INFINITY and soft < wanted:
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -2,21 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 from efsync.config.locations import S3, Location
 from efsync.config.options import Options
-from efsync.core.model import Entry, Place
 from efsync.core.quantities import MIB
 from efsync.selection.filters import Filter
 from efsync.stores import open_store
-from efsync.stores.base import Folder, Remarks, Store
+from efsync.stores.base import Store
 from efsync.stores.buffers import Buffers
-from efsync.stores.capabilities import Multipart, MultipartStore
+from efsync.stores.capabilities import MultipartStore
 from efsync.stores.context import StoreContext
 
 T = TypeVar("T")
 TRIES = 3
+Command = Literal["copy", "verify"]
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Job:
     destination: Location
     destination_address: str
     options: Options
-    verifying: bool
+    command: Command
     renamed: str | None  # the name in the destination, when the source is one file
     staging: bool
     rerun: bool  # an earlier run of this job did not finish
@@ -37,55 +37,54 @@ class Job:
     on_cluster: bool = False
 
 
+def store_context(
+    command: Command, source: Location, destination: Location, options: Options, umask: int
+) -> StoreContext:
+    return StoreContext(
+        options,
+        umask=umask,
+        from_objects=source.is_remote,
+        verifying=command == "verify",
+        read_only=command == "verify" or options.dry_run,
+        between_buckets=source.scheme == destination.scheme == S3,
+    )
+
+
 class Context:
     def __init__(self, job: Job, source: Store, destination: Store) -> None:
         self.job = job
-        self.options = job.options
+        self.options = options = job.options
         self.source = source
         self.destination = destination
         self.stores = destination.context
         self.filter = Filter(job.options.exclude, job.options.include)
-        in_parts = isinstance(destination, MultipartStore) and not destination.context.read_only
-        self.threshold = (
-            destination.threshold(source.traits)
-            if in_parts and isinstance(destination, MultipartStore)
-            else 1 << 63
-        )
+        self.read_only = destination.context.read_only
+        self.threshold = 1 << 63  # larger files go in parts
+        if isinstance(destination, MultipartStore) and not self.read_only:
+            self.threshold = destination.threshold(source.traits)
         self.waits = source.traits.waits or destination.traits.waits
         self.between_file_systems = source.traits.is_file_system and destination.traits.is_file_system
-        self.reads_only = job.verifying or job.options.dry_run
-        options = job.options
-        rereads = job.verifying or options.checksum or options.ignore_times
-        self.drops_unchanged = self.between_file_systems and not (rereads or self.filter.active)
-        self.lists_files = job.options.verbose or job.options.dry_run
+        self.descends = not (self.waits or options.bwlimit)
+        self.compares_content = job.command == "verify" or options.checksum
+        # Then nothing but a count is needed of a file whose listing says that it is unchanged.
+        self.drops_unchanged = not (self.compares_content or options.ignore_times or self.filter.active)
+        self.lists_files = options.verbose or options.dry_run
 
     @classmethod
     def in_worker(cls, job: Job) -> "Context":
-        setting = StoreContext(
-            job.options,
-            job.id,
-            job.umask,
-            job.source.is_remote,
-            job.verifying,
-            job.verifying or job.options.dry_run,
-            job.destination_address,
-        )
-        setting.between_buckets = job.source.scheme == job.destination.scheme == S3
-        setting.other_hosts = job.on_cluster
-        setting.buffers = Buffers(job.options.max_memory // (4 * job.processes))
+        stores = store_context(job.command, job.source, job.destination, job.options, job.umask)
+        stores.job, stores.destination, stores.other_hosts = job.id, job.destination_address, job.on_cluster
+        stores.buffers = Buffers(job.options.max_memory // (4 * job.processes))
         if job.index and (job.source.is_remote or job.destination.is_remote):
             from efsync.journal.index import IndexReader
 
-            setting.recall = IndexReader(job.index).recall
-        source = open_store(job.source, setting, True, job.handovers[0])
-        return cls(job, source, open_store(job.destination, setting, False, job.handovers[1]))
+            stores.recall = IndexReader(job.index).recall
+        source = open_store(job.source, stores, True, job.handovers[0])
+        return cls(job, source, open_store(job.destination, stores, False, job.handovers[1]))
 
     def close(self) -> None:
         self.source.close()
         self.destination.close()
-
-    def name_for(self, entry: Entry) -> str:
-        return self.job.renamed or entry.name
 
     def memory_for(self, size: int, is_part: bool = False) -> int:
         """The buffers that moving `size` bytes in one go takes."""
@@ -103,7 +102,7 @@ class Context:
             1
             if paced
             or not self.source.traits.keeps_markers
-            or self.reads_only
+            or self.read_only
             or self.destination.traits.waits
             else 32
         )
@@ -117,32 +116,11 @@ class Context:
         return most, min(size, self.options.bwlimit // 8) if self.options.bwlimit else size
 
 
-class Folders:
-    """One directory on both sides, for the length of a unit."""
-
-    def __init__(self, context: Context, place: Place, remarks: Remarks) -> None:
-        self.source = context.source.folder(Place(place.path, place.path), remarks)
-        self.destination = context.destination.folder(place, remarks)
-        self.writer = context.destination.writer(self.destination)
-
-    @property
-    def multipart(self) -> Multipart:
-        store = self.destination.store
-        assert isinstance(store, MultipartStore)
-        return store.multipart(self.destination)
-
-    def __enter__(self) -> "Folders":
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.source.close()
-        self.destination.close()
-
-    def recover(self, error: OSError) -> bool:
-        return self.source.recover(error) | self.destination.recover(error) | self.writer.recover(error)
+class Recoverable(Protocol):
+    def recover(self, error: OSError) -> bool: ...
 
 
-def retry_recoverable(folders: Folders | Folder, action: Callable[[], T]) -> T:
+def retry_recoverable(folders: Recoverable, action: Callable[[], T]) -> T:
     """Runs an action again after an error that the stores can mend, such as a stale NFS handle."""
     for _ in range(TRIES - 1):
         try:

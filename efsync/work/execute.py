@@ -1,30 +1,40 @@
 """Carries out any unit. Every runner calls this, and nothing else of the work."""
 
+import time
 import traceback
 from collections.abc import Callable
 from typing import Any
 
 from efsync.core.errors import EfsyncError, FatalError, Stopped, explain
 from efsync.core.model import join
-from efsync.work import check, large, links, scan, tidy, transfer, units
+from efsync.work import units
 from efsync.work.context import Context
+from efsync.work.copy import finish, large, links, transfer
+from efsync.work.copy.planner import CopyPlanner
 from efsync.work.outcome import Outcome, as_raised
+from efsync.work.results import Result
+from efsync.work.verify import Verifier
+from efsync.work.visit import Visit
+from efsync.work.walk import directories
+from efsync.work.walk.visitor import Visitor
 
-_HANDLERS: dict[type, Callable[[Context, Any, Outcome], None]] = {
-    units.Enter: scan.run_enter,
-    units.Scan: scan.run_scan,
-    units.Check: check.run_check,
-    units.Transfer: transfer.run_transfer,
-    units.Begin: large.run_begin,
-    units.Part: large.run_part,
-    units.Commit: large.run_commit,
-    units.Abort: large.run_abort,
-    units.Link: links.run_link,
-    units.Delete: tidy.run_delete,
-    units.Sweep: tidy.run_sweep,
-    units.Finish: tidy.run_finish,
-    units.Prune: tidy.run_prune,
+_VISITORS: dict[str, type[Visitor]] = {"copy": CopyPlanner, "verify": Verifier}
+_DIRECTORY_STEPS: dict[type, Callable[[Visit, Any], None]] = {
+    units.Transfer: transfer.transfer,
+    units.Link: links.link,
+    units.Delete: finish.delete,
+    units.Sweep: finish.sweep,
+    units.Finish: finish.finish,
+    units.Prune: finish.prune,
 }
+_LARGE_STEPS: dict[type, Callable[[Visit, Any], Result]] = {
+    units.Begin: large.begin,
+    units.Part: large.send_part,
+    units.Commit: large.commit,
+    units.Abort: large.abort,
+}
+_DESCENT_SECONDS = 0.025
+_DESCENT_DEPTH = 8  # each level holds two descriptors
 
 
 def execute(context: Context, unit: units.Unit) -> Outcome:
@@ -32,11 +42,16 @@ def execute(context: Context, unit: units.Unit) -> Outcome:
     out = Outcome()
     try:
         context.stores.checkpoint()
-        _HANDLERS[type(unit)](context, unit, out)
+        with Visit(context, unit.directory, out) as visit:
+            if step := _LARGE_STEPS.get(type(unit)):
+                out.result = visit.retry(step, visit, unit)
+            else:
+                out.result = visit.result
+                _run(visit, unit, time.monotonic() + _DESCENT_SECONDS, _DESCENT_DEPTH * context.descends)
     except Stopped:
         out.incomplete = True
     except (OSError, EfsyncError) as error:
-        name = unit.entry.name if isinstance(unit, units.Begin | units.Part | units.Commit) else ""
+        name = unit.entry.name if isinstance(unit, units.LargeUnit) else ""
         out.incomplete, out.error = True, as_raised(error, join(unit.directory.place.path, name))
     except Exception as error:
         detail = (
@@ -44,3 +59,31 @@ def execute(context: Context, unit: units.Unit) -> Outcome:
         )
         out.incomplete, out.unconfirmed, out.error = True, True, FatalError(f"internal error: {detail}")
     return out
+
+
+def _run(visit: Visit, unit: units.Unit, deadline: float, depth: int) -> None:
+    visitor = _VISITORS[visit.context.job.command]
+    if isinstance(unit, units.Enter):
+        directories.enter(visitor(visit), unit, lambda below: _descend(below, deadline, depth))
+    elif isinstance(unit, units.Scan):
+        directories.scan(visitor(visit), unit)
+    elif isinstance(unit, units.Check):
+        directories.check(visitor(visit), unit)
+    else:
+        _DIRECTORY_STEPS[type(unit)](visit, unit)
+
+
+def _descend(visit: Visit, deadline: float, depth: int) -> None:
+    """On a local disk, a trip through the orchestrator costs more than a small directory does.
+
+    So a worker goes on down a subtree until the deadline, and hands back only what it has not reached.
+    The root's work is always handed back, so that the other workers start at once.
+    """
+    follow, handed_back = visit.result.follow, []
+    while follow and depth and visit.path and time.monotonic() < deadline:
+        unit = follow.pop()
+        if isinstance(unit, units.Enter | units.Scan | units.Check | units.Transfer):
+            _run(visit, unit, deadline, depth - 1)
+        else:
+            handed_back.append(unit)
+    follow += reversed(handed_back)

@@ -1,50 +1,44 @@
-"""What a unit sends back: counts, events, and follow-up work as data."""
-
-from typing import Any, NamedTuple
+"""What a unit sends back: its result, and what the user is to hear of it."""
 
 from efsync.core.errors import EfsyncError, FatalError, ItemError, SourceChanged, Vanished, explain, is_fatal
-from efsync.core.events import Difference, Event, Failure, File, Notice
-from efsync.core.model import NAMELESS, Entry
+from efsync.core.events import Difference, Event, Failure, Notice
+from efsync.core.model import NAMELESS
 from efsync.stores.base import Remarks
-from efsync.work.units import Directory, Member, Unit
+from efsync.work.results import Result
 
 
-class Opened(NamedTuple):
-    """A directory that an Enter unit leaves to the orchestrator to finish."""
+class Counts:
+    # The defaults are on the class, so that only the counts that a unit raises are pickled.
+    copied = skipped = mended = deleted = failed = matched = 0
+    moved = resumed = 0  # bytes
+    found_files = found_bytes = left_out = 0
+    unchecked = 0
+    symlinks = 0  # that were stored as objects
+    unsupported = 0  # the part of `skipped` that the destination cannot hold
+    only_changing = 0  # the part of `failed` that kept changing, which does not hold back --delete
 
-    directory: Directory
-    entry: Entry | None
-    old: Entry | None
-    stale: bool = False  # needs finishing even if nothing in it changes
-    stale_if_touched: bool = False
+    def add(self, other: "Counts") -> None:
+        for name, count in vars(other).items():
+            setattr(self, name, getattr(self, name) + count)
 
 
 class Outcome(Remarks):
-    # Defaults live on the class, so that only what a unit sets is pickled.
-    copied = skipped = mended = deleted = failed = matched = symlinks = 0
-    moved = resumed = 0
-    found_files = found_bytes = left_out = 0
-    only_changing = 0  # failures of files that kept changing, which do not hold back --delete
-    cpu_seconds = 0.0
-    touched = False  # names in the unit's own directory changed
-    touched_inside = False  # or in the one it opened
-    made = False  # the directories that were `unmade` now exist
-    spared = False  # an extra directory holds something that must stay
-    leftovers = False  # there are temporaries of earlier runs
-    incomplete = False
-    not_copied: tuple[str, ...] = ()  # paths that a hard link must not be made to
-    opened: Opened | None = None
-    value: Any = None
+    result: Result | None = None
     error: EfsyncError | None = None  # of the unit as a whole
+    incomplete = False  # it ended early, with an error or because the run is stopping
+    not_copied: tuple[str, ...] = ()  # paths that a hard link must not be made to
+    cpu_seconds = 0.0
 
     def __init__(self) -> None:
         super().__init__()
+        self.counts = Counts()
         self.events: list[Event] = []
-        self.follow: list[Unit] = []
-        self.members: list[Member] = []
 
-    def did(self, action: str, path: str, size: int = 0) -> None:
-        self.events.append(File(action, shown(path), size))
+    @classmethod
+    def failed(cls, error: EfsyncError) -> "Outcome":
+        out = cls()
+        out.incomplete, out.error = True, error
+        return out
 
     def warn(self, path: str, message: str) -> None:
         self.events.append(Notice(message, shown(path)))
@@ -62,9 +56,9 @@ class Outcome(Remarks):
             raise as_raised(error, path)
         message = error if isinstance(error, str) else explain(error, excludable=bool(path))
         if isinstance(error, SourceChanged):
-            self.only_changing += 1
+            self.counts.only_changing += 1
             message = "it kept changing while it was read; run again when it is at rest"
-        self.failed += 1
+        self.counts.failed += 1
         self.events.append(Failure(message, shown(path)))
 
 

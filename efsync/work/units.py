@@ -1,4 +1,7 @@
-"""Units of work. Each is plain data, holds no descriptor, client or secret, and is safe to run twice."""
+"""Units of work. Each is plain data, holds no descriptor, client or secret, and is safe to run twice.
+
+`losses` counts the earlier attempts at a unit whose worker died, and which may have done part of it.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -18,19 +21,25 @@ class Directory(NamedTuple):
     volume: str = ""  # the source's nearest mount point: inode numbers are unique only below one
     extra: bool = False  # only the destination has it
     refusal: str = ""  # why nothing in it can be copied
-    unmade: tuple[Entry, ...] = ()  # it and those above it that are made only if --include finds something
+    unmade: tuple[Entry, ...] = ()  # it and its parents, to be made only if the filters take a file in it
+
+    @classmethod
+    def at(cls, path: str) -> "Directory":
+        """For work on a directory that is published, outside the walk."""
+        return cls(Place(path, path))
 
 
 class Enter(NamedTuple):
-    """Opens a subdirectory (or the root, whose name is "") and begins to scan it."""
+    """Opens a subdirectory of `directory` (or the root, whose name is "") and begins to scan it."""
 
     directory: Directory
-    entry: Entry | None
-    old: Entry | None
+    source: Entry | None
+    destination: Entry | None
     stage: str = ""  # left by an earlier run
-    hints: tuple[Any, Any] = (None, None)
+    hints: tuple[Any, Any] = (None, None)  # for each side's `Folder.scan`
     only: Selection | None = None
     replacement: Entry | None = None  # the source has this file where the destination has the directory
+    losses: int = 0
 
 
 class Scan(NamedTuple):
@@ -42,6 +51,8 @@ class Scan(NamedTuple):
     destination: Listing | None
     stages: Mapping[str, str] = {}  # of earlier runs, by stem
     only: Selection | None = None
+    aliases: Mapping[str, str] = {}  # see walk/aliases.py
+    losses: int = 0
 
 
 class Check(NamedTuple):
@@ -51,6 +62,7 @@ class Check(NamedTuple):
     pairs: Sequence[Pair]
     size: int = 0
     memory: int = 0
+    losses: int = 0
 
 
 class Transfer(NamedTuple):
@@ -61,10 +73,13 @@ class Transfer(NamedTuple):
     files: int
     size: int
     memory: int
-    side_by_side: bool = False  # all are fetched first, at once
+    side_by_side: bool = False  # its requests are all sent at once
+    losses: int = 0
 
 
 class Earlier(NamedTuple):
+    """A transfer that the journal remembers."""
+
     version: str
     partial: OpenTransfer
     parts: Sequence[PartRecord] = ()
@@ -74,40 +89,51 @@ class Begin(NamedTuple):
     """Starts a large file, or resumes `earlier` if the source is still that version."""
 
     directory: Directory
+    name: str  # in the destination
     entry: Entry
     earlier: Earlier | None = None
-    again: bool = False
+    intended_at: float = 0.0  # when the journal recorded the intent
+    losses: int = 0
 
 
 class Part(NamedTuple):
     directory: Directory
+    name: str
     entry: Entry
     partial: OpenTransfer
     extent: Extent
-    claimed: PartRecord | None  # kept instead of sent, if it bears checking
+    claimed: PartRecord | None  # a part found in the destination; it is reused if it matches the source
     size: int
     memory: int
+    losses: int = 0
 
 
 class Commit(NamedTuple):
     directory: Directory
+    name: str
     entry: Entry
     partial: OpenTransfer
     parts: Sequence[PartRecord]
+    losses: int = 0
 
 
 class Abort(NamedTuple):
+    """Drops a large transfer, and so frees the journal's `row`. With no token, its Begin never returned."""
+
     directory: Directory
     name: str
     token: str | None
+    row: int
+    intended_at: float = 0.0
+    losses: int = 0
 
 
 class Member(NamedTuple):
     """One name of a file that has several."""
 
     directory: Directory
-    entry: Entry
-    old: Entry | None
+    source: Entry
+    destination: Entry | None
     verdict: Verdict
 
 
@@ -117,18 +143,25 @@ class Link(NamedTuple):
     directory: Directory
     members: Sequence[Member]
     led: bool
+    losses: int = 0
 
 
 class Delete(NamedTuple):
+    """Removes files that only the destination has."""
+
     directory: Directory
     packed: bytes
     files: int
+    losses: int = 0
 
 
 class Sweep(NamedTuple):
+    """Removes the temporaries that earlier attempts left."""
+
     directory: Directory
     keep: Sequence[str]
     stages: bool
+    losses: int = 0
 
 
 class Finish(NamedTuple):
@@ -136,27 +169,25 @@ class Finish(NamedTuple):
 
     directory: Directory
     place: Place
-    entry: Entry
-    old: Entry | None
-    again: bool = False
+    source: Entry
+    destination: Entry | None
+    losses: int = 0
 
 
 class Prune(NamedTuple):
     """Removes an extra subdirectory that has been emptied."""
 
     directory: Directory
-    old: Entry
+    destination: Entry
     replacement: Entry | None
+    losses: int = 0
 
 
-Unit = (
-    Enter | Scan | Check | Transfer | Begin | Part | Commit | Abort | Link | Delete | Sweep | Finish | Prune
-)
+LargeUnit = Begin | Part | Commit
+Unit = Enter | Scan | Check | Transfer | LargeUnit | Abort | Link | Delete | Sweep | Finish | Prune
 
 
 def for_another_try(unit: Unit) -> Unit:
     """The unit as it must run after an attempt that may have done part of it."""
     directory = unit.directory._replace(place=unit.directory.place._replace(new=False))
-    if isinstance(unit, Begin | Finish):
-        return unit._replace(directory=directory, again=True)
-    return unit._replace(directory=directory)
+    return unit._replace(directory=directory, losses=unit.losses + 1)

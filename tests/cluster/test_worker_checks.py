@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import efsync as library
-from efsync.runners.dask.fingerprints import Sighting, mismatch
+from efsync.runners.dask.fingerprints import RootFingerprint, mismatch
 from tests.cluster.clusters import after_mounting
 from tests.support import needs, trees
 
@@ -92,7 +92,7 @@ def test_the_check_leaves_the_source_alone_and_a_dry_run_changes_nothing(cluster
     assert trees.stamps(tmp_path)["src"] == before["src"]
 
 
-ON_NFS = Sighting("/mnt/efs", inode=7, ctime_ns=100)
+ON_NFS = RootFingerprint("/mnt/efs", inode=7, ctime_ns=100)
 ON_DISK = ON_NFS._replace(disk=("this boot", 1))
 
 
@@ -105,8 +105,8 @@ ON_DISK = ON_NFS._replace(disk=("this boot", 1))
         (ON_NFS, ON_NFS._replace(inode=8), False),
         (ON_DISK, ON_NFS, True),  # This host is the file server.
         (ON_DISK, ON_DISK._replace(disk=("another boot", 1)), False),  # Hosts made from one image.
-        (Sighting("s3://bucket/"), Sighting(""), False),
-        (Sighting(""), Sighting("s3://bucket/"), True),  # The run has begun to fill it.
+        (RootFingerprint("s3://bucket/"), RootFingerprint(""), False),
+        (RootFingerprint(""), RootFingerprint("s3://bucket/"), True),  # The run has begun to fill it.
     ],
 )
 def test_sightings_of_other_hosts(ours, theirs, same):

@@ -55,7 +55,7 @@ class DaskRunner(Runner):
         self.threads = context.options.threads or (
             max(8, round(_IN_FLIGHT / on_each)) if context.waits else 4
         )
-        if not context.reads_only:
+        if not context.read_only:
             mark(context.destination)
         self._roster.wait_for(self._roster.recruit(context))
 

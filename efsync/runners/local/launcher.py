@@ -15,7 +15,7 @@ import traceback
 from contextlib import suppress
 from typing import NoReturn
 
-from efsync.host.limits import raise_descriptor_limit
+from efsync.host.limits import fit_address_space, raise_descriptor_limit
 from efsync.runners.local.channel import Channel
 from efsync.runners.local.threads import ThreadPool
 from efsync.work.context import Context
@@ -32,6 +32,7 @@ def main(control_descriptor: int, modules: list[str]) -> NoReturn:
         with suppress(ImportError):  # the store that needs it will say so
             importlib.import_module(module)
     raise_descriptor_limit()
+    fit_address_space()
     gc.freeze()  # keeps the imported objects' pages shared
     gc.set_threshold(20_000)
     control, forked = socket.socket(fileno=control_descriptor), 0

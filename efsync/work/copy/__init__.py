@@ -1,0 +1,1 @@
+"""What copy does with the entries that the walk finds."""

@@ -1,0 +1,57 @@
+"""What each kind of unit comes to."""
+
+from typing import NamedTuple
+
+from efsync.core.model import Entry, PartRecord
+from efsync.stores.capabilities import Resumed
+from efsync.work.units import Directory, Member, Unit
+
+
+class Opened(NamedTuple):
+    """A directory that has been entered, and what finishing it takes."""
+
+    directory: Directory
+    source: Entry | None
+    destination: Entry | None
+    stale: bool = False  # needs finishing even if nothing in it changes
+    stale_if_touched: bool = False
+
+
+class DirectoryResult:
+    """What a unit did to its directory, and the work that it found there."""
+
+    # The defaults are on the class, so that only what a unit sets is pickled.
+    touched = False  # its names changed, and with them its mtime
+    made = False  # it was `unmade`, and now exists
+    spared = False  # it holds something that --delete must leave
+    leftovers = False  # it holds temporaries of earlier runs
+
+    def __init__(self) -> None:
+        self.follow: list[Unit] = []
+        self.members: list[Member] = []
+        self.below: list[tuple[Opened, DirectoryResult]] = []  # subdirectories entered but not finished
+
+    @property
+    def is_done(self) -> bool:
+        return not (self.follow or self.members or self.below or self.leftovers)
+
+
+class Begun(NamedTuple):
+    entry: Entry  # the version that is being copied
+    resumed: Resumed
+
+
+class PartDone(NamedTuple):
+    record: PartRecord
+    reused: bool
+
+
+class Committed(NamedTuple):
+    pass
+
+
+class Aborted(NamedTuple):
+    pass
+
+
+Result = DirectoryResult | Begun | PartDone | Committed | Aborted

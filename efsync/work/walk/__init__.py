@@ -1,0 +1,1 @@
+"""The one walk over both sides. A command uses it by supplying a Visitor."""

@@ -1,0 +1,95 @@
+"""The interface between the walk and the commands that use it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from efsync.core.model import Entry, Kind, Listing, join
+from efsync.stores.base import subplace
+from efsync.work.packing import Item
+from efsync.work.results import Opened
+from efsync.work.units import Check, Directory, Enter, Pair
+from efsync.work.visit import Visit
+
+T = TypeVar("T", Item, Pair)
+
+
+class Visitor(ABC):
+    """What one command does with the entries that the walk finds in one directory.
+
+    The walk has applied the filters. An OSError or ItemError that a method raises fails that entry.
+    """
+
+    def __init__(self, visit: Visit) -> None:
+        self.visit = visit
+        self.context = visit.context
+        self._unsettled: list[Pair] = []
+
+    @property
+    def wants_extras(self) -> bool:
+        """Whether it cares for entries that only the destination has."""
+        return False
+
+    @abstractmethod
+    def file(self, source: Entry, destination: Entry | None) -> None:
+        """Neither is a directory. What takes a request or a read is passed to `check_later`."""
+
+    def check(self, source: Entry, destination: Entry | None) -> None:
+        """Gets the pairs from `check_later`, with their stored metadata, in a unit of their own."""
+        raise NotImplementedError
+
+    def file_over_directory(self, source: Entry, destination: Entry, hint: object) -> None:
+        """The source has a file where the destination has a directory."""
+        raise NotImplementedError
+
+    def extra_files(self, entries: Sequence[Entry]) -> None:
+        raise NotImplementedError
+
+    def extra_directory(self, unit: Enter, destination: Entry, listing: Listing) -> bool:
+        """Says whether to go into a subdirectory that only the destination has."""
+        raise NotImplementedError
+
+    def open_directory(self, unit: Enter, source: Entry) -> Directory:
+        """Readies a subdirectory, whose source has been listed."""
+        parent = self.visit.directory
+        exists = unit.destination is not None and unit.destination.kind is Kind.DIRECTORY
+        path = join(self.visit.path, source.name)
+        directory = Directory(subplace(parent.place, source.name, not exists), parent.volume)
+        if source.is_mount:
+            directory = directory._replace(volume=path)
+        if exists and not parent.refusal:
+            return directory
+        if refusal := parent.refusal or self.visit.destination.why_unwritable(source.name, source, None):
+            return directory._replace(refusal=refusal)
+        if unit.destination is None and not self.context.filter.includes(path, True):
+            return directory._replace(unmade=(*parent.unmade, source))
+        return directory
+
+    def entered(self, source: Entry, destination: Entry | None, empty: bool) -> Opened:
+        """Gets the visited directory's own entries, before those that are in it."""
+        return Opened(self.visit.directory, source, destination)
+
+    def check_later(self, source: Entry, destination: Entry | None) -> None:
+        self._unsettled.append((source, destination))
+
+    def flush(self) -> None:
+        """Ends a span or a Check: turns what has been gathered into units, or does it now."""
+        context, reads = self.context, self.context.compares_content
+        buffers = context.source.traits.read_buffer + context.destination.traits.read_buffer
+        for pairs, size in self.batches(self._unsettled, by_size=reads):
+            self.visit.result.follow.append(Check(self.visit.directory, pairs, size, min(2 * size, buffers)))
+
+    def batches(self, rows: Sequence[T], by_size: bool = True) -> Iterator[tuple[list[T], int]]:
+        """Cuts rows into batches, each with the bytes that it moves."""
+        most, limit = self.context.batch_limits(len(rows))
+        batch: list[T] = []
+        size = 0
+        for row in rows:
+            length = row[0].size if by_size and row[-1] is not True else 0  # a mend moves none
+            if batch and (len(batch) == most or size + length > limit):
+                yield batch, size
+                batch, size = [], 0
+            batch.append(row)
+            size += length
+        if batch:
+            yield batch, size
