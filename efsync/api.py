@@ -68,7 +68,7 @@ def verify(
     """Compares content and kept metadata, and changes nothing. See `result.differences`."""
     check_keywords("verify", options, READING)
     settings, report, control = _prepare(options, on_event, control)
-    run_job(locate(src), locate(dst), settings, report, control, verifying=True)
+    run_job(locate(src), locate(dst), settings, report, control, "verify")
     return _deliver(report, report.verify_result(control.signal))
 
 

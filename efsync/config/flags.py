@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 from efsync.core.errors import UsageError
-from efsync.core.quantities import parse_duration, parse_size
+from efsync.core.quantities import parse_duration, parse_moment, parse_size
 
 
 class Group(Enum):
@@ -138,5 +138,6 @@ SWITCH = Value("", unchanged, bool, bool)
 NUMBER = Value("N", unchanged, int, int)
 SIZE = Value("SIZE", parse_size)
 DURATION = Value("DURATION", parse_duration)
+MOMENT = Value("TIME", parse_moment)
 METADATA_PAIRS = repeated("K=V,...", _metadata)
 TAG_PAIRS = repeated("K=V&...", _tags)

@@ -4,6 +4,7 @@ Type checkers cannot read options.py, so the classes here repeat its names. A te
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from os import PathLike
 from typing import Any, Literal, TypedDict
 
@@ -13,6 +14,7 @@ from efsync.core.errors import UsageError
 
 StrPath = str | PathLike[str]
 Size = int | str  # bytes, or text such as "8M"
+Moment = datetime | float | str  # a time, or a duration ago: seconds, or text such as "90d"
 
 
 class ConnectionOptions(TypedDict, total=False):
@@ -29,6 +31,7 @@ class ConnectionOptions(TypedDict, total=False):
     page_size: int
     state_dir: StrPath | None
     verbose: bool
+    log_file: StrPath | None
     debug: bool
 
 
@@ -43,6 +46,12 @@ class VerifyOptions(ConnectionOptions, total=False):
     include: str | Sequence[str]
     files_from: StrPath | Iterable[StrPath] | None  # a list file, or the names themselves
     from0: bool
+    min_age: Moment | None
+    max_age: Moment | None
+    min_size: Size | None
+    max_size: Size | None
+    as_of: Moment | None
+    manifest: StrPath | None
     one_file_system: bool
     follow_symlinks: bool
     owner: bool | None
@@ -68,6 +77,9 @@ class CopyOptions(VerifyOptions, total=False):
     fsync: bool
     stage_dirs: bool
     resume: bool
+    retry_failed: bool
+    backup_dir: StrPath | None
+    restore: Literal["bulk", "standard", "expedited"] | None
     adopt: bool
     dry_run: bool
     storage_class: str | None

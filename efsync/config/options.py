@@ -11,6 +11,7 @@ from typing import Any
 from efsync.config.flags import (
     DURATION,
     METADATA_PAIRS,
+    MOMENT,
     NUMBER,
     SIZE,
     SWITCH,
@@ -93,6 +94,12 @@ class Options:
     from0: bool = _switch(
         Group.SELECTION, "The names in --files-from end in NUL.", spellings="--from0 -0", stored=False
     )
+    # Once read, an age is a moment in UTC, so that a resumed job selects the same files.
+    min_age: str | None = _option(Group.SELECTION, MOMENT, "Take only files older than 90d, or a date.")
+    max_age: str | None = _option(Group.SELECTION, MOMENT, "Take only files newer than 36h, or a date.")
+    min_size: int | None = _option(Group.SELECTION, SIZE, "Take only files of at least this size.")
+    max_size: int | None = _option(Group.SELECTION, SIZE, "Take only files of at most this size.")
+    as_of: str | None = _option(Group.SELECTION, MOMENT, "Read a versioned bucket as it was then.")
     one_file_system: bool = _switch(
         Group.SELECTION, "Do not enter other mounts.", spellings="--one-file-system -x"
     )
@@ -135,6 +142,15 @@ class Options:
         everyday=True,
         stored=False,
     )
+    retry_failed: bool = _switch(Group.WRITING, "Try only the files that this job failed on.", stored=False)
+    backup_dir: str | None = _option(
+        Group.WRITING, Value("DIR", os.fspath), "Keep there what the run replaces or deletes in DST."
+    )
+    restore: str | None = _option(
+        Group.WRITING,
+        choice("TIER", "bulk", "standard", "expedited"),
+        "Ask for archived objects: bulk, standard or expedited.",
+    )
     adopt: bool = _switch(Group.WRITING, "Take over uploads that the journal does not know.")
     sparse: bool = _switch(Group.WRITING, "Turn runs of zeros into holes.")
     fsync: bool = _switch(Group.WRITING, "Flush each file, to survive a power cut.")
@@ -161,6 +177,10 @@ class Options:
     )
     verbose: bool = _switch(
         Group.OUTPUT, "List each file.", spellings="--verbose -v", everyday=True, stored=False
+    )
+    log_file: str | None = _option(Group.OUTPUT, path("FILE"), "Append timestamped lines.", stored=False)
+    manifest: str | None = _option(
+        Group.METADATA, path("FILE"), "Write a CSV row for each file.", stored=False
     )
     debug: bool = _switch(Group.OUTPUT, "Show a traceback for an error.", stored=False)
 

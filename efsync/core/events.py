@@ -27,12 +27,13 @@ class Start(Event):
     threads: int
     staging: bool
     dry_run: bool
+    as_of: str | None = None
 
 
 @dataclass
 class File(Event):
     event = "file"
-    action: str  # copied, linked, mended or deleted
+    action: str  # copied, linked, mended, deleted, removed (from SRC, by move), matched or pending
     path: str
     bytes: int = 0
 
@@ -69,6 +70,28 @@ class Difference(Event):
     path: str
     kind: str  # missing, extra or differs
     detail: str = ""
+
+
+@dataclass
+class Listed(Event):
+    event = "entry"
+    path: str
+    kind: str  # file, directory, symlink or special
+    size: int
+    mtime: str  # ISO, in UTC. Empty if it has none
+    mode: int | None = None  # st_mode, with the type bits
+    uid: int | None = None
+    gid: int | None = None
+    target: str | None = None
+    storage_class: str = ""
+
+
+@dataclass
+class Usage(Event):
+    event = "usage"
+    path: str
+    files: int
+    bytes: int
 
 
 @dataclass

@@ -55,6 +55,7 @@ class Entry(NamedTuple):
     checksum: Checksum | None = None
     problem: str = ""  # why it cannot be copied
     version_id: str = ""  # of an object that is read as it was in the past
+    storage_class: str = ""  # of an object
 
     @property
     def version(self) -> str:

@@ -1,12 +1,14 @@
-"""Sizes and durations, as people write and read them."""
+"""Sizes, durations and moments, as people write and read them."""
 
 import re
+from datetime import UTC, datetime, timedelta
 
 from efsync.core.errors import UsageError
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
 _NUMBER = r"([0-9]{1,20}(?:\.[0-9]{1,20})?)"
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -28,6 +30,36 @@ def parse_duration(text: str | float) -> float:
     if not match or (not match[2] and float(match[1])):
         raise UsageError(f"{text!r} is not a duration; give its unit, as in 90s, 30m, 36h or 7d")
     return float(match[1]) * _SECONDS[(match[2] or "s").lower()]
+
+
+def parse_moment(given: str | float | datetime) -> str:
+    """Reads an ISO date or time (local, unless it names a zone), or a duration ago. Returns ISO, in UTC."""
+    given = given.isoformat() if isinstance(given, datetime) else given
+    moment: datetime
+    try:
+        try:
+            moment = datetime.now(UTC) - timedelta(seconds=parse_duration(given))
+        except UsageError:
+            moment = datetime.fromisoformat(str(given).strip())
+        return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
+    except (ValueError, OverflowError):
+        raise UsageError(
+            f"{given!r} is no time; write a duration ago (36h, 90d), a date (2025-06-30) "
+            "or a date and time (2025-06-30T18:00Z)"
+        ) from None
+
+
+def nanoseconds(moment: str) -> int:
+    """A result of `parse_moment`, as an mtime."""
+    return (datetime.fromisoformat(moment) - _EPOCH) // timedelta(microseconds=1) * 1000
+
+
+def format_moment(mtime_ns: int) -> str:
+    """ISO, in UTC. Empty for a time that the calendar does not reach."""
+    try:
+        return (_EPOCH + timedelta(microseconds=mtime_ns // 1000)).isoformat().replace("+00:00", "Z")
+    except OverflowError:
+        return ""
 
 
 def format_size(size: float) -> str:

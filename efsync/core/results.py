@@ -34,6 +34,30 @@ class CopyResult(Summary):
     bytes_resumed: int = 0
     unchecked: int = 0
     dry_run: bool = False
+    unsupported: int = 0  # the part of `skipped` that DST cannot hold, such as special files
+    pending: int = 0  # archived objects that are being restored
+    pending_bytes: int = 0
+
+
+@dataclass
+class MoveResult(CopyResult):
+    removed: int = 0  # from SRC
+    kept: int = 0  # in SRC: left out, skipped, failed or still changing
+
+
+@dataclass
+class UsageResult(Summary):
+    """Of ls and du. `bytes` is the size of the files."""
+
+    files: int = 0
+    directories: int = 0
+    storage_classes: dict[str, dict[str, int]] = field(default_factory=dict)  # `files` and `bytes` of each
+
+
+@dataclass
+class RemoveResult(Summary):
+    deleted: int = 0
+    dry_run: bool = False
 
 
 @dataclass

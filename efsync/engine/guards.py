@@ -11,7 +11,7 @@ from efsync.host.mounts import is_within, mount_of
 from efsync.selection.filters import Filter
 from efsync.selection.globs import escape
 from efsync.stores.base import Remarks, Store
-from efsync.work.context import retry_recoverable
+from efsync.work.context import Command, retry_recoverable
 
 
 def look_up(store: Store, path: str) -> Entry | None:
@@ -40,7 +40,7 @@ def _below(outer: Store, inner: Store) -> str | None:
     return None
 
 
-def refuse_overlap(source: Store, destination: Store, options: Options, verifying: bool) -> None:
+def refuse_overlap(source: Store, destination: Store, options: Options, command: Command) -> None:
     inside = _below(source, destination)
     if inside == "":
         raise UsageError(f"the source and the destination are the same: {source.address()}")
@@ -51,7 +51,7 @@ def refuse_overlap(source: Store, destination: Store, options: Options, verifyin
         )
     if options.delete and source.identity().container:
         _refuse_deleting_archive(os.path.realpath(source.identity().container), destination, options)
-    around = None if verifying else _below(destination, source)
+    around = None if command == "verify" else _below(destination, source)
     if around and options.delete:
         raise UsageError(
             f"--delete would remove the source {source.address()}, which is inside the destination"

@@ -16,7 +16,7 @@ from efsync.selection.filters import Filter
 from efsync.selection.listfiles import Selection, relative_names, selection_of
 from efsync.selection.mistakes import refuse_rooted_patterns
 from efsync.stores.base import Store
-from efsync.work.context import Context
+from efsync.work.context import Command
 from efsync.work.units import Directory, Enter
 
 
@@ -48,11 +48,6 @@ class Sides(NamedTuple):
         return job_id(
             self.addresses, self.source.identity().service, self.destination.identity().service, selection
         )
-
-
-class Plan(NamedTuple):
-    context: Context
-    first_unit: Enter
 
 
 def job_id(*identity: object) -> str:
@@ -99,7 +94,7 @@ def place_one_file(destination: Store, name: str | None) -> str:
     return name
 
 
-def resolve(source: Store, destination: Store, options: Options, verifying: bool) -> Sides:
+def resolve(source: Store, destination: Store, options: Options, command: Command) -> Sides:
     entry = find_source(source)
     if entry.kind is not Kind.DIRECTORY:
         if options.files_from is not None or options.delete:
@@ -116,7 +111,7 @@ def resolve(source: Store, destination: Store, options: Options, verifying: bool
     old = destination.inspect()
     if old and old.kind is not Kind.DIRECTORY:
         raise UsageError(f"the source is a directory, but the destination {destination.location} is a file")
-    guards.refuse_overlap(source, destination, options, verifying)
+    guards.refuse_overlap(source, destination, options, command)
     if options.delete and old:
         guards.refuse_risky_delete(source, destination, options, last_name(source.location))
     _check_patterns([source, destination] if old else [source], options)

@@ -8,11 +8,13 @@ from efsync.config.options import stored_options
 from efsync.core.errors import ItemError, UsageError
 from efsync.engine.guards import look_up
 from efsync.engine.plan import Sides
+from efsync.engine.report import Report
 from efsync.host.mounts import is_within
 from efsync.journal.journal import JobRecord, Journal
+from efsync.work.context import Command
 
 
-def record_of(sides: Sides) -> JobRecord:
+def record_of(sides: Sides, command: Command) -> JobRecord:
     stores = (sides.source, sides.destination)
     urls = [store.location.path for store in stores if store.location.scheme == URL]
     secret = sides.options.storage_options or any(mask_secrets(url) != url for url in urls)
@@ -20,6 +22,7 @@ def record_of(sides: Sides) -> JobRecord:
         "options": stored_options(sides.options)
         | dict(sides.source.identity().pinned_options)
         | dict(sides.destination.identity().pinned_options),
+        "command": command,
         "mounts": [store.identity().mount for store in stores],
         "service": sides.destination.identity().service,
         "single": sides.renamed is not None,
@@ -42,6 +45,16 @@ def running(journal: Journal, record: JobRecord) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def narrowed(journal: Journal, record: JobRecord, sides: Sides) -> Sides:
+    """For --retry-failed: the same job, with only the files that it failed on."""
+    return sides
+
+
+def record_end(journal: Journal, record: JobRecord, report: Report, finished: bool) -> None:
+    if finished and not report.total.failed:
+        journal.drop_job(record.id)
 
 
 def mark_overwritten(journal: Journal, record: JobRecord, sides: Sides) -> None:

@@ -38,6 +38,10 @@ class Report:
         self.total.failed += 1
         self.emit(Failure(message, path))
 
+    def announce_pause(self, message: str, phase: str) -> None:
+        self.waiting = phase
+        self.warn(message)
+
     def absorb(self, out: Outcome) -> None:
         self.total.add(out.counts)
         self.total.unchecked += out.unchecked

@@ -12,6 +12,7 @@ from efsync.core.events import Start
 from efsync.core.quantities import MIB
 from efsync.engine import plan, registry
 from efsync.engine.control import Control
+from efsync.engine.pauses import Pauses
 from efsync.engine.phases import Phases
 from efsync.engine.report import Report
 from efsync.engine.scheduler import Scheduler
@@ -49,7 +50,7 @@ def run_job(
     options: Options,
     report: Report,
     control: Control,
-    verifying: bool = False,
+    command: Command = "copy",
     approve: Callable[[JobRecord], None] = lambda record: None,
 ) -> None:
     """Raises if the job cannot start. All that happens after that is in the report.
@@ -57,26 +58,27 @@ def run_job(
     `approve` sees the resolved job before anything is changed, and may refuse it by raising.
     """
     if STREAM in (source.scheme, destination.scheme):
-        if verifying:
-            raise UsageError("verify cannot read a stream")
+        if command != "copy":
+            raise UsageError(f"{command} cannot take a stream")
         from efsync.engine.streams import run_stream
 
         run_stream(source, destination, options, report)
         return
     with ExitStack() as stack:
         runner = stack.enter_context(closing(choose_runner(source, destination, options)))
-        command: Command = "verify" if verifying else "copy"
         shared = store_context(command, source, destination, options, current_umask())
+        shared.on_pause = Pauses(report.announce_pause)
         stores = [open_store(source, shared, True), open_store(destination, shared, False)]
         for store in stores:
             stack.callback(store.close)
-        sides = plan.resolve(stores[0], stores[1], options, verifying)
-        record = registry.record_of(sides)
+        sides = plan.resolve(stores[0], stores[1], options, command)
+        record = registry.record_of(sides, command)
         approve(record)
         changes = not shared.read_only
         journal = stack.enter_context(Journal(options.state_dir, report.warn, create=changes))
         if changes:
             stack.enter_context(registry.running(journal, record))
+        sides = registry.narrowed(journal, record, sides)
         shared.job = record.id
         shared.recall = stack.enter_context(closing(IndexReader(journal.database.path))).recall
         stack.callback(runner.close)  # the workers are gone before the lock is let go
@@ -130,7 +132,14 @@ def _carry_out(
     staging = context.job.staging
     report.emit(
         Start(
-            record.id, *sides.addresses, *labels, runner.processes, runner.threads, staging, options.dry_run
+            record.id,
+            *sides.addresses,
+            *labels,
+            runner.processes,
+            runner.threads,
+            staging,
+            options.dry_run,
+            options.as_of,
         )
     )
     control.is_polled = True
@@ -146,5 +155,5 @@ def _carry_out(
         report.conclude(
             filtered=bool(options.include or report.total.left_out) or options.files_from is not None
         )
-        if not (context.read_only or report.total.failed):
-            journal.drop_job(record.id)
+    if not context.read_only:
+        registry.record_end(journal, record, report, finished=not scheduler.stopping)

@@ -4,7 +4,7 @@ The pipeline asks for capabilities, and never for the kind of store.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from efsync.core.model import Entry, Extent, Listing, OpenTransfer, PartRecord
@@ -94,6 +94,26 @@ class HardLinks(ABC):
         """Makes `name` a hard link to the path `existing`. False if that file can take no more names."""
 
 
+class ConditionalRemover(ABC):
+    """Of a Writer whose store can tie a removal to a version."""
+
+    @abstractmethod
+    def remove_unchanged(self, entries: Sequence[Entry]) -> Mapping[str, Exception]:
+        """As `Writer.remove`. An entry that is no longer that version stays, with SourceChanged as its error."""
+
+
+class Archive(ABC):
+    """Of a Folder in which a file may have to be restored before it can be read."""
+
+    @abstractmethod
+    def may_be_archived(self, entry: Entry) -> bool:
+        """It makes no request."""
+
+    @abstractmethod
+    def restore(self, entry: Entry) -> bool:
+        """True if it can be read now. If not, asks for it, unless someone has or the run is read-only."""
+
+
 BatchResult = Entry | Exception | None
 """The entry as it was published, the error that fails it, or None to leave it to `Writer.put`."""
 
@@ -102,8 +122,10 @@ class BatchWriter(ABC):
     """Of a Writer that can copy many small files in one native call, with the same promises as `put`."""
 
     @abstractmethod
-    def put_batch(self, source: Folder, entries: Sequence[Entry]) -> Sequence[BatchResult]:
-        """One result for each entry, in order. Each keeps its name."""
+    def put_batch(
+        self, source: Folder, entries: Sequence[Entry], existing: Collection[str]
+    ) -> Sequence[BatchResult]:
+        """One result for each entry, in order. Each keeps its name. `existing` names those that replace a file."""
 
 
 class BatchReader(ABC):

@@ -16,7 +16,7 @@ from efsync.stores.context import StoreContext
 
 T = TypeVar("T")
 TRIES = 3
-Command = Literal["copy", "verify"]
+Command = Literal["copy", "verify", "move", "ls", "du", "rm"]
 
 
 @dataclass(frozen=True)

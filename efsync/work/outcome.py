@@ -12,6 +12,7 @@ class Counts:
     copied = skipped = mended = deleted = failed = matched = 0
     moved = resumed = 0  # bytes
     found_files = found_bytes = left_out = 0
+    directories = 0  # that were entered
     unchecked = 0
     symlinks = 0  # that were stored as objects
     unsupported = 0  # the part of `skipped` that the destination cannot hold

@@ -3,7 +3,7 @@
 import errno
 import os
 import stat
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
@@ -41,7 +41,9 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter):
             return True
         return False
 
-    def put_batch(self, source: Folder, entries: Sequence[Entry]) -> Sequence[BatchResult]:
+    def put_batch(
+        self, source: Folder, entries: Sequence[Entry], existing: Collection[str]
+    ) -> Sequence[BatchResult]:
         if not isinstance(source, PosixFolder):
             return [None] * len(entries)
         return batches.put_batch(self._directory, source.directory, entries)

@@ -1,7 +1,7 @@
 """The native transport: the Rust extension signs, sends and receives outside the GIL."""
 
 import base64
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from urllib.parse import unquote_to_bytes, urlsplit
 
@@ -28,7 +28,7 @@ from efsync.stores.s3.transport import (
 
 _LARGEST_DOCUMENT = 64 * MIB
 _LARGEST_IN_BATCH = 16 * MIB
-_FAILURES = {
+_FAILURES: dict[str, Callable[[str], Exception]] = {
     "unreachable": ConnectError,
     "untrusted": CertificateError,
     "malformed": lambda detail: ItemError(f"its request cannot be sent: {detail}"),

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from html import escape
 
 from efsync.core.errors import Denied, ItemError
@@ -56,7 +56,9 @@ class ObjectWriter(Writer, BatchWriter):
             return False
         return self._prefix.entry_from(name, response.headers).kind is Kind.FILE
 
-    def put_batch(self, source: Folder, entries: Sequence[Entry]) -> Sequence[BatchResult]:
+    def put_batch(
+        self, source: Folder, entries: Sequence[Entry], existing: Collection[str]
+    ) -> Sequence[BatchResult]:
         return batches.put_batch(self._folder, source, entries)
 
     def mend(self, name: str, entry: Entry, old: Entry, names: int = 1) -> bool | None:

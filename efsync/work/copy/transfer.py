@@ -70,7 +70,8 @@ class Copier:
         entries = [
             ours for ours, theirs, mend in items if not (mend or (theirs and theirs.name != ours.name))
         ]
-        results = writer.put_batch(self._visit.source, entries) if entries else ()
+        existing = {theirs.name for _, theirs, _ in items if theirs}
+        results = writer.put_batch(self._visit.source, entries, existing) if entries else ()
         return {entry.name: result for entry, result in zip(entries, results, strict=True)}
 
     def report(self, source: Entry, error: Exception) -> None:

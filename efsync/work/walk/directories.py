@@ -61,6 +61,7 @@ def _enter(parent: Visitor, unit: Enter, entry: Entry, go_on: Callable[[Visit], 
             destination = _list_destination(visit, WHOLE, unit.hints[1])
         old = _with_marker(visit.destination, old, destination) if old else unit.destination
         empty = listed and not (source.keys or source.reached is not None or (changes and changes.unchanged))
+        visit.counts.directories += 1
         opened = visitor.entered(entry, old, empty)
         above.result.below.append((opened, visit.result))
         stages = _note_leftovers(visit, destination)
