@@ -24,7 +24,7 @@ from tests.units.fuzzing import ARGUMENTS, attempt, fuzz, made_of
 MOMENTS = st.datetimes(datetime(1971, 1, 1), datetime(2200, 1, 1), timezones=st.just(UTC)).map(
     lambda moment: moment.replace(microsecond=0)
 )
-LISTED = listed("key", ("key", 3, "tag", 1_700_000_000 * SECOND))
+LISTED = listed("key", ("key", 3, "tag", 1_700_000_000 * SECOND, "STANDARD", ""))
 VALUES = made_of(*"0179-.", "ns", "ms", "9" * 10, "mtime:", "/", " ", "_", "٣", "e9", "0120777", most=4)
 FIELDS = made_of("p/", "a", "/", "%", "%ff", "+", "1", "-1", "true", "false", "url", "&#9;", "ü", "<", most=3)
 LISTINGS = st.builds(
@@ -55,7 +55,8 @@ def page_of(rows, encoded=True):
 def test_a_listing_gives_its_keys_and_a_cut_one_never_passes(rows, data):
     body = page_of(rows, data.draw(st.booleans()) or not all(row[0].isprintable() for row in rows))
     wanted = [
-        (os.fsdecode(key.encode()), size, "tag", int(at.timestamp()) * SECOND) for key, size, at in rows
+        (os.fsdecode(key.encode()), size, "tag", int(at.timestamp()) * SECOND, "STANDARD", "")
+        for key, size, at in rows
     ]
     assert parse_page(body, "p/") == (wanted, [], None)
     with pytest.raises(BadReply):

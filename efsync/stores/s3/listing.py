@@ -6,6 +6,7 @@ other workers can list the rest in parallel.
 """
 
 import os
+import sys
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,8 +16,10 @@ from efsync.stores.s3 import replies
 from efsync.stores.s3.client import Call, Client
 from efsync.stores.s3.keyspace import guess_cuts
 
-Row = tuple[str, int, str, int]
-"""An object: its key below the directory, size, ETag and LastModified in nanoseconds."""
+Row = tuple[str, int, str, int, str, str]
+"""An object: its key below the directory, size, ETag, LastModified in nanoseconds, class and version id."""
+
+STANDARD = "STANDARD"  # the class of an object whose reply names none
 
 SHADOWED = "the bucket has both this key and keys below it, and only one can have the name"
 
@@ -34,9 +37,17 @@ class Begun(NamedTuple):
 
 
 def listed(name: str, row: Row, kind: Kind = Kind.FILE) -> Entry:
-    _, size, etag, modified = row
+    _, size, etag, modified, storage_class, version_id = row
     return Entry(
-        name, kind, size, modified // SECOND * SECOND, ctime_ns=modified, times=Times.LISTED, etag=etag
+        name,
+        kind,
+        size,
+        modified // SECOND * SECOND,
+        ctime_ns=modified,
+        times=Times.LISTED,
+        etag=etag,
+        version_id=version_id,
+        storage_class=storage_class,
     )
 
 
@@ -224,6 +235,8 @@ def parse_page(body: bytes, prefix: str) -> Page:
             replies.number(item.findtext("Size")),
             replies.etag_of(item.findtext("ETag")),
             round((replies.iso_time(item.findtext("LastModified")) or 0) * 1000) * 10**6,
+            sys.intern(item.findtext("StorageClass") or STANDARD),
+            "",
         )
         for item in root.iterfind("Contents")
     ]

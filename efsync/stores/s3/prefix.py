@@ -6,7 +6,7 @@ from efsync.core.model import NAMELESS, SECOND, Entry, Kind
 from efsync.stores.base import Remarks
 from efsync.stores.s3 import metadata, replies
 from efsync.stores.s3.client import Call, Client
-from efsync.stores.s3.listing import Lister, listed
+from efsync.stores.s3.listing import STANDARD, Lister, listed
 from efsync.stores.s3.replies import S3Error
 from efsync.stores.s3.transport import Response
 
@@ -48,7 +48,8 @@ class Prefix:
         modified = int(replies.http_time(headers.get("last-modified")) or 0)
         size, etag = replies.number(headers.get("content-length")), replies.etag_of(headers.get("etag"))
         if known is None or (known.size, known.etag, known.ctime_ns // SECOND) != (size, etag, modified):
-            known = listed(name, (name, size, etag, modified * SECOND), Kind.FILE if name else Kind.DIRECTORY)
+            row = name, size, etag, modified * SECOND, headers.get("x-amz-storage-class", STANDARD), ""
+            known = listed(name, row, Kind.FILE if name else Kind.DIRECTORY)
         entry = metadata.described(known, headers)
         self.remember(name, entry, modified)
         return entry

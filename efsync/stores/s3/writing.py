@@ -1,25 +1,22 @@
 """Writes whole objects and directory markers, and deletes."""
 
-import base64
-import hashlib
-import os
 from collections.abc import Collection, Mapping, Sequence
-from html import escape
 
 from efsync.core.errors import Denied, ItemError
 from efsync.core.model import Entry, Kind, Place
 from efsync.stores.base import Folder, Reader, Writer, subplace
-from efsync.stores.capabilities import BatchResult, BatchWriter
+from efsync.stores.capabilities import BatchResult, BatchWriter, ConditionalRemover
 from efsync.stores.context import Pace
-from efsync.stores.s3 import batches, limits, metadata, replies
+from efsync.stores.s3 import batches, limits, metadata
 from efsync.stores.s3.client import Call
 from efsync.stores.s3.creation import ObjectCreator
 from efsync.stores.s3.folder import S3Folder
 from efsync.stores.s3.prefix import Prefix
+from efsync.stores.s3.removal import Removal
 from efsync.stores.s3.replies import S3Error
 
 
-class ObjectWriter(Writer, BatchWriter):
+class ObjectWriter(Writer, BatchWriter, ConditionalRemover):
     def __init__(self, folder: S3Folder, creator: ObjectCreator, root: str) -> None:
         """`root` is the prefix of the whole store."""
         self._folder = folder
@@ -88,25 +85,7 @@ class ObjectWriter(Writer, BatchWriter):
         creator.confirm_put("", marker, call, creator.send("", call))
 
     def remove(self, entries: Sequence[Entry]) -> Mapping[str, Exception]:
-        names = {self._prefix.key(entry.key): entry.name for entry in entries}
-        # XML cannot carry every control character, so such keys go one by one.
-        batch = [key for key in names if key.isprintable()] if len(names) > 1 else []
-        deleted = self._delete_batch(batch) if batch else set()
-        errors: dict[str, Exception] = {}
-        for key in names.keys() - deleted:  # a request of its own is retried, and gives the cause
-            try:
-                self._prefix.send(Call("DeleteObject", "DELETE", key))
-            except ItemError as error:
-                errors[names[key]] = error
-        return errors
+        return Removal(self._prefix, conditional=False).run(entries)
 
-    def _delete_batch(self, keys: list[str]) -> set[str]:
-        """Returns the keys that are known to be gone."""
-        objects = "".join(f"<Object><Key>{escape(os.fsencode(key).decode())}</Key></Object>" for key in keys)
-        body = f"<Delete><Quiet>true</Quiet>{objects}</Delete>".encode()
-        digest = base64.b64encode(hashlib.md5(body, usedforsecurity=False).digest()).decode()
-        sent = {"content-md5": digest, "content-type": "application/xml"}
-        call = Call("DeleteObjects", "POST", None, {"delete": ""}, sent, body)
-        result = self._prefix.client.xml(call, "DeleteResult", self._prefix.remarks)
-        failed = {replies.key_of(item.findtext("Key", ""), False) for item in result.iterfind("Error")}
-        return set(keys) - failed if failed <= set(keys) else set()
+    def remove_unchanged(self, entries: Sequence[Entry]) -> Mapping[str, Exception]:
+        return Removal(self._prefix, conditional=True).run(entries)

@@ -1,0 +1,94 @@
+"""Deletes objects in batches, either whatever they hold or only while they are the version that was read."""
+
+import base64
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from html import escape
+
+from efsync.core.errors import ItemError, SourceChanged
+from efsync.core.model import Entry, Kind
+from efsync.stores.s3 import limits, replies
+from efsync.stores.s3.client import Call
+from efsync.stores.s3.prefix import Prefix
+from efsync.stores.s3.replies import S3Error
+
+_REPLACED = "it was replaced after it was read, so it stays"
+
+
+class Removal:
+    def __init__(self, prefix: Prefix, conditional: bool) -> None:
+        self._prefix = prefix
+        self._conditional = conditional
+        # MinIO deletes whatever the condition says, and no reply tells such a server from one that obeys.
+        self._looks_first = conditional and prefix.client.endpoint.custom_url is not None
+        self._errors: dict[str, Exception] = {}
+
+    def run(self, entries: Sequence[Entry]) -> Mapping[str, Exception]:
+        """Returns the errors by name."""
+        # A look is as good as it is recent, so then a batch is what one round trip can look at.
+        step = self._prefix.client.fan_out if self._looks_first else limits.MAX_DELETES
+        for start in range(0, len(entries), step):
+            batch = entries[start : start + step]
+            for entry in self._delete_together(self._unchanged(batch) if self._looks_first else batch):
+                try:
+                    self._delete(entry)  # a request of its own gives the cause
+                except ItemError as error:
+                    self._errors[entry.name] = error
+        return self._errors
+
+    def _condition(self, entry: Entry) -> str:
+        return f'"{entry.etag}"' if self._conditional and entry.kind is not Kind.DIRECTORY else ""
+
+    def _unchanged(self, entries: Sequence[Entry]) -> list[Entry]:
+        prefix, files = self._prefix, [entry for entry in entries if self._condition(entry)]
+        calls = [Call("HeadObject", "HEAD", prefix.key(entry.name)) for entry in files]
+        unchanged = [entry for entry in entries if not self._condition(entry)]
+        for entry, early in zip(files, prefix.client.attempt_all(calls, prefix.remarks), strict=True):
+            try:
+                if response := early or prefix.head(entry.name):
+                    if replies.etag_of(response.headers.get("etag")) != entry.etag:
+                        raise SourceChanged(_REPLACED)
+                    unchanged.append(entry)
+            except ItemError as error:
+                self._errors[entry.name] = error
+        return unchanged
+
+    def _delete_together(self, entries: Sequence[Entry]) -> Sequence[Entry]:
+        """Returns those that are not known to be gone."""
+        # XML cannot carry every control character.
+        batch = {key: entry for entry in entries if (key := self._prefix.key(entry.key)).isprintable()}
+        if len(batch) < 2:
+            return entries
+        objects = "".join(_object_xml(key, self._condition(entry)) for key, entry in batch.items())
+        body = f"<Delete><Quiet>true</Quiet>{objects}</Delete>".encode()
+        digest = base64.b64encode(hashlib.md5(body, usedforsecurity=False).digest()).decode()
+        sent = {"content-md5": digest, "content-type": "application/xml"}
+        call = Call("DeleteObjects", "POST", None, {"delete": ""}, sent, body)
+        try:
+            result = self._prefix.client.xml(call, "DeleteResult", self._prefix.remarks)
+        except S3Error as error:
+            if error.status not in (400, 403, 501):
+                raise
+            return entries
+        failed = {replies.key_of(item.findtext("Key", ""), False) for item in result.iterfind("Error")}
+        gone = batch.keys() - failed if failed <= batch.keys() else set()
+        return [entry for entry in entries if self._prefix.key(entry.key) not in gone]
+
+    def _delete(self, entry: Entry) -> None:
+        call, condition = Call("DeleteObject", "DELETE", self._prefix.key(entry.key)), self._condition(entry)
+        try:
+            self._prefix.send(call._replace(headers={"if-match": condition}) if condition else call)
+        except S3Error as error:
+            if error.status == 412:  # some servers say that of an object that is gone, too
+                if self._prefix.head(entry.name):
+                    raise SourceChanged(_REPLACED) from None
+            elif error.status == 501 and condition and self._looks_first:
+                self._prefix.send(call)
+            elif error.code != "NoSuchKey":
+                raise
+
+
+def _object_xml(key: str, etag: str) -> str:
+    condition = f"<ETag>{escape(etag, quote=False)}</ETag>" if etag else ""
+    return f"<Object><Key>{escape(os.fsencode(key).decode())}</Key>{condition}</Object>"
