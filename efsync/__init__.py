@@ -7,20 +7,30 @@ from efsync.core.errors import EfsyncError, FatalError, SourceNotFoundError, Usa
 from efsync.version import __version__
 
 if TYPE_CHECKING:
-    from efsync.api import copy, forget, gc, resume, status, verify
+    from efsync.api import copy, du, forget, gc, ls, move, resume, rm, status, verify
     from efsync.core.events import (
         Difference,
         Event,
         Failure,
         File,
         JobStatus,
+        Listed,
         Notice,
         Progress,
         Start,
         Temporary,
         Upload,
+        Usage,
     )
-    from efsync.core.results import CopyResult, GcResult, Summary, VerifyResult
+    from efsync.core.results import (
+        CopyResult,
+        GcResult,
+        MoveResult,
+        RemoveResult,
+        Summary,
+        UsageResult,
+        VerifyResult,
+    )
     from efsync.engine.control import Control
 
 __all__ = [
@@ -34,20 +44,29 @@ __all__ = [
     "File",
     "GcResult",
     "JobStatus",
+    "Listed",
+    "MoveResult",
     "Notice",
     "Progress",
+    "RemoveResult",
     "SourceNotFoundError",
     "Start",
     "Summary",
     "Temporary",
     "Upload",
+    "Usage",
     "UsageError",
+    "UsageResult",
     "VerifyResult",
     "__version__",
     "copy",
+    "du",
     "forget",
     "gc",
+    "ls",
+    "move",
     "resume",
+    "rm",
     "status",
     "verify",
 ]

@@ -2,15 +2,33 @@
 
 from typing import Any, Literal, TypeVar, Unpack
 
-from efsync.config.flags import CLEANING, COPYING, READING
-from efsync.config.keywords import ConnectionOptions, CopyOptions, StrPath, VerifyOptions, check_keywords
+from efsync.config.commands import CLEANING, COPYING, LISTING, MOVING, REMOVING, VERIFYING
+from efsync.config.keywords import (
+    ConnectionOptions,
+    CopyOptions,
+    ListOptions,
+    MoveOptions,
+    RemoveOptions,
+    StrPath,
+    VerifyOptions,
+    check_keywords,
+    check_type,
+)
 from efsync.config.locations import locate, parse_location
 from efsync.config.options import Options, read_options
 from efsync.core.errors import UsageError
 from efsync.core.events import JobStatus, Listener
 from efsync.core.pipes import reserve_standard_descriptors
 from efsync.core.quantities import parse_duration
-from efsync.core.results import CopyResult, GcResult, Summary, VerifyResult
+from efsync.core.results import (
+    CopyResult,
+    GcResult,
+    MoveResult,
+    RemoveResult,
+    Summary,
+    UsageResult,
+    VerifyResult,
+)
 from efsync.engine.control import Control
 from efsync.engine.report import Report
 from efsync.engine.run import run_job
@@ -37,6 +55,21 @@ def copy(
     settings, report, control = _prepare(options, on_event, control)
     run_job(locate(src), locate(dst), settings, report, control)
     return _deliver(report, report.copy_result(control.signal, settings.dry_run))
+
+
+def move(
+    src: StrPath,
+    dst: StrPath,
+    *,
+    on_event: Listener | None = None,
+    control: Control | None = None,
+    **options: Unpack[MoveOptions],
+) -> MoveResult:
+    """Copies, and removes each file from `src` once its copy is checked and durable."""
+    check_keywords("move", options, MOVING)
+    settings, report, control = _prepare(options, on_event, control)
+    run_job(locate(src), locate(dst), settings, report, control, "move")
+    return _deliver(report, report.move_result(control.signal, settings.dry_run))
 
 
 def resume(
@@ -66,10 +99,65 @@ def verify(
     **options: Unpack[VerifyOptions],
 ) -> VerifyResult:
     """Compares content and kept metadata, and changes nothing. See `result.differences`."""
-    check_keywords("verify", options, READING)
+    check_keywords("verify", options, VERIFYING)
     settings, report, control = _prepare(options, on_event, control)
     run_job(locate(src), locate(dst), settings, report, control, "verify")
     return _deliver(report, report.verify_result(control.signal))
+
+
+def ls(
+    target: StrPath,
+    *,
+    recursive: bool = False,
+    on_event: Listener | None = None,
+    control: Control | None = None,
+    **options: Unpack[ListOptions],
+) -> UsageResult:
+    """Gives `on_event` a Listed for each entry, and returns the totals."""
+    from efsync.engine.survey import list_entries
+
+    check_keywords("ls", options, LISTING)
+    check_type("recursive", recursive, bool)
+    settings, report, control = _prepare(options, on_event, control)
+    return _deliver(report, list_entries(parse_location(target), recursive, settings, report, control))
+
+
+def du(
+    target: StrPath,
+    *,
+    depth: int = 0,
+    on_event: Listener | None = None,
+    control: Control | None = None,
+    **options: Unpack[ListOptions],
+) -> UsageResult:
+    """Counts files and bytes. `on_event` gets a Usage for each directory down to `depth`."""
+    from efsync.engine.survey import disk_usage
+
+    check_keywords("du", options, LISTING)
+    check_type("depth", depth, int)
+    if depth < 0:
+        raise UsageError(f"the depth must be 0 or more, not {depth}")
+    settings, report, control = _prepare(options, on_event, control)
+    return _deliver(report, disk_usage(parse_location(target), depth, settings, report, control))
+
+
+def rm(
+    target: StrPath,
+    *,
+    recursive: bool = False,
+    force: bool = False,
+    on_event: Listener | None = None,
+    control: Control | None = None,
+    **options: Unpack[RemoveOptions],
+) -> RemoveResult:
+    """Removes without asking. `force` allows /, a mount's root or a whole bucket."""
+    from efsync.engine.survey import remove
+
+    keywords = {**options, "force": force}
+    check_keywords("rm", keywords, (*REMOVING, "force"))
+    check_type("recursive", recursive, bool)
+    settings, report, control = _prepare(keywords, on_event, control)
+    return _deliver(report, remove(parse_location(target), recursive, settings, report, control))
 
 
 def gc(
@@ -86,8 +174,7 @@ def gc(
 
     keywords = {**options, "dry_run": dry_run}
     check_keywords("gc", keywords, CLEANING)
-    if set_lifecycle is not None and type(set_lifecycle) is not int:
-        raise UsageError(f"set_lifecycle must be a whole number, not {set_lifecycle!r}")
+    check_type("set_lifecycle", set_lifecycle, int)
     settings, report, _ = _prepare(keywords, on_event)
     location = None if target is None else parse_location(target)
     result = collect_garbage(location, parse_duration(older_than), set_lifecycle, settings, report.emit)

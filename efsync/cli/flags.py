@@ -21,12 +21,12 @@ _PRINTING = {
 }
 
 
-def takes(groups: Sequence[Group]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Adds the flags of `groups` to a command's own parameters. Its **flags gets those that were given."""
+def takes(wanted: Sequence[Group | str]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Adds these flags, or groups of them, to a command's own parameters. Its **flags gets those that were given."""
 
     def decorate(function: Callable[..., None]) -> Callable[..., None]:
         *own, _ = inspect.signature(function).parameters.values()
-        shared = flags_in(groups) | _PRINTING
+        shared = flags_in(wanted) | _PRINTING
 
         @wraps(function)
         def command(**values: Any) -> None:
@@ -87,6 +87,6 @@ class Command(TyperCommand):
         try:
             return super().parse_args(ctx, args)
         except typer.TyperException as error:
-            if advice := habits.advice_on(error):
+            if advice := habits.advice_on(error, self.name or ""):
                 ctx.fail(f"{error.format_message().partition(' (Possible')[0].rstrip('.')}. {advice}")
             raise

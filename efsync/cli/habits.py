@@ -3,6 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from efsync.config.commands import WHY_NOT
+from efsync.config.options import flag
+
 # These ask for what a copy does anyway, so it accepts them.
 ALWAYS_ON = (
     *("-a", "--archive", "-r", "--recursive", "-H", "--hard-links"),
@@ -34,22 +37,30 @@ _ADVICE = {
         "Use --delete, which deletes after a run without errors."
     ),
     "--delete-excluded": "--delete always spares what the filters leave out.",
-    "--remove-source-files": "Copy, check with `efsync verify`, and then remove the source.",
+    "--remove-source-files": "Use `efsync move`.",
     "-f -F --filter --filter-from --include-from": (
         "Use --exclude, --exclude-from and --include, with patterns in .gitignore syntax."
     ),
     "--transfers --checkers --numworkers --concurrency -j": "Use -P and --threads, or leave both to adapt.",
     "--only-show-errors --no-progress": "Use --quiet.",
     "--expected-size": "A stream's parts grow as it goes on; leave it out.",
-    "--log-file": "Redirect the output of -v or --json.",
+}
+_ONE_TARGET_ADVICE = {
+    "rm": {"-f": "Use --yes to skip the question."},
+    "du": {"--max-depth": "Use --depth."},
+    "ls": {"--summarize": "`efsync du` gives the totals."},
 }
 
 
-def advice_on(error: Exception) -> str:
+def advice_on(error: Exception, command: str) -> str:
     """efsync's way to do what the flag behind a usage error asks for, if that is known."""
     parameter = getattr(error, "param", None)
     spellings = set(parameter.opts) if parameter else {getattr(error, "option_name", "")}
-    return next((advice for flags, advice in _ADVICE.items() if spellings & set(flags.split())), "")
+    for (lacking, name), reason in WHY_NOT.items():
+        if lacking == {"mv": "move"}.get(command, command) and flag(name) in spellings:
+            return f"{reason[0].upper()}{reason[1:]}."
+    known = _ONE_TARGET_ADVICE.get(command, _ADVICE)
+    return next((advice for flags, advice in known.items() if spellings & set(flags.split())), "")
 
 
 def advice_on_help_flag(arguments: Sequence[str]) -> str:

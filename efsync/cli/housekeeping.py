@@ -7,7 +7,7 @@ from typer import Argument, Option
 import efsync
 from efsync.cli.flags import library_keywords, takes
 from efsync.cli.output import Output
-from efsync.config.flags import CLEANING
+from efsync.config.commands import CLEANING
 from efsync.core.results import GcResult
 from efsync.core.text import counted
 

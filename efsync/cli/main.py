@@ -6,14 +6,19 @@ from typing import Annotated
 
 import typer
 
-from efsync.cli import bench, doctor, housekeeping, transfer
+from efsync.cli import bench, doctor, housekeeping, survey, transfer
 from efsync.cli.flags import Command
 from efsync.cli.standard_streams import prepare_standard_streams
 from efsync.version import __version__
 
 COMMANDS = {
     **{name: transfer.copy_command(name) for name in transfer.SPELLINGS},
+    "move": transfer.move,
+    "mv": transfer.move,
     "verify": transfer.verify,
+    "ls": survey.ls,
+    "du": survey.du,
+    "rm": survey.rm,
     "status": housekeeping.status,
     "gc": housekeeping.gc,
     "bench": bench.bench,
@@ -58,7 +63,8 @@ def build(wanted: str = "") -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     for name in [wanted] if wanted in COMMANDS else COMMANDS:
-        app.command(name, cls=Command)(COMMANDS[name])
+        summary = "The same as move." if name == "mv" else None
+        app.command(name, cls=Command, short_help=summary)(COMMANDS[name])
     return app
 
 

@@ -12,14 +12,15 @@ from typing import Any, TextIO
 from efsync.cli.progress import ProgressBar
 from efsync.cli.wording import lines_for, progress_line
 from efsync.core.errors import EfsyncError, explain
-from efsync.core.events import Difference, Event, Failure, Notice, Progress
-from efsync.core.results import Summary
+from efsync.core.events import Difference, Event, Failure, Notice, Progress, Usage
+from efsync.core.results import Summary, UsageResult
 from efsync.core.text import printable
 from efsync.engine.control import Control
 
 _PLAIN_PROGRESS_SECONDS = 10.0
 _JSON_PROGRESS_SECONDS = 0.5
 _LIKE_WARNINGS_SHOWN = 3
+_ROWS_IN_A_WRITE = 500
 
 
 class Output:
@@ -36,21 +37,31 @@ class Output:
         self._text = sys.stderr if data_on_stdout and not self.json else sys.stdout
         self._has_summary = False
         self._warnings: Counter[str] = Counter()  # how many paths each message was about
+        self._rows: list[str] = []
         self._bar = ProgressBar()
         self._progress_at = time.monotonic()
 
     def __call__(self, event: Event) -> None:
         self.events += 1
         if isinstance(event, Summary):
-            self._has_summary, self.exit_code = True, event.exit_code
-            self._wind_up()
+            self.conclude(event)
+        else:
+            self._show(event)
+
+    def conclude(self, result: Summary, silently: bool = False) -> None:
+        self._has_summary, self.exit_code = True, result.exit_code
+        self._wind_up()
+        if self.json or not silently:
+            self._show(result)
+
+    def _show(self, event: Event) -> None:
         if isinstance(event, Progress):
             self._progress(event)
         elif self.json:
             self.record(event.as_dict())
         elif isinstance(event, Failure | Notice):
             self._complain(event)
-        elif not self.quiet or isinstance(event, Difference):
+        elif not self.quiet or isinstance(event, Difference | Usage | UsageResult):
             for line in lines_for(event, self.dry_run):
                 self._write(self._text, printable(line))
 
@@ -63,7 +74,23 @@ class Output:
         if not (self.json or self.quiet):
             self._write(self._text, printable(line))
 
+    def row(self, event: Event, line: str) -> None:
+        """One of very many lines, which go out in batches."""
+        self._rows.append(json.dumps(event.as_dict()) if self.json else printable(line))
+        if len(self._rows) >= _ROWS_IN_A_WRITE:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._rows:
+            rows, self._rows = self._rows, []
+            self._write(self._text, "\n".join(rows))
+
+    @property
+    def is_read(self) -> bool:
+        return getattr(self._text, "is_read", True)
+
     def _write(self, stream: TextIO, line: str) -> None:
+        self.flush()
         self._bar.clear()
         stream.write(line + "\n")
 
@@ -79,6 +106,7 @@ class Output:
 
     def _wind_up(self) -> None:
         """Takes the progress bar away, and counts the warnings that were held back."""
+        self.flush()
         self._bar.close()
         warnings, self._warnings = self._warnings, Counter()
         for message, count in warnings.items():

@@ -18,6 +18,7 @@ class Messages(io.TextIOWrapper):
     """
 
     failure: OSError | None = None  # why text that somebody wanted was lost
+    is_read = True  # until a write fails
 
     def __init__(self, descriptor: int, original: TextIO | None) -> None:
         super().__init__(
@@ -29,6 +30,7 @@ class Messages(io.TextIOWrapper):
         try:
             write_all(self.buffer, str.encode(text, self.encoding, "backslashreplace"))
         except OSError as error:
+            self.is_read = False
             if error.errno not in _NOBODY_READS and not self._is_terminal:
                 self.failure = error
         return len(text)

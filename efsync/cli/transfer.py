@@ -1,4 +1,4 @@
-"""copy in its several spellings, and verify."""
+"""copy in its several spellings, move and verify."""
 
 import os
 from collections.abc import Callable
@@ -11,10 +11,10 @@ import efsync
 from efsync.cli.flags import library_keywords, takes
 from efsync.cli.habits import ALWAYS_ON
 from efsync.cli.output import Output
-from efsync.config.flags import COPYING, READING
+from efsync.config.commands import COPYING, MOVING, VERIFYING
 from efsync.config.locations import STREAM, locate
 from efsync.core.errors import UsageError
-from efsync.core.results import CopyResult, VerifyResult
+from efsync.core.results import CopyResult, MoveResult, VerifyResult
 
 _PATHS = """A directory's contents go into DST, with or without a trailing slash. Each side is a path,
 s3://bucket/prefix, another fsspec URL, or - for stdin or stdout. Running the same command again resumes."""
@@ -101,7 +101,30 @@ def _resume(spelling: str, flags: dict[str, Any], output: Output) -> None:
     )
 
 
-@takes(READING)
+@takes(MOVING)
+def move(
+    src: Annotated[str, Argument(metavar="SRC")],
+    dst: Annotated[str, Argument(metavar="DST")],
+    always_on: Annotated[bool, Option(*ALWAYS_ON, hidden=True)] = False,
+    **flags: Any,
+) -> None:
+    """Copy, and remove each file from SRC once it is safe in DST.
+
+    A directory's contents go into DST, and SRC itself stays. So does whatever was left out, skipped,
+    failed or is still changing. Running the same command again finishes an interrupted move.
+
+    \b
+    Examples:
+      efsync move /mnt/efs/logs s3://bucket/logs --min-age 90d
+      efsync move /data /mnt/efs/data --manifest moved.csv
+    """
+    output = Output(flags)
+    output.advice = "To finish the move, run the same command again."
+    with output.session(MoveResult(dry_run=output.dry_run)):
+        efsync.move(src, dst, on_event=output, control=output.control, **library_keywords(flags))
+
+
+@takes(VERIFYING)
 def verify(
     src: Annotated[str, Argument(metavar="SRC")], dst: Annotated[str, Argument(metavar="DST")], **flags: Any
 ) -> None:

@@ -1,8 +1,21 @@
 """Events as lines for people."""
 
-from efsync.core.events import Difference, Event, File, JobStatus, Progress, Start, Temporary, Upload
+import stat
+
+from efsync.core.events import (
+    Difference,
+    Event,
+    File,
+    JobStatus,
+    Listed,
+    Progress,
+    Start,
+    Temporary,
+    Upload,
+    Usage,
+)
 from efsync.core.quantities import format_duration, format_size
-from efsync.core.results import CopyResult, GcResult, VerifyResult
+from efsync.core.results import CopyResult, GcResult, MoveResult, RemoveResult, UsageResult, VerifyResult
 from efsync.core.text import counted
 
 _WOULD = {
@@ -12,6 +25,7 @@ _WOULD = {
     "deleted": "delete",
     "aborted": "abort",
     "removed": "remove",
+    "pending": "restore",
 }
 
 
@@ -26,11 +40,7 @@ def _dollars(amount: float) -> str:
 def lines_for(event: Event, dry_run: bool) -> list[str]:
     match event:
         case Start():
-            from efsync.native import NOTE
-
-            ends = f"{event.source} ({event.source_kind}) -> {event.destination} ({event.destination_kind})"
-            staging = ["New directories are staged hidden, and appear when complete."] * event.staging
-            return [f"{ends}; {NOTE}" if NOTE else ends, *staging]
+            return _opening(event)
         case File():
             return [f"{_action(event.action, dry_run)} {event.path}"]
         case Difference():
@@ -54,8 +64,20 @@ def lines_for(event: Event, dry_run: bool) -> list[str]:
                 f"  {event.source} -> {event.destination}",
                 *deadline,
             ]
+        case Usage():
+            return [] if event.path == "." else [_usage_line(event.bytes, event.files, event.path)]
+        case UsageResult():
+            classes = sorted(event.storage_classes.items())
+            return [
+                *(_usage_line(each["bytes"], each["files"], f"in {name}") for name, each in classes),
+                _usage_line(event.bytes, event.files, "in all" if event.ok else "in all that was read"),
+            ]
+        case RemoveResult():
+            counts = {"to delete" if event.dry_run else "deleted": event.deleted, "failed": event.failed}
+            line = f"{_counts(counts, 1)}; {format_size(event.bytes)}"
+            return [f"Dry run: {line}" if event.dry_run else f"{line} in {format_duration(event.seconds)}"]
         case CopyResult():
-            return [_copy_summary(event)]
+            return [_copy_summary(event), *_pending(event)]
         case VerifyResult():
             counts = {
                 "match": event.matched,
@@ -69,6 +91,40 @@ def lines_for(event: Event, dry_run: bool) -> list[str]:
     return []
 
 
+def _opening(event: Start) -> list[str]:
+    from efsync.native import NOTE
+
+    line = f"{event.source} ({event.source_kind})"
+    if event.as_of:
+        line += f" as of {event.as_of[:19]}Z"
+    if event.destination:
+        line += f" -> {event.destination} ({event.destination_kind})"
+    staging = ["New directories are staged hidden, and appear when complete."] * event.staging
+    return [f"{line}; {NOTE}" if NOTE else line, *staging]
+
+
+def listing_line(entry: Listed, long: bool) -> str:
+    name = entry.path + "/" if entry.kind == "directory" else entry.path
+    if not long:
+        return name
+    mode = entry.storage_class or "-" if entry.mode is None else stat.filemode(entry.mode)
+    link = f" -> {entry.target}" if entry.target else ""
+    return f"{mode:<12} {entry.size:>13} {entry.mtime[:19] + 'Z' if entry.mtime else '-':<20} {name}{link}"
+
+
+def _usage_line(size: int, files: int, what: str) -> str:
+    return f"{format_size(size):>10} {files:>11,} {'file ' if files == 1 else 'files'} {what}"
+
+
+def _pending(result: CopyResult) -> list[str]:
+    if not result.pending:
+        return []
+    what = f"{counted(result.pending, 'archived object')} ({format_size(result.pending_bytes)})"
+    if result.dry_run:
+        return [f"{what} would have to be restored first."]
+    return [f"Waiting for the restore of {what}; run this again later."]
+
+
 def _counts(counts: dict[str, int], always: int) -> str:
     return ", ".join(f"{n:,} {word}" for at, (word, n) in enumerate(counts.items()) if n or at < always)
 
@@ -77,12 +133,16 @@ def _copy_summary(result: CopyResult) -> str:
     will = result.dry_run
     counts = {
         "to copy" if will else "copied": result.copied,
-        "unchanged": result.skipped - result.mended,
+        "unchanged": result.skipped - result.mended - result.unsupported,
         "to mend" if will else "mended": result.mended,
         "to delete" if will else "deleted": result.deleted,
+        "unsupported": result.unsupported,
+        "pending": result.pending,
         "failed": result.failed,
         "without a checksum": result.unchecked,
     }
+    if isinstance(result, MoveResult):
+        counts |= {"to remove from SRC" if will else "removed from SRC": result.removed, "kept": result.kept}
     if will:
         return f"Dry run: {_counts(counts, 2)}; {format_size(result.bytes)} to move"
     rate = f" ({format_size(result.bytes / result.seconds)}/s)" if result.bytes and result.seconds else ""

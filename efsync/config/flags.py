@@ -13,7 +13,7 @@ from efsync.core.quantities import parse_duration, parse_moment, parse_size
 
 
 class Group(Enum):
-    """A command takes whole groups of flags. The values are the headings of --help, in this order."""
+    """The headings of --help, in this order."""
 
     SELECTION = "Choosing files"
     COMPARISON = "Deciding what to send"
@@ -26,13 +26,11 @@ class Group(Enum):
     OBJECTS = "New S3 objects"
     DRY_RUN = "Trying it out"
     JOURNAL = "Journal"
+    RECORDS = "Records"
     OUTPUT = "Output"
 
 
 CONNECTING = (Group.CONNECTION, Group.JOURNAL, Group.OUTPUT)
-READING = (Group.SELECTION, Group.METADATA, Group.SPEED, Group.OTHER_SIDE, *CONNECTING)
-COPYING = (Group.COMPARISON, Group.DELETION, Group.WRITING, Group.OBJECTS, Group.DRY_RUN, *READING)
-CLEANING = (Group.DRY_RUN, *CONNECTING)
 
 
 class Value(NamedTuple):

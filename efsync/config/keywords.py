@@ -8,7 +8,7 @@ from datetime import datetime
 from os import PathLike
 from typing import Any, Literal, TypedDict
 
-from efsync.config.flags import Group
+from efsync.config.commands import WHY_NOT
 from efsync.config.options import flags_in
 from efsync.core.errors import UsageError
 
@@ -35,10 +35,9 @@ class ConnectionOptions(TypedDict, total=False):
     debug: bool
 
 
-class VerifyOptions(ConnectionOptions, total=False):
+class _WalkOptions(ConnectionOptions, total=False):
     processes: int | None
     threads: int | None
-    bwlimit: Size
     max_memory: Size
     scheduler: Any  # an address or a distributed.Client
     exclude: str | Sequence[str]
@@ -50,29 +49,39 @@ class VerifyOptions(ConnectionOptions, total=False):
     max_age: Moment | None
     min_size: Size | None
     max_size: Size | None
+    storage_options: Mapping[str, Any]
+
+
+class RemoveOptions(_WalkOptions, total=False):
+    dry_run: bool
+
+
+class ListOptions(_WalkOptions, total=False):
     as_of: Moment | None
-    manifest: StrPath | None
     one_file_system: bool
     follow_symlinks: bool
+
+
+class _PairOptions(TypedDict, total=False):
+    bwlimit: Size
+    manifest: StrPath | None
     owner: bool | None
     xattrs: bool
     dir_markers: Literal["auto", "all", "none"]
     source_profile: str | None
     source_region: str | None
     source_endpoint_url: str | None
-    storage_options: Mapping[str, Any]
 
 
-class CopyOptions(VerifyOptions, total=False):
-    size_only: bool
+class VerifyOptions(ListOptions, _PairOptions, total=False):
+    pass
+
+
+class _WriteOptions(TypedDict, total=False):
     checksum: bool
     ignore_times: bool
     update: bool
     no_overwrite: bool
-    delete: bool
-    max_delete: int | None
-    allow_empty_source: bool
-    force: bool
     sparse: bool
     fsync: bool
     stage_dirs: bool
@@ -96,22 +105,36 @@ class CopyOptions(VerifyOptions, total=False):
     multipart_threshold: Size | None
 
 
+class MoveOptions(_WalkOptions, _PairOptions, _WriteOptions, total=False):
+    one_file_system: bool
+
+
+class CopyOptions(VerifyOptions, _WriteOptions, total=False):
+    size_only: bool
+    delete: bool
+    max_delete: int | None
+    allow_empty_source: bool
+    force: bool
+
+
 _PLAIN_TYPES = {bool: "True or False", int: "a whole number", str: "a str"}
 
 
-def check_keywords(function: str, given: Mapping[str, Any], groups: Sequence[Group]) -> None:
+def check_keywords(function: str, given: Mapping[str, Any], names: Sequence[str]) -> None:
     """Refuses what the command line could not say. In Python, delete="no" would be true."""
-    accepted = flags_in(groups)
+    accepted = flags_in(names)
     for name, value in given.items():
         if name not in accepted:
             from difflib import get_close_matches
 
             hint = "".join(f"; did you mean {close!r}?" for close in get_close_matches(name, accepted, 1))
+            if (function, name) in WHY_NOT:
+                hint = f": {WHY_NOT[function, name]}"
             raise UsageError(f"{function}() has no option {name!r}{hint}")
-        wanted = accepted[name].value.only_type
-        if (
-            wanted
-            and value is not None
-            and not (isinstance(value, wanted) and isinstance(value, bool) == (wanted is bool))
-        ):
-            raise UsageError(f"{name} must be {_PLAIN_TYPES[wanted]}, not {value!r}")
+        if wanted := accepted[name].value.only_type:
+            check_type(name, value, wanted)
+
+
+def check_type(name: str, value: object, wanted: type) -> None:
+    if value is not None and not (isinstance(value, wanted) and isinstance(value, bool) == (wanted is bool)):
+        raise UsageError(f"{name} must be {_PLAIN_TYPES[wanted]}, not {value!r}")

@@ -29,7 +29,7 @@ from efsync.config.flags import (
 from efsync.core.checksums import WIDTHS
 from efsync.core.errors import UsageError
 from efsync.core.pipes import is_stdin
-from efsync.core.quantities import GIB, MIB
+from efsync.core.quantities import GIB, MIB, nanoseconds
 from efsync.selection.listfiles import read_lines
 from efsync.selection.mistakes import refuse_cancelled_includes, refuse_mistaken_patterns
 
@@ -180,7 +180,7 @@ class Options:
     )
     log_file: str | None = _option(Group.OUTPUT, path("FILE"), "Append timestamped lines.", stored=False)
     manifest: str | None = _option(
-        Group.METADATA, path("FILE"), "Write a CSV row for each file.", stored=False
+        Group.RECORDS, path("FILE"), "Write a CSV row for each file.", stored=False
     )
     debug: bool = _switch(Group.OUTPUT, "Show a traceback for an error.", stored=False)
 
@@ -257,8 +257,9 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def flags_in(groups: Sequence[Group]) -> dict[str, Flag]:
-    return {name: declared for name, declared in FLAGS.items() if declared.group in groups}
+def flags_in(wanted: Sequence[Group | str]) -> dict[str, Flag]:
+    """The flags of these groups, and those with these names."""
+    return {name: declared for name, declared in FLAGS.items() if name in wanted or declared.group in wanted}
 
 
 def read_options(keywords: Mapping[str, Any]) -> Options:
@@ -316,4 +317,12 @@ def _refuse_conflicts(options: Options) -> None:
         raise UsageError(
             "--delete cannot go with --files-from: all that the list leaves out would be deleted"
         )
+    if options.retry_failed and options.delete:
+        raise UsageError("--retry-failed cannot go with --delete, which needs a scan of both sides")
+    if options.retry_failed and options.files_from is not None:
+        raise UsageError("--retry-failed cannot go with --files-from: the failed files are its list")
+    if options.max_size is not None and (options.min_size or 0) > options.max_size:
+        raise UsageError("--min-size is above --max-size, so no file could match")
+    if options.min_age and options.max_age and nanoseconds(options.min_age) < nanoseconds(options.max_age):
+        raise UsageError("--min-age is above --max-age, so no file could match")
     refuse_cancelled_includes(options.exclude, options.include)

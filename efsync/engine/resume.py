@@ -1,8 +1,6 @@
 """A bare `--resume`: finishes the journal's interrupted jobs with the options they were started with."""
 
-from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 from efsync.config.flags import DURATION, Group
 from efsync.config.locations import S3, parse_location
@@ -32,6 +30,9 @@ def resume_all(direction: str, given: Options, report: Report, control: Control)
         if job.id in running:
             report.warn(f"job {name} is still running")
             continue
+        if job.settings.get("command") == "move":
+            report.warn(f"--resume never removes from SRC. To finish job {job.id}, run: {command_of(job)}")
+            continue
         try:
             _resume(job, given, report, control)
         except EfsyncError as error:
@@ -59,7 +60,7 @@ def _resume(job: JobRecord, given: Options, report: Report, control: Control) ->
     options = merge_options(harmless, given, to_bucket=destination.scheme == S3)
     run_job(source, destination, options, report, control, approve=partial(_approve, job))
     if stored.get("delete"):
-        report.warn(f"--resume never deletes. To delete as this job would have, run: {_command(job, stored)}")
+        report.warn(f"--resume never deletes. To delete as this job would have, run: {command_of(job)}")
 
 
 def _approve(stored: JobRecord, now: JobRecord) -> None:
@@ -73,9 +74,9 @@ def _approve(stored: JobRecord, now: JobRecord) -> None:
     }
 
 
-def _command(job: JobRecord, options: Mapping[str, Any]) -> str:
-    words = ["efsync", "copy", job.source, job.destination]
-    for name, value in options.items():
+def command_of(job: JobRecord) -> str:
+    words = ["efsync", job.settings.get("command", "copy"), job.source, job.destination]
+    for name, value in job.settings.get("options", {}).items():
         if isinstance(value, bool):
             words.append(flag(name if value else "no_" + name))
         elif isinstance(value, dict):

@@ -12,28 +12,37 @@ import typer
 
 import efsync
 from efsync.cli.main import build
-from efsync.config.keywords import ConnectionOptions, CopyOptions, VerifyOptions
+from efsync.config.keywords import (
+    ConnectionOptions,
+    CopyOptions,
+    ListOptions,
+    MoveOptions,
+    RemoveOptions,
+    VerifyOptions,
+)
 from efsync.config.options import FLAGS
 from tests.support import trees
 
 NAMES = """
+    move ls du rm Listed Usage MoveResult RemoveResult UsageResult
     copy resume verify gc status forget Control __version__ Summary CopyResult VerifyResult GcResult
     EfsyncError UsageError FatalError SourceNotFoundError
     Event Start Progress File Notice Failure Difference Upload Temporary JobStatus
 """
 CONNECTION = """
     profile region endpoint_url no_sign_request ca_bundle no_verify_ssl request_payer transport timeout
-    retry_for page_size state_dir verbose debug
+    retry_for page_size state_dir verbose debug log_file
 """
 VERIFYING = """
     processes threads bwlimit max_memory scheduler exclude exclude_from include files_from from0
     one_file_system follow_symlinks owner xattrs dir_markers source_profile source_region
-    source_endpoint_url storage_options
+    source_endpoint_url storage_options min_age max_age min_size max_size as_of manifest
 """
 COPYING = """
     size_only checksum ignore_times update no_overwrite delete max_delete allow_empty_source force sparse
     fsync stage_dirs resume adopt dry_run storage_class sse sse_kms_key_id acl metadata tagging
     content_type content_encoding cache_control checksum_algorithm part_size multipart_threshold
+    retry_failed backup_dir restore
 """
 SUMMARY = "failed bytes seconds interrupted exit_code errors "
 
@@ -57,7 +66,10 @@ def test_public_names():
 @pytest.mark.parametrize(
     ("result", "fields"),
     [
-        ("CopyResult", "copied skipped deleted mended bytes_resumed unchecked dry_run"),
+        (
+            "CopyResult",
+            "copied skipped deleted mended bytes_resumed unchecked dry_run unsupported pending pending_bytes",
+        ),
         ("VerifyResult", "matched missing extra differing differences"),
         ("GcResult", "aborted removed kept monthly_cost dry_run uploads temporaries"),
     ],
@@ -86,6 +98,18 @@ def test_keywords_are_the_command_s_flags(flags, function, declared, names):
     assert set(flags[function]) - {"json", "quiet", "always_on"} == named | set(names.split())
 
 
+@pytest.mark.parametrize(
+    ("function", "declared"),
+    [("move", MoveOptions), ("ls", ListOptions), ("du", ListOptions), ("rm", RemoveOptions)],
+)
+def test_the_other_commands_match_their_functions(flags, function, declared):
+    keywords = (
+        inspect.signature(getattr(efsync, function)).parameters.keys() | declared.__annotations__.keys()
+    )
+    only_typed = {"json", "quiet", "always_on", "long", "yes"}
+    assert set(flags[function]) - only_typed == keywords - {"on_event", "control", "options"}
+
+
 def test_every_setting_has_a_keyword():
     assert CopyOptions.__annotations__.keys() == FLAGS.keys()
     for name, kind in CopyOptions.__annotations__.items():
@@ -103,6 +127,12 @@ def test_every_setting_has_a_keyword():
         ("copy", {"max_delete": True}, "max_delete must be a whole number"),
         ("copy", {"storage_class": 7}, "storage_class must be a str"),
         ("copy", {"bwlimit": "fast"}, "bwlimit"),
+        ("copy", {"min_size": "2M", "max_size": "1M"}, "--min-size is above --max-size"),
+        ("copy", {"min_age": "9d", "max_age": "2d"}, "--min-age is above --max-age"),
+        ("copy", {"retry_failed": True, "delete": True}, "cannot go with --delete"),
+        ("copy", {"retry_failed": True, "files_from": ["a"]}, "cannot go with --files-from"),
+        ("move", {"size_only": True}, "compares content before it removes"),
+        ("move", {"follow_symlinks": True}, "outside SRC"),
         ("verify", {"delete": True}, "no option 'delete'"),
     ],
 )

@@ -1,0 +1,27 @@
+"""Which options each command takes, on the command line and in Python."""
+
+from efsync.config.flags import CONNECTING, Group
+from efsync.config.options import flags_in
+
+
+def _options(*wanted: Group | str, but: str = "") -> tuple[str, ...]:
+    return tuple(name for name in flags_in(wanted) if name not in but.split())
+
+
+COPYING = _options(*Group)
+MOVING = _options(*Group, but="delete max_delete allow_empty_source force as_of size_only follow_symlinks")
+VERIFYING = _options(Group.SELECTION, Group.METADATA, Group.SPEED, Group.OTHER_SIDE, *CONNECTING, "manifest")
+LISTING = _options(Group.SELECTION, Group.SPEED, "storage_options", *CONNECTING, but="bwlimit")
+REMOVING = _options(*LISTING, Group.DRY_RUN, but="as_of follow_symlinks one_file_system")
+CLEANING = _options(Group.DRY_RUN, *CONNECTING)
+
+# Why a command lacks an option that people might expect of it.
+WHY_NOT = {
+    ("move", "size_only"): "a move compares content before it removes a file",
+    ("move", "follow_symlinks"): "a move must not remove what lies outside SRC",
+    ("move", "delete"): "running the move again would delete what it has moved",
+    ("move", "as_of"): "old versions cannot be moved; copy them",
+    ("rm", "as_of"): "old versions are never removed",
+    ("rm", "follow_symlinks"): "a link is removed, never what it points to",
+    ("rm", "one_file_system"): "it always stays on one file system",
+}
