@@ -41,6 +41,18 @@ class Outcome(Remarks):
         out.incomplete, out.error = True, error
         return out
 
+    def merge(self, other: "Outcome") -> None:
+        """Takes in all that `other` has to report. Its `result`, `error` and `incomplete` are left to the caller."""
+        self.counts.add(other.counts)
+        self.warnings |= other.warnings
+        self.unchecked += other.unchecked
+        self.throttled |= other.throttled
+        self.unconfirmed |= other.unconfirmed
+        self.cpu_seconds += other.cpu_seconds
+        self.not_copied += other.not_copied
+        self.notes += other.notes
+        self.events += other.events
+
     def warn(self, path: str, message: str) -> None:
         self.events.append(Notice(message, shown(path)))
 
