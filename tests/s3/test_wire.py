@@ -24,7 +24,12 @@ from tests.support.wire import GET, OK, Peer, native_only, opened, reply, servin
 both = pytest.mark.parametrize("kind", [pytest.param("native", marks=native_only), "boto3"])
 
 AWKWARD_KEYS = ["plain", "a b+c", "../up/./x", "/lead//double/", "100%25", "é/日本\n\t", "~!*'();:@&=$,?#[]"]
-AWKWARD_QUERIES = ["", "?uploads=", "?partNumber=1&uploadId=a%2Bb%2F%3D", "?list-type=2&prefix=a%20%C3%A9~%2A"]
+AWKWARD_QUERIES = [
+    "",
+    "?uploads=",
+    "?partNumber=1&uploadId=a%2Bb%2F%3D",
+    "?list-type=2&prefix=a%20%C3%A9~%2A",
+]
 AWKWARD_HEADERS = {
     "x-amz-meta-spaces": "two  spaces,   three",
     "x-amz-meta-tab": "a\tb \t c",
@@ -37,8 +42,8 @@ AWKWARD_HEADERS = {
 
 
 def botocore_signature(heard, url, sent, keys, service):
-    """botocore's Authorization for the request that was asked for, at the time that the server saw."""
-    message = AWSRequest(sent.method, url + sent.target, dict(sent.headers))
+    """botocore's Authorization for the path and the time that the server saw."""
+    message = AWSRequest(sent.method, url + heard.target, dict(sent.headers))
     credentials = Credentials(*keys[:3])
     if keys.token_header == SESSION_TOKEN:
         signer = auth.S3ExpressAuth(credentials, service, "eu-west-3", identity_cache=None)
@@ -52,13 +57,13 @@ def botocore_signature(heard, url, sent, keys, service):
     return message.headers["Authorization"]
 
 
-@native_only
+@both
 @pytest.mark.parametrize("path", ["", "/bucket"], ids=["virtual-hosted", "path-style"])
 @pytest.mark.parametrize(
     ("service", "token", "token_header"),
     [("s3", None, SECURITY_TOKEN), ("s3", "to+ken/=", SECURITY_TOKEN), ("s3express", "t", SESSION_TOKEN)],
 )
-def test_native_signature_is_botocores(path, service, token, token_header):
+def test_the_signature_is_botocores_for_what_the_server_hears(kind, path, service, token, token_header):
     keys = Keys("AKID", "se/cr+et", token, 0, token_header)
     trailer = Streamed(lambda: iter([b"abc"]), 3, "STREAMING-UNSIGNED-PAYLOAD-TRAILER")
     targets = [f"/{quote(key)}{query}" for key in AWKWARD_KEYS for query in AWKWARD_QUERIES] + AWKWARD_QUERIES
@@ -66,13 +71,14 @@ def test_native_signature_is_botocores(path, service, token, token_header):
     requests += [Request("PUT", "/k", AWKWARD_HEADERS, body, None, 5) for body in (b"", b"abc", trailer)]
     requests += [Request("PUT", "/k", {"content-disposition": 'inline; filename="é"'}, b"", None, 5)]
 
-    with serving() as server, opened("native", server.url + path, signing_name=service) as transport:
+    with serving() as server, opened(kind, server.url + path, signing_name=service) as transport:
         for request in requests:
             transport.send(request, keys)
 
     for sent, heard in zip(requests, server.heard, strict=True):
         assert heard.target == "/" + (path + sent.target).removeprefix("/")
-        assert heard.headers["authorization"] == botocore_signature(heard, server.url + path, sent, keys, service)
+        expected = botocore_signature(heard, server.url, sent, keys, service)
+        assert heard.headers["authorization"] == expected, sent
         assert heard.headers.get(token_header) == token
         assert {name: heard.headers[name.lower()] for name in sent.headers} == sent.headers
 
@@ -114,7 +120,10 @@ def test_a_refusal_that_comes_before_the_whole_upload_is_heard(streamed):
     body = Streamed(lambda: iter([piece] * 32), 32 << 20) if streamed else piece * 32
     with serving(refuse) as server, opened("native", server.url) as transport:
         for _ in range(5):
-            assert transport.send(Request("PUT", "/k", {}, body, None, 30), None)[::2][:2] == (403, b"<Error/>")
+            assert transport.send(Request("PUT", "/k", {}, body, None, 30), None)[::2][:2] == (
+                403,
+                b"<Error/>",
+            )
 
 
 @both
@@ -123,7 +132,11 @@ def test_an_error_of_the_source_passes_through_and_the_upload_stays_short(kind):
         yield b"half"
         raise OSError(errno.EIO, "the disk failed")
 
-    with serving() as server, opened(kind, server.url) as transport, pytest.raises(OSError, match="disk failed"):
+    with (
+        serving() as server,
+        opened(kind, server.url) as transport,
+        pytest.raises(OSError, match="disk failed"),
+    ):
         transport.send(Request("PUT", "/k", {}, Streamed(produce, 8), None, 5), None)
     assert server.heard == []
 
@@ -169,7 +182,10 @@ def test_a_range_goes_to_a_descriptor_with_its_crc(kind, tmp_path):
         assert rest == (len(content) - 1000, zlib.crc32(content[1000:]))
 
         unwritable = os.open(tmp_path / "file", os.O_RDONLY)
-        with contextlib.closing(transport.send(request, None).unread) as body, pytest.raises(OSError) as caught:
+        with (
+            contextlib.closing(transport.send(request, None).unread) as body,
+            pytest.raises(OSError) as caught,
+        ):
             body.save(unwritable, 0, 10, "")
         os.close(unwritable)
 
@@ -180,7 +196,10 @@ def test_a_range_goes_to_a_descriptor_with_its_crc(kind, tmp_path):
 @native_only
 def test_an_object_with_hundreds_of_metadata_fields_can_be_read():
     fields = {f"x-amz-meta-{number}": "é" for number in range(400)}
-    with serving(Peer.answering(reply(200, b"", fields))) as server, opened("native", server.url) as transport:
+    with (
+        serving(Peer.answering(reply(200, b"", fields))) as server,
+        opened("native", server.url) as transport,
+    ):
         assert transport.send(GET, None).headers.items() >= fields.items()
 
 
@@ -204,10 +223,14 @@ def test_plain_http_goes_through_a_proxy_with_its_password(kind):
     with serving() as server, serving() as proxy:
         address = proxy.url.replace("//", "//me:p%40ss@")
         with opened(kind, server.url + "/bucket", proxy=address) as transport:
-            transport.send(GET._replace(target="/a/../b"), None)
+            dotted = GET._replace(target="/a/../b")
+            if kind == "boto3":
+                with pytest.raises(ItemError, match="through an http proxy"):
+                    transport.send(dotted, None)
+            transport.send(sent := dotted if kind == "native" else GET, None)
 
     [heard] = proxy.heard
-    assert heard.target == server.url + "/bucket/a/../b"
+    assert heard.target == server.url + "/bucket" + sent.target
     assert heard.headers["proxy-authorization"] == "Basic " + base64.b64encode(b"me:p@ss").decode()
     assert server.heard == []
 

@@ -4,9 +4,8 @@ Python decides here what each file should become. The extension only makes the s
 back whatever does not go smoothly. The general path then meets the same trouble, and words it.
 """
 
-import os
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -77,15 +76,15 @@ def _listing(side: "_Side") -> Listing:
 
 
 def put_batch(
-    target: Directory,
-    source: Directory | Folder,
-    entries: Sequence[Entry],
+    target: Directory, source: Directory | Folder, entries: Sequence[Entry], existing: Collection[str] = ()
 ) -> Sequence[BatchResult]:
     results: list[BatchResult] = [None] * len(entries)
     context = target.root.context
     options = context.options
+    # The general path gains from this too, as `open` hands the same readers out.
+    readers = source.fetch_batch(entries) if isinstance(source, BatchReader) else ()
     extras = options.no_overwrite or options.fsync or options.xattrs or options.bwlimit or options.sparse
-    if extras or not native.AVAILABLE:
+    if extras or not native.AVAILABLE or not (isinstance(source, Directory) or any(readers)):
         return results
     try:
         directory, origin = target.fd, source.fd if isinstance(source, Directory) else None
@@ -97,18 +96,19 @@ def put_batch(
     if origin is not None:
         _wait_out_fresh_changes(context, entries)
         contents = [(entry, (entry.size, entry.ctime_ns, entry.inode)) for entry in entries]
-    elif isinstance(source, BatchReader):
-        contents = source.fetch_batch(entries)
     else:
-        return results
+        contents = [reader and (reader.entry, bytes(reader.held or b"")) for reader in readers]
 
-    chosen = _choose(target, contents)
+    chosen = _choose(target, contents, existing)
     items = [item for _, _, item in chosen]
     waits = isinstance(source, Directory) and source.root.waits, target.root.waits
     states, panic = native.files.put(origin, directory, items, *waits, context.stop.is_set)
     for (index, entry, item), state in zip(chosen, states, strict=True):
         if state == native.files.PUBLISHED:
             results[index] = entry
+            if readers and (reader := readers[index]):
+                with reader:  # a reader takes the end of its block to mean that its copy is published
+                    pass
             continue
         if state == native.files.UNFINISHED:
             target.drop_working(item[1] or entry.name)
@@ -133,7 +133,7 @@ def _wait_out_fresh_changes(context: StoreContext, entries: Sequence[Entry]) -> 
 
 
 def _choose(
-    target: Directory, contents: "Sequence[tuple[Entry, _Content] | None]"
+    target: Directory, contents: "Sequence[tuple[Entry, _Content] | None]", existing: Collection[str]
 ) -> "list[tuple[int, Entry, _Item]]":
     """The ordinary files and symlinks, each with its place in the batch and its instructions."""
     attributes = target.root.attributes
@@ -146,21 +146,22 @@ def _choose(
             continue
         entry, content = found
         name, kind, _, mtime, mode, uid, gid = entry[:7]
+        if not stem and name in existing:
+            continue  # an earlier attempt left it in this stage, and only the general path removes it safely
         if kind is _SYMLINK and entry.target:
             content = entry.target
         elif kind is not _FILE or entry.has_holes:
             continue
-        elif (
-            stem and not name.isascii() and os.access(name, os.F_OK, dir_fd=target.fd, follow_symlinks=False)
-        ):
-            continue  # what is there may be another Unicode spelling, which must not be replaced
         elif may_probe and attributes.wants_probe(entry):
             may_probe = False  # the general path learns from this file how finely times are kept
             continue
         if (key := (mode, uid, gid)) not in plans:
             plans[key] = attributes.plan(entry, target.remarks)
         if (plan := plans[key]) and abs(mtime) < _TIME_LIMIT_NS:
+            # A new name must not replace another spelling of itself. That check costs NFS a request, and
+            # an ASCII name has no other spelling where case counts.
+            replaces = name in existing or (target.root.waits and name.isascii())
             chosen.append(
-                (index, entry, (name, stem and f"{stem}{index:05x}", name.isascii(), mtime, plan, content))
+                (index, entry, (name, stem and f"{stem}{index:05x}", replaces, mtime, plan, content))
             )
     return chosen

@@ -4,6 +4,7 @@ import os
 import socket
 import warnings
 from typing import Any
+from urllib.parse import urlsplit
 
 import urllib3.exceptions
 from botocore import auth, exceptions
@@ -13,6 +14,7 @@ from botocore.httpsession import URLLib3Session
 
 from efsync.config.options import MAX_PARALLEL
 from efsync.core import checksums
+from efsync.core.errors import ItemError
 from efsync.core.quantities import MIB
 from efsync.stores.context import StoreContext
 from efsync.stores.s3.config import Endpoint, Keys
@@ -94,14 +96,23 @@ class BotoTransport(Transport):
         return self._sessions[timeout]
 
     def start(self, request: Request, keys: Keys | None) -> tuple[int, dict[str, str], Body]:
-        body = request.body
-        message = AWSRequest(request.method, self.endpoint.url + request.target, dict(request.headers))
+        body, is_relayed = request.body, self.endpoint.proxy and self.endpoint.url.startswith("http:")
+        if is_relayed and {".", ".."} & set(request.target.partition("?")[0].split("/")):
+            # urllib3 would resolve such segments, and so name another object.
+            raise ItemError("the boto3 transport cannot send a key with '.' or '..' through an http proxy")
+        url = urlsplit(self.endpoint.url + request.target)
+        # An empty path is sent as a slash, so it must be signed as one.
+        message = AWSRequest(
+            request.method, url._replace(path=url.path or "/").geturl(), dict(request.headers)
+        )
         if keys:
             self._sign(message, keys, request.payload)
         elif isinstance(body, Streamed):
             message.headers["x-amz-content-sha256"] = body.payload
         prepared = message.prepare()
         prepared.stream_output = True
+        # They were signed as UTF-8, and http.client would send text as Latin-1.
+        prepared.headers.update({name: value.encode() for name, value in request.headers.items()})
         if body is not None:
             prepared.headers["Content-Length"] = str(request.length)
         failures: list[BaseException] = []

@@ -61,7 +61,9 @@ impl Signer {
             let wrong =
                 || Failure::Malformed(format!("the header {name} holds a character that HTTP forbids"));
             let name = HeaderName::try_from(name).map_err(|_| wrong())?;
-            request.headers_mut().insert(name, HeaderValue::from_str(value).map_err(|_| wrong())?);
+            request
+                .headers_mut()
+                .insert(name, HeaderValue::from_bytes(value.as_bytes()).map_err(|_| wrong())?);
             Ok::<_, Failure>(())
         };
         for (name, value) in headers {
@@ -89,8 +91,7 @@ impl Signer {
             .build()
             .map_err(Failure::malformed)?;
         // Servers and botocore take a tab for a space when they sign. aws-sigv4 does not.
-        let spaced: Vec<_> =
-            headers.iter().map(|(_, value)| value.replace('\t', " ")).collect();
+        let spaced: Vec<_> = headers.iter().map(|(_, value)| value.replace('\t', " ")).collect();
         let signed = headers.iter().zip(&spaced).map(|((name, _), value)| (name.as_str(), value.as_str()));
         let signed = signed.chain([("host", host.as_str())]);
         let body = SignableBody::Precomputed(payload.to_string());
