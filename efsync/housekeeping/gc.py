@@ -1,4 +1,4 @@
-"""gc: chooses what to look at from its target."""
+"""gc: looks in a bucket, below a path or, with no target, wherever the journal's jobs wrote."""
 
 import time
 from contextlib import closing
@@ -10,6 +10,7 @@ from efsync.core.events import Listener
 from efsync.core.results import GcResult
 from efsync.core.text import counted
 from efsync.housekeeping.ledger import Ledger
+from efsync.housekeeping.temporaries import TemporaryCollector
 from efsync.journal.journal import Journal
 
 
@@ -26,9 +27,9 @@ def collect_garbage(
         raise UsageError("--set-lifecycle needs 1 day or more, and an s3://bucket[/prefix] as the target")
     ledger, started = Ledger(listener, options.dry_run), time.monotonic()
     with Journal(options.state_dir, ledger.warn if target else lambda message: None, create=False) as journal:
+        if target is None:
+            TemporaryCollector(journal, older_than, ledger).in_journal()
         if target and target.scheme == PATH:
-            from efsync.housekeeping.temporaries import TemporaryCollector
-
             TemporaryCollector(journal, older_than, ledger).below(target)
         else:
             _collect_uploads(target, older_than, lifecycle_days, options, journal, ledger)

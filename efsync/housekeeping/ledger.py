@@ -1,4 +1,4 @@
-"""Collects what gc does, as events and as its result."""
+"""Reports each thing that gc does as an event, and adds it to the totals of the result."""
 
 from efsync.core.errors import explain
 from efsync.core.events import Failure, Listener, Notice, Temporary, Upload

@@ -1,4 +1,4 @@
-"""gc PATH."""
+"""gc on file systems: below a path, and where the journal's jobs wrote."""
 
 import time
 
@@ -79,6 +79,22 @@ def test_a_job_still_finishes_after_its_temporaries_were_collected(efsync, src, 
     assert trees.hidden(efs.backing) == []
     efsync(*args)
     trees.assert_mirror(src, efs.backing)
+
+
+def test_with_no_target_it_finds_what_the_journals_dead_jobs_left(efsync, src, efs):
+    trees.write(src, {"new/f": "x", "new/big": trees.noise(300_000)})
+    # A tree, and one file into the directory above it.
+    for source, destination in ((src, efs.path / "tree"), (src / "new/big", efs.path / "one")):
+        args = ["copy", source, destination, "--part-size=64K"]
+        assert kill_at(efsync, args, [efs.path], is_a("write"), 3)
+    left = [name for name in trees.hidden(efs.backing) if name.count(".efsync-") == 1]  # the outermost
+    assert {name.startswith("tree/") for name in left} == {True, False}
+    trees.write(efs.path, {f"tree/{FILE}": "of a job on another host"})
+
+    found = efsync("gc", "--json").of("temporary")
+    assert {(each["action"], each["path"]) for each in found} == {("kept", f"{efs.path}/{n}") for n in left}
+    assert efsync("gc", "--older-than=0", "--json").counts("removed", "kept") == (len(left), 0)
+    assert trees.hidden(efs.backing) == [f"tree/{FILE}"]
 
 
 def test_a_missing_path_is_an_error(efsync, dst):
