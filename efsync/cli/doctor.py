@@ -16,7 +16,7 @@ def doctor(
     """Check mount, host and bucket settings, and say how to mend them.
 
     It only reads. A TARGET is a path or s3://bucket[/prefix]; with none, it looks at every NFS mount.
-    -v gives the reason for the findings that are fine too. The exit code is 1 if there is a problem,
+    It shows what to mend; -v also shows what is fine. The exit code is 1 if there is a problem,
     and 0 if there is only advice.
 
     \b
@@ -24,12 +24,18 @@ def doctor(
       efsync doctor
       efsync doctor /mnt/efs s3://bucket/data
     """
-    from efsync.cli.findings import FindingPrinter
+    from efsync.cli.findings import print_findings
+    from efsync.doctor.findings import Finding
     from efsync.doctor.run import diagnose
 
     output = Output(flags)
-    show = output if output.json else FindingPrinter(output, output.verbose, output.quiet)
+    findings: list[Finding] = []
     with output.session():
-        diagnosis = diagnose(targets or [], library_keywords(flags), show)
-        show(diagnosis)
+        diagnosis = diagnose(
+            targets or [], library_keywords(flags), output if output.json else findings.append
+        )
+        if output.json:
+            output(diagnosis)
+        else:
+            print_findings(output, findings, diagnosis)
         output.exit_code = diagnosis.exit_code

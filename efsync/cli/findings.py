@@ -1,54 +1,52 @@
-"""Draws doctor's findings for people."""
+"""Prints doctor's findings for people: what to mend comes first, and what is fine only under -v."""
 
 import shutil
 import textwrap
 
 from efsync.cli.output import Output
-from efsync.core.events import Event, Failure
+from efsync.core.events import Failure
 from efsync.core.text import counted, printable
-from efsync.doctor.findings import ADVICE, PROBLEM, Diagnosis, Finding
+from efsync.doctor.findings import ADVICE, OK, PROBLEM, UNKNOWN, Diagnosis, Finding
 
+_MOST_URGENT_FIRST = [PROBLEM, ADVICE, UNKNOWN, OK]
 _INDENT = " " * 11
 
 
-class FindingPrinter:
-    def __init__(self, output: Output, verbose: bool, quiet: bool) -> None:
-        self._output, self._verbose, self._quiet = output, verbose, quiet
-        self._width = min(max(shutil.get_terminal_size().columns, 40), 110)
-        self._subject: str | None = None
-        self._last_fix: str | None = None
+def print_findings(output: Output, findings: list[Finding], diagnosis: Diagnosis) -> None:
+    by_subject: dict[str, list[Finding]] = {}
+    for finding in findings:
+        by_subject.setdefault(finding.subject, []).append(finding)
+        if output.quiet and finding.status == PROBLEM:
+            output(Failure(f"{finding.check}: {finding.value}", finding.subject))
+    for subject, found in by_subject.items():
+        # Whether a bucket keeps versions decides what a backup is worth, so that always shows.
+        shown = [each for each in found if output.verbose or each.needs_mending or each.check == "versions"]
+        if shown:
+            output.say(subject)
+            _print_subject(output, sorted(shown, key=lambda each: _MOST_URGENT_FIRST.index(each.status)))
+            output.say("")
+        elif subject in diagnosis.targets:
+            output.say(f"{subject}: nothing to mend")
+            output.say("")
+    hint = "" if output.verbose else " -v shows them all."
+    problems = counted(diagnosis.problems, "problem")
+    output.say(
+        f"{problems}, {diagnosis.advice} with advice, {diagnosis.ok} ok, {diagnosis.unknown} unknown.{hint}"
+    )
 
-    def __call__(self, event: Event) -> None:
-        if isinstance(event, Diagnosis):
-            problems = counted(event.problems, "problem")
-            self._output.say("")
-            self._output.say(
-                f"{problems}, {event.advice} with advice, {event.ok} ok, {event.unknown} unknown."
-            )
-        elif isinstance(event, Finding):
-            if self._quiet and event.status == PROBLEM:
-                self._output(Failure(f"{event.check}: {event.value}", event.subject))
-            self._finding(event)
 
-    def _finding(self, finding: Finding) -> None:
-        if finding.subject != self._subject:
-            if self._subject is not None:
-                self._output.say("")
-            self._subject, self._last_fix = finding.subject, None
-            self._output.say(finding.subject)
-        self._wrapped(f"{finding.check}: {finding.value}", f"  {finding.status:9}")
-        if self._verbose or finding.status in (ADVICE, PROBLEM):
-            self._wrapped(finding.why, _INDENT)
-        if finding.fix:
-            # On one line, so that it can be pasted.
-            self._output.say(
-                _INDENT + ("(the same command)" if finding.fix == self._last_fix else f"$ {finding.fix}")
-            )
-            self._last_fix = finding.fix
+def _print_subject(output: Output, findings: list[Finding]) -> None:
+    width, last_fix = min(max(shutil.get_terminal_size().columns, 40), 110), None
 
-    def _wrapped(self, text: str, first: str) -> None:
-        wrapper = textwrap.TextWrapper(
-            self._width, first, _INDENT, break_long_words=False, break_on_hyphens=False
-        )
+    def paragraph(text: str, start: str) -> None:
+        wrapper = textwrap.TextWrapper(width, start, _INDENT, break_long_words=False, break_on_hyphens=False)
         for line in wrapper.wrap(printable(text)):
-            self._output.say(line)
+            output.say(line)
+
+    for finding in findings:
+        paragraph(f"{finding.check}: {finding.value}", f"  {finding.status:9}")
+        if output.verbose or finding.needs_mending:
+            paragraph(finding.why, _INDENT)
+        if finding.fix:  # It is not wrapped, so that it can be pasted.
+            output.say(_INDENT + ("(the same command)" if finding.fix == last_fix else f"$ {finding.fix}"))
+            last_fix = finding.fix

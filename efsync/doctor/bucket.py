@@ -42,7 +42,7 @@ class _Bucket:
         self.prefix = location.path.removesuffix("/") + "/" if location.path else ""
 
     def _flags(self) -> str:
-        """Those that a suggested command needs to reach the same server. Never --no-verify-ssl."""
+        """The flags that a suggested command needs to reach the same server. Never --no-verify-ssl."""
         given = {
             name: getattr(self._options, name) for name in ("profile", "region", "endpoint_url", "ca_bundle")
         }
@@ -82,7 +82,7 @@ class _Bucket:
         yield self._permission("s3:ListBucket", why, lambda: self._list_one_key(client))
 
         found: list[list[OpenUpload]] = []
-        why = "gc and --adopt find unfinished uploads with it."
+        why = "gc and --adopt need it to find unfinished uploads."
         yield self._permission(
             "s3:ListBucketMultipartUploads", why, lambda: found.append(uploads_below(client, self.prefix))
         )
@@ -152,7 +152,7 @@ class _Bucket:
 
     def _parts_permission(self, client: Client, uploads: list[OpenUpload] | None) -> Finding:
         why = (
-            "Resume checks the parts already sent with it, and gc their age. "
+            "Resume needs it to check the parts already sent, and gc to learn their age. "
             "Both also need s3:AbortMultipartUpload, which cannot be tried by reading."
         )
         key, upload_id = uploads[0][:2] if uploads else (self.prefix + "efsync-doctor", "none")
@@ -190,9 +190,7 @@ class _Bucket:
         return days if self.prefix.startswith(prefix_of(rule)) and rule.get("Status") == "Enabled" else None
 
     def _versioning(self, client: Client) -> Finding:
-        why = (
-            "Only a bucket that keeps versions can give back what a run replaced or deleted. They are billed."
-        )
+        why = "With versions, --as-of can bring back what a run replaced or deleted. Old versions are billed."
         check, bucket = Check(self._subject, "versions", why), client.endpoint.bucket
         if client.endpoint.is_directory_bucket:
             return check.ok("not kept, as in every directory bucket")

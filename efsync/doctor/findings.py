@@ -17,6 +17,10 @@ class Finding(Event):
     why: str
     fix: str | None = None  # a shell command
 
+    @property
+    def needs_mending(self) -> bool:
+        return self.status in (ADVICE, PROBLEM)
+
 
 @dataclass
 class Diagnosis(Event):
@@ -26,6 +30,7 @@ class Diagnosis(Event):
     problems: int
     unknown: int
     exit_code: int
+    targets: list[str]  # the subjects that are paths or buckets
 
 
 @dataclass

@@ -31,7 +31,7 @@ def examine_host(state_dir: str | None) -> Iterator[Finding]:
 
 
 def _descriptors() -> Finding:
-    why = "Each operation in flight holds several. Workers raise their own limit, as far as the hard one."
+    why = "Each file being copied holds several open files. efsync can raise its limit only to the hard one."
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     shown = ["unlimited" if limit == resource.RLIM_INFINITY else f"{limit:,}" for limit in (soft, hard)]
     enough = hard == resource.RLIM_INFINITY or hard >= DESCRIPTORS
@@ -43,14 +43,14 @@ def _extension() -> Finding:
     why = "It copies small files and sends S3 requests on a fraction of the CPU that Python needs."
     if os.environ.get("EFSYNC_PURE_PYTHON") == "1":
         fix = "unset EFSYNC_PURE_PYTHON"
-    else:  # efsync is installed from a path: the name on the public index is another project's
+    else:  # From a path: the `efsync` on the public index is another project.
         python = shell_word(sys.executable)
         fix = f"{python} -m pip install --force-reinstall .  # in the source folder, with cargo on PATH"
     return Check(SUBJECT, "native extension", why).judge(native.NOTE or "in use", native.AVAILABLE, fix)
 
 
 def _journal_location(directory: str) -> Finding:
-    why = "Large transfers resume from it, so it must be writable and outlast a reboot."
+    why = "Large transfers resume from the journal, so it must be writable and outlast a reboot."
     check, existing = Check(SUBJECT, "journal location", why), os.path.realpath(directory)
     while not os.path.exists(existing):
         existing = os.path.dirname(existing)
@@ -62,13 +62,14 @@ def _journal_location(directory: str) -> Finding:
 
 def _journal_health(path: str) -> Finding:
     check = Check(
-        SUBJECT, "journal health", "Without it a run starts its large files again. No data is lost."
+        SUBJECT, "journal health", "Without the journal a run starts its large files again. No data is lost."
     )
     if not os.path.exists(path):
         return check.ok("none yet")
     if not os.access(path, os.R_OK | os.W_OK):
         return check.problem("this user may not read and write it", _LASTING_DIRECTORY)
-    # Even a read-only connection would create the log files of a journal that no run has open.
+    # Even a read-only connection creates SQLite's -wal and -shm files. `immutable` does not, but it is
+    # only safe while no run has the journal open.
     in_use = any(
         os.path.exists(path + ending) and os.path.getsize(path + ending) for ending in ("-shm", "-journal")
     )

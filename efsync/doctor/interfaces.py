@@ -11,7 +11,7 @@ _NO_ANSWER = "ethtool is missing, or the driver does not say"
 
 
 def examine_interfaces(kernel: Kernel, cpus: int) -> Iterator[Finding]:
-    """`cpus` are the host's: interrupts heed no cgroup."""
+    """`cpus` counts all of the host's CPUs, because a cgroup does not limit where interrupts run."""
     cards = [
         name
         for name in kernel.names("/sys/class/net")
@@ -35,7 +35,7 @@ def examine_interfaces(kernel: Kernel, cpus: int) -> Iterator[Finding]:
 
 
 def _cpu_mask(cpus: range) -> str:
-    """Hexadecimal, in the kernel's groups of 32 bits."""
+    """The CPUs as a hexadecimal bit mask, in the kernel's groups of 32 bits."""
     bits = sum(1 << cpu for cpu in cpus)
     return ",".join(f"{bits >> shift & 0xFFFFFFFF:x}" for shift in range(cpus[-1] // 32 * 32, -1, -32))
 

@@ -15,7 +15,7 @@ SESSION_SLOTS = 64
 _SLOTS_SETTING = "/sys/module/nfs/parameters/max_session_slots"
 _ADVISED = f"rsize={MIB},wsize={MIB},hard,timeo=600,retrans=2,noresvport"
 _DEFAULT_CACHING = "ac,acregmin=3,acregmax=60,acdirmin=30,acdirmax=60,lookupcache=all,async"
-# A new mount must protect, and reach, what the old one did.
+# The suggested mount command keeps these: they protect the mount, or say how to reach its server.
 _KEPT_OPTIONS = {"ro", "nosuid", "nodev", "noexec", "nosymfollow", "sec", "xprtsec", "context"}
 _KEPT_OPTIONS |= {"proto", "port", "nconnect", "noatime", "fsc"}
 
@@ -122,10 +122,11 @@ def examine_nfs(subject: str, mount: Mount, kernel: Kernel) -> Iterator[Finding]
 
 
 def _remount(mount: Mount, options: dict[str, str], version: str) -> str:
-    """NFS cannot change these options in place."""
+    """A command that unmounts and mounts again, because NFS cannot change these options in place."""
     point, advised = shell_word(mount.point), f"nfsvers={version},{_ADVISED}"
     if options.get("addr") == "127.0.0.1" and options.get("port", "2049") not in ("0", "2049"):
-        # EFS's mount helper runs a tunnel there. Only its own line has tls, iam and the access point.
+        # This is the tunnel of EFS's mount helper. The mount table lacks its tls, iam and access point
+        # options, so the mount must be made from its line in /etc/fstab.
         again = f"sudo mount -o {advised},{_DEFAULT_CACHING} {point}"
         return f"findmnt --fstab {point} && sudo umount {point} && {again}"
     kept = [

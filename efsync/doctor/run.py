@@ -1,14 +1,13 @@
-"""Examines the host, then each target."""
+"""Examines each target, then the host."""
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from efsync.config.locations import PATH, S3, Location, parse_location
 from efsync.config.options import Options, read_options
 from efsync.core.errors import UsageError
-from efsync.core.events import Listener
 from efsync.doctor.findings import ADVICE, OK, PROBLEM, UNKNOWN, Diagnosis, Finding
 from efsync.doctor.host import examine_host
 from efsync.doctor.interfaces import examine_interfaces
@@ -18,7 +17,9 @@ from efsync.doctor.tcp import examine_tcp
 from efsync.host.mounts import mounts
 
 
-def diagnose(targets: Sequence[str], keywords: Mapping[str, Any], emit: Listener) -> Diagnosis:
+def diagnose(
+    targets: Sequence[str], keywords: Mapping[str, Any], emit: Callable[[Finding], None]
+) -> Diagnosis:
     """With no targets, every NFS mount is one."""
     options = read_options(keywords)
     given = targets or [mount.point for mount in mounts() if mount.type in ("nfs", "nfs4")]
@@ -30,18 +31,19 @@ def diagnose(targets: Sequence[str], keywords: Mapping[str, Any], emit: Listener
     for finding in _findings(locations, options):
         counts[finding.status] += 1
         emit(finding)
-    return Diagnosis(counts[OK], counts[ADVICE], counts[PROBLEM], counts[UNKNOWN], int(counts[PROBLEM] > 0))
+    exit_code, names = int(counts[PROBLEM] > 0), [str(location) for location in locations]
+    return Diagnosis(counts[OK], counts[ADVICE], counts[PROBLEM], counts[UNKNOWN], exit_code, names)
 
 
 def _findings(locations: list[Location], options: Options) -> Iterator[Finding]:
     kernel = Kernel()
-    yield from examine_host(options.state_dir)
-    yield from examine_tcp(kernel)
-    yield from examine_interfaces(kernel, os.cpu_count() or 1)
     for location in locations:
         if location.scheme == PATH:
             yield from examine_path(location.path, kernel)
-            continue
-        from efsync.doctor.bucket import examine_bucket
+        else:
+            from efsync.doctor.bucket import examine_bucket  # boto3 is slow to load.
 
-        yield from examine_bucket(location, options)
+            yield from examine_bucket(location, options)
+    yield from examine_host(options.state_dir)
+    yield from examine_tcp(kernel)
+    yield from examine_interfaces(kernel, os.cpu_count() or 1)

@@ -9,6 +9,7 @@ from contextlib import closing
 
 import pytest
 
+from efsync import native
 from tests.support import faults, mounts, needs, trees
 
 
@@ -20,8 +21,9 @@ def test_the_host_is_examined_and_nothing_is_written(efsync, tmp_path):
     before = trees.snapshot(efsync.home)
     result = efsync("doctor", "--json", tmp_path)
     host = findings(result, "host")
-    assert {"CPUs", "descriptors", "AWS CRT", "journal location", "journal health"} == host.keys()
-    assert (host["AWS CRT"]["status"], host["journal health"]["value"]) == ("ok", "none yet")
+    assert {"CPUs", "descriptors", "native extension", "journal location", "journal health"} == host.keys()
+    assert (host["native extension"]["status"] == "ok") == native.AVAILABLE
+    assert host["journal health"]["value"] == "none yet"
     assert {"send buffer", "backlog", "congestion control"} <= findings(result, "network").keys()
     assert findings(result, tmp_path)["access"]["value"].startswith("writable")
     assert all(each["why"] and (each["fix"] or each["status"] != "advice") for each in result.of("finding"))
@@ -29,18 +31,19 @@ def test_the_host_is_examined_and_nothing_is_written(efsync, tmp_path):
     assert trees.snapshot(efsync.home) == before
 
 
-def test_a_person_sees_value_reason_and_command_with_names_escaped(efsync, tmp_path):
-    limited = (needs.program("prlimit"), "--nofile=256:512")
-    result = efsync("doctor", tmp_path / "no \x1b[31m such", code=1, prefix=limited)
+def test_a_person_sees_what_to_mend_first_with_names_escaped(efsync, tmp_path):
+    how = {"prefix": (needs.program("prlimit"), "--nofile=256:512"), "env": {"EFSYNC_PURE_PYTHON": "1"}}
+    result = efsync("doctor", tmp_path / "no \x1b[31m such", tmp_path, code=1, **how)
     assert "\x1b" not in result.output
-    for text in (
-        "hard limit 512",
-        "Each operation in flight",
-        "--nofile=16384",
-        "does not exist",
-        "mkdir -p $'",
-    ):
-        assert text in result.stdout
+    in_order = ["does not exist", "mkdir -p $'", f"{tmp_path}: nothing to mend", "hard limit 512"]
+    in_order += ["Each file being copied", "--nofile=16384", "native extension", "$ unset EFSYNC_PURE_PYTHON"]
+    assert sorted(in_order, key=result.stdout.index) == in_order
+    assert "\n  ok " not in result.stdout
+
+    verbose = efsync("doctor", "-v", tmp_path, **how).stdout
+    assert (
+        verbose.index("access: writable") < verbose.index("hard limit 512") < verbose.index("ok       CPUs")
+    )
 
 
 def test_a_journal_is_judged_without_being_touched(efsync, tmp_path):
@@ -95,6 +98,10 @@ def test_the_commands_it_gives_for_a_bucket_mend_it(efsync, bucket, proxy):
     found = findings(efsync("doctor", "--json", url), url)
     assert found["open uploads"]["value"] == "none"
     assert found["lifecycle rule"]["value"] == "aborts incomplete uploads after 7 days"
+
+    assert (found["versions"]["status"], found["versions"]["value"]) == ("advice", "not kept")
+    bucket.client.put_bucket_versioning(Bucket=bucket.name, VersioningConfiguration={"Status": "Enabled"})
+    assert "ok       versions: kept" in efsync("doctor", url).stdout
 
 
 @pytest.mark.minio
