@@ -18,6 +18,8 @@ class Runner(ABC):
     """How many units each process should run at once. The orchestrator may change it at any time."""
     working: int | None = None
     """How many of the processes should get units, if not all. The orchestrator may change it too."""
+    window: int | None = None
+    """If set, it takes this many units at a time, and limits operations and memory itself. It may change."""
 
     @abstractmethod
     def start(self, context: Context) -> None:
