@@ -27,7 +27,7 @@ _SECRET_NAME = re.compile(r"pass|secret|token|key$|credential|auth|cookie|header
 class DaskRunner(Runner):
     on_this_host = False
 
-    def __init__(self, options: Options, locations: Iterable[Location] = ()) -> None:
+    def __init__(self, options: Options, locations: Iterable[Location], warn: Any = None) -> None:
         """Finds the cluster at once, so that a wrong address is reported before anything is created."""
         _refuse_secrets(options, locations)
         try:
