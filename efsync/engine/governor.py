@@ -34,6 +34,8 @@ class Governor:
         self._limit = self._floor = min(self._floor, self._ceiling)
         self._throttle = 0  # a lower limit, while the server wants one
         self._part_weight = 1 if context.waits and self._fixed else _PART_WEIGHT
+        # A batch's requests are out for about half of its time, and for less beside a network mount.
+        self._files_a_request = 4 if context.source.traits.waits and context.destination.traits.waits else 2
         self._cpus = min(usable_cpus(), runner.processes)
         # Where units take a millisecond, each worker needs the next one at hand.
         quick = runner.on_this_host and not context.waits
@@ -41,7 +43,7 @@ class Governor:
         self._memory_free = self._memory = min(options.max_memory, (address_space() or 1 << 62) // 4)
         self._rate = options.bwlimit
         self._next_bytes_at = 0.0
-        self._load = self._begins = 0
+        self._units = self._load = self._begins = 0
         self._reviewed = (time.monotonic(), idle_cpu_seconds())
         self._cpu_seconds = 0.0
         self._was_full = self._was_throttled = self._was_starved = False
@@ -58,15 +60,20 @@ class Governor:
             self._runner.threads = -(-self._wanted() // self._runner.working)
 
     def has_room(self) -> bool:
+        if (window := self._runner.window) is not None:
+            return self._units < window
         room = self._load < self._wanted() + (0 if self._throttle else self._spare)
         self._was_full |= not room
         return room
 
     def fits(self, unit: Unit) -> bool:
+        window = self._runner.window
         if isinstance(unit, Begin):
-            return self._begins < _OPEN_AHEAD
+            return self._begins < max(_OPEN_AHEAD, (window or 0) // 16)
         if self._rate and getattr(unit, "size", 0) and time.monotonic() < self._next_bytes_at:
             return False
+        if window is not None:
+            return True  # such a runner's workers keep to the memory budget themselves
         # One unit may always run, however small the budget.
         return getattr(unit, "memory", 0) <= self._memory_free or self._memory_free == self._memory
 
@@ -82,13 +89,14 @@ class Governor:
             self._was_throttled |= out.throttled
 
     def _count(self, unit: Unit, sign: int) -> None:
+        self._units += sign
         self._load += sign * self._weight(unit)
         self._begins += sign * isinstance(unit, Begin)
         self._memory_free -= sign * getattr(unit, "memory", 0)
 
     def _weight(self, unit: Unit) -> int:
         if isinstance(unit, Transfer) and unit.side_by_side:
-            return -(-unit.files // 2)  # its requests are out for about half of its time
+            return -(-unit.files // self._files_a_request)
         heavy = isinstance(unit, Part) or (self._spare and isinstance(unit, Transfer))
         return self._part_weight if heavy else 1
 

@@ -78,7 +78,9 @@ def test_an_expired_certificate_is_refused_although_the_bundle_holds_it(issue):
     path, key_path = issue("own", *BY_ADDRESS)
     good = x509.load_pem_x509_certificate(path.read_bytes())
     years = (datetime.datetime(year, 1, 1, tzinfo=datetime.UTC) for year in (2001, 2002))
-    builder = x509.CertificateBuilder(good.issuer, good.subject, good.public_key(), 1, *years, list(good.extensions))
+    builder = x509.CertificateBuilder(
+        good.issuer, good.subject, good.public_key(), 1, *years, list(good.extensions)
+    )
     key = serialization.load_pem_private_key(key_path.read_bytes(), None)
     path.write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM))
 

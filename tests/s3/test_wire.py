@@ -148,9 +148,12 @@ def test_a_reply_that_stands_still_times_out(kind):
         peer.send(reply(200, b"0123456789")[:-5])
         peer.read_head()
 
-    with serving(stall) as server, opened(kind, server.url) as transport:
-        with pytest.raises(NetworkError, match="without progress"):
-            transport.send(GET._replace(timeout=0.2), None)
+    with (
+        serving(stall) as server,
+        opened(kind, server.url) as transport,
+        pytest.raises(NetworkError, match="without progress"),
+    ):
+        transport.send(GET._replace(timeout=0.2), None)
 
 
 @native_only
@@ -240,8 +243,10 @@ def test_a_refused_connection_and_a_refusing_proxy_are_named():
     with socket.socket() as held, serving(Peer.answering(reply(407))) as proxy:
         held.bind(("127.0.0.1", 0))
         url = f"https://127.0.0.1:{held.getsockname()[1]}"
-        with opened("native", url, verify=False) as transport, pytest.raises(ConnectError, match="refused$"):
+        with opened("native", url, verify=False) as transport, pytest.raises(ConnectError, match=r"refused$"):
             transport.send(GET, None)
-        with opened("native", url, verify=False, proxy=proxy.url) as transport:
-            with pytest.raises(ConnectError, match="proxy answered 407"):
-                transport.send(GET, None)
+        with (
+            opened("native", url, verify=False, proxy=proxy.url) as transport,
+            pytest.raises(ConnectError, match="proxy answered 407"),
+        ):
+            transport.send(GET, None)

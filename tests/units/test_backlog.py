@@ -1,7 +1,7 @@
 """The order in which waiting work is handed out."""
 
 from efsync.core.model import Entry, Kind, Place
-from efsync.engine.backlog import Backlog
+from efsync.work.backlog import Backlog
 from efsync.work.units import Directory, Enter, Transfer
 
 ROOT, OTHER = Directory(Place("", "")), Directory(Place("other", "other"))

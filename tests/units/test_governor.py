@@ -7,11 +7,19 @@ import pytest
 from efsync.config.options import Options
 from efsync.engine.governor import Governor
 from efsync.host.limits import usable_cpus
+from efsync.stores.base import Traits
 
 
 def governed(processes, waits, threads=None):
     runner = SimpleNamespace(processes=processes, on_this_host=True, threads=1, working=None)
-    context = SimpleNamespace(options=Options(threads=threads), waits=waits, between_file_systems=True)
+    store = SimpleNamespace(traits=Traits("file system", waits))
+    context = SimpleNamespace(
+        options=Options(threads=threads),
+        waits=waits,
+        between_file_systems=True,
+        source=store,
+        destination=store,
+    )
     Governor(context, runner)
     return runner
 

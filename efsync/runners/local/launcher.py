@@ -17,6 +17,7 @@ from typing import NoReturn
 
 from efsync.host.limits import fit_address_space, raise_descriptor_limit
 from efsync.runners.local.channel import Channel
+from efsync.runners.local.link import Answer, Link
 from efsync.runners.local.threads import ThreadPool
 from efsync.work.context import Context
 from efsync.work.outcome import Outcome
@@ -98,11 +99,14 @@ def _work(channel: Channel, number: int) -> NoReturn:
             os.umask(0)  # files are created with their final mode, which saves a request
         if context.waits and context.between_file_systems:
             _keep_to_one_cpu(number, context.job.processes)
+        link = Link(context.stores, channel.send)
         pool = ThreadPool(context, _Outbox(channel).deliver)
         while True:
             for message in messages:
                 if message is None:
                     context.stores.stop.set()
+                elif isinstance(message, Answer):
+                    link.take(message)
                 elif isinstance(message, float):  # a lease: SIGALRM ends even a process that was frozen
                     signal.setitimer(signal.ITIMER_REAL, max(1e-6, message - time.monotonic()))
                 else:
