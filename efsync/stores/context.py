@@ -27,6 +27,7 @@ class StoreContext:
     read_only: bool = False  # verify or a dry run: the stores hand out no writer that changes anything
     destination: str = ""  # its address, which a scan of the source must never enter
     between_buckets: bool = False  # then every key is copied as it is, even `x` beside `x/0`
+    shallow: bool = False  # no subdirectory will be entered, so listing one ahead is wasted
     other_hosts: bool = False  # they write to the destination too, behind this host's caches
     recall: Recall = lambda scope, names: {}
     stop: threading.Event = field(default_factory=threading.Event)

@@ -164,3 +164,13 @@ def test_downloading_starts_before_the_listing_ends(route, proxy):
 
     running.wait()
     job.assert_holds(files)
+
+
+def test_emptying_a_prefix_leaves_no_marker_for_it(route, bucket):
+    job = route("upload")
+    job.dst.write({"a": b"a", "d/b": b"b"})
+    job.src.path.mkdir(mode=0o700, parents=True)  # As mktemp makes it.
+
+    job.copy("--delete", "--allow-empty-source")
+
+    assert bucket.keys() == []

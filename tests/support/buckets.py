@@ -69,6 +69,19 @@ class Bucket:
     def contents(self, below=""):
         return {key: self.get(below + key) for key in self.keys(below)}
 
+    def keep_versions(self, status="Enabled"):
+        self.client.put_bucket_versioning(Bucket=self.name, VersioningConfiguration={"Status": status})
+
+    def versions(self):
+        """The arguments that name each delete marker and then each version. A key's newest comes first."""
+        pages = self.client.get_paginator("list_object_versions").paginate(
+            Bucket=self.name, Prefix=self.prefix
+        )
+        found = [
+            each for page in pages for kind in ("DeleteMarkers", "Versions") for each in page.get(kind, [])
+        ]
+        return [{"Key": each["Key"], "VersionId": each["VersionId"]} for each in found]
+
     def uploads(self):
         """The open multipart uploads, as {upload id: key}."""
         # MinIO takes only a whole key as the prefix of this listing.

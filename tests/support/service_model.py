@@ -66,7 +66,10 @@ def _check_parameters(operation, request):
                 yield from _check_value(name, shape, value)
             elif member in operation.input_shape.required_members:
                 yield f"{name} is required"
-    yield from (f"unknown header {name}" for name in unclaimed["header"].keys() - COMMON_HEADERS)
+    known = set(COMMON_HEADERS)
+    if member := operation.http_checksum.get("requestAlgorithmMember"):  # It stands for a header for each.
+        known |= {f"x-amz-checksum-{name.lower()}" for name in operation.input_shape.members[member].enum}
+    yield from (f"unknown header {name}" for name in unclaimed["header"].keys() - known)
     yield from (f"unknown parameter {name}" for name in unclaimed["querystring"])
 
 

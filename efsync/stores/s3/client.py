@@ -14,7 +14,7 @@ from efsync.stores.base import Remarks
 from efsync.stores.context import StoreContext
 from efsync.stores.outage import Outage
 from efsync.stores.s3 import control, refusals, replies
-from efsync.stores.s3.choice import Transports
+from efsync.stores.s3.choice import open_transport
 from efsync.stores.s3.config import Access, Endpoint, Keys
 from efsync.stores.s3.credentials import Credentials, CredentialsUnavailable, KeySource
 from efsync.stores.s3.replies import S3Error
@@ -65,7 +65,7 @@ class Client:
         self.lists_in_order = not endpoint.is_directory_bucket
         self.reads_trailers = True
         self.probe_had_keys = False  # saves asking again
-        self._transports = Transports(endpoint, context)
+        self._transport = open_transport(endpoint, context)
         self._retries = Retries(endpoint, context, self._why_away)
         self._key_outage = Outage(context)
         self._source = KeySource(endpoint, context.options, session)
@@ -127,7 +127,7 @@ class Client:
         return f"{kind} keys of {self.endpoint.profile} for {self.endpoint.url}"
 
     def close(self) -> None:
-        self._transports.close()
+        self._transport.close()
 
     @contextmanager
     def boto(self) -> Iterator[Any]:
@@ -152,14 +152,14 @@ class Client:
         request, rejected = self._request(call), None
         for _ in range(1 + _RENEWALS):
             keys = self._keys(credentials, rejected) if credentials else None
-            response = self._send(request, keys)
+            response = self._transport.send(request, keys)
             if response.status < 300 and replies.is_result(call.operation, response):
                 return response
             error = refusals.from_response(call.operation, response)
             cause = error
             if call.method == "HEAD" and error.status == 400 and keys and keys.token:
                 # The reply to a HEAD has no body to name the cause, so ask in a way that gets one.
-                cause = refusals.from_response("", self._send(self._request(_first_key("")), keys))
+                cause = refusals.from_response("", self._transport.send(self._request(_first_key("")), keys))
             if keys is None or cause.code not in refusals.EXPIRED:
                 raise error
             rejected = keys
@@ -182,20 +182,22 @@ class Client:
         timeout = min(self.context.options.timeout, _PROBE_SECONDS)
         request = self._request(Call("HeadBucket", "HEAD"))._replace(timeout=timeout)
         try:
-            status = self._send(request, self.credentials.current() if self.credentials else None).status
+            status = self._transport.send(
+                request, self.credentials.current() if self.credentials else None
+            ).status
         except NetworkError as error:
             return f"cannot reach {self.endpoint.server}: {error}"
         return f"{self.endpoint.server} answers HTTP {status}" if status in (500, 502, 503, 504) else ""
 
     @property
     def fan_out(self) -> int:
-        return self._transports.usual().fan_out
+        return self._transport.fan_out
 
     def attempt_all(self, calls: Sequence[Call], remarks: Remarks) -> list[Response | None]:
         """Sends each once, side by side. None for each that failed, for whatever reason."""
         keys = self.credentials.current() if self.credentials else None
         try:
-            responses = self._transports.usual().send_all([self._request(call) for call in calls], keys)
+            responses = self._transport.send_all([self._request(call) for call in calls], keys)
         except NetworkError:
             return [None] * len(calls)
         results: list[Response | None] = []
@@ -205,9 +207,6 @@ class Client:
             is_good = response and response.status < 300 and not replies.lacks_etag(call.operation, response)
             results.append(response if is_good else None)
         return results
-
-    def _send(self, request: Request, keys: Keys | None) -> Response:
-        return self._transports.for_request(request).send(request, keys)
 
     def _request(self, call: Call) -> Request:
         target = "" if call.key is None else "/" + quoted(call.key, "/")

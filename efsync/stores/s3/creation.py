@@ -58,7 +58,7 @@ class ObjectCreator:
             return {}
         warnings = self.prefix.remarks.warnings
         try:
-            call = Call("GetObjectTagging", "GET", source.key, {"tagging": ""})
+            call = Call("GetObjectTagging", "GET", source.key, {"tagging": "", **source.version})
             root = source.prefix.client.xml(call, "Tagging", self.prefix.remarks)
         except S3Error as error:
             if not isinstance(error, Denied) and error.status != 501:
@@ -148,4 +148,6 @@ class ObjectCreator:
 
 def copy_source(source: ObjectReader) -> dict[str, str]:
     path = f"{source.prefix.client.endpoint.copy_source}/{quoted(source.key, '/')}"
+    if source.entry.version_id:
+        path += f"?versionId={quoted(source.entry.version_id)}"
     return {"x-amz-copy-source": path, **source.pinned("x-amz-copy-source-if-match")}

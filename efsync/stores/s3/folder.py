@@ -9,8 +9,8 @@ from efsync.core import hidden
 from efsync.core.errors import Denied, Vanished
 from efsync.core.model import Entry, Kind, Listing, Place, Span, Times
 from efsync.stores.base import Folder, Store
-from efsync.stores.capabilities import BatchReader
-from efsync.stores.s3 import batches, limits, metadata
+from efsync.stores.capabilities import Archive, BatchReader
+from efsync.stores.s3 import archive, batches, limits, metadata
 from efsync.stores.s3.listing import entries_of, from_hint, listed, subdirectory
 from efsync.stores.s3.objects import ObjectReader
 from efsync.stores.s3.prefix import Prefix
@@ -26,10 +26,11 @@ class _Marked(NamedTuple):
     hint: Any
 
 
-class S3Folder(Folder, BatchReader):
+class S3Folder(Folder, Archive, BatchReader):
     def __init__(self, store: Store, place: Place, prefix: Prefix) -> None:
         super().__init__(store, place, prefix.remarks)
         self.prefix = prefix
+        self._fetched: dict[str, ObjectReader] = {}
         # Files and directories share one set of names everywhere but in a bucket.
         self._names_may_clash = store.is_source and not store.context.between_buckets
 
@@ -40,7 +41,7 @@ class S3Folder(Folder, BatchReader):
                 found = from_hint(hint, self._names_may_clash)
             else:
                 # With filters, a page that ran on into an excluded prefix would be entering it.
-                deep = not self.prefix.options.exclude
+                deep = not (self.prefix.options.exclude or self.store.context.shallow)
                 found = self.prefix.lister().scan(span, deep, self._names_may_clash, hint)
         except Denied as error:
             self._do_without("list the destination (s3:ListBucket), so every file is sent", error)
@@ -75,8 +76,8 @@ class S3Folder(Folder, BatchReader):
     def _do_without(self, what: str, error: Denied) -> None:
         """Goes on without a permission at the destination, unless the job cannot be done that way."""
         options = self.prefix.options
-        needed = options.delete or options.update or options.no_overwrite or self.store.context.verifying
-        if needed or self.store.is_source:
+        needed = options.delete or options.update or options.no_overwrite or options.backup_dir
+        if needed or self.store.context.verifying or self.store.is_source:
             raise error
         self.remarks.warnings["blind"] = f"these credentials may not {what}"
 
@@ -112,11 +113,11 @@ class S3Folder(Folder, BatchReader):
 
     def _stat_by_listing(self, name: str, refusal: Denied) -> Entry | None:
         try:
-            row = self.prefix.lister(name).first_row()
+            row = self.prefix.lister(name).own_row()
         except Denied:
             self._do_without("look at the destination (s3:GetObject, s3:ListBucket), so it is sent", refusal)
             return None
-        return listed(name, row) if row and not row[0] else self._subdirectory(name + "/")
+        return listed(name, row) if row else self._subdirectory(name + "/")
 
     def _subdirectory(self, key: str) -> Entry | None:
         try:
@@ -128,7 +129,7 @@ class S3Folder(Folder, BatchReader):
         if entry.times is not Times.LISTED:
             return entry
         try:
-            response = self.prefix.head(entry.name)
+            response = self.prefix.head(entry.name, version_id=entry.version_id)
         except Denied:
             if self.store.is_source or self.store.context.verifying:
                 raise
@@ -142,10 +143,28 @@ class S3Folder(Folder, BatchReader):
         return self.prefix.entry_from(entry.name, response.headers, entry)
 
     def open(self, entry: Entry, whole: bool = True) -> ObjectReader:
-        return ObjectReader(entry, self, self.prefix, whole)
+        return self._fetched.pop(entry.name, None) or ObjectReader(entry, self, self.prefix, whole)
 
-    def fetch_batch(self, entries: Sequence[Entry]) -> Sequence[tuple[Entry, bytes] | None]:
-        return batches.fetch_batch(self, entries)
+    def fetch_batch(self, entries: Sequence[Entry]) -> Sequence[ObjectReader | None]:
+        self._fetched = batches.fetch(self, self.prefix, entries)
+        return [self._fetched.get(entry.name) for entry in entries]
+
+    def close(self) -> None:
+        self._fetched.clear()
+
+    def may_be_archived(self, entry: Entry) -> bool:
+        return entry.storage_class in archive.CLASSES
+
+    def restore(self, entry: Entry) -> bool:
+        return archive.restore(self.prefix, entry)
+
+    def note_unchanged(self, old: Entry) -> None:
+        wanted = self.prefix.options.storage_class
+        if wanted and old.storage_class not in ("", wanted):
+            self.remarks.warnings["class"] = (
+                f"unchanged objects keep their storage class, as {self.prefix.key(old.name)} keeps "
+                f"{old.storage_class}; --ignore-times sends them again as {wanted}, or a lifecycle rule moves them"
+            )
 
     def why_unwritable(self, name: str, entry: Entry, old: Entry | None) -> str:
         key = os.fsencode(self.prefix.key(name))
@@ -182,6 +201,9 @@ class S3Folder(Folder, BatchReader):
             return False
         has_marker = old is not None and bool(old.etag)
         if has_marker and options.no_overwrite:
+            return False
+        empties_root = empty and options.delete and not (entry.name or entry.etag or has_marker)
+        if empties_root and options.dir_markers != "all":  # the user wants nothing to be left there
             return False
         if old is not None and has_marker and old.mode is not None:
             return bool(self.differences(entry, old))

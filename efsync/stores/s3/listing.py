@@ -8,7 +8,8 @@ other workers can list the rest in parallel.
 import os
 import sys
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Self
+from xml.etree.ElementTree import Element
 
 from efsync.core.model import NAMELESS, SECOND, WHOLE, Entry, Kind, Listing, Span, Times
 from efsync.stores.base import Remarks
@@ -66,22 +67,35 @@ class Lister:
         self._prefix = prefix
         self._remarks = remarks
 
-    def _page(self, query: dict[str, str]) -> Page:
-        size = str(self._client.context.options.page_size)
-        query = {"list-type": "2", "encoding-type": "url", "prefix": self._prefix, "max-keys": size, **query}
+    def _page(self, deep: bool = True, after: str = "", token: str | None = None, few: bool = False) -> Page:
+        """Unless `deep`, a subdirectory is one key. `few` says that only the first row is wanted."""
+        size = 1 if few else self._client.context.options.page_size
+        query = {"list-type": "2", "encoding-type": "url", "prefix": self._prefix, "max-keys": str(size)}
+        query |= {} if deep else {"delimiter": "/"}
+        query |= (
+            {"continuation-token": token} if token else {"start-after": self._prefix + after} if after else {}
+        )
         call = Call("ListObjectsV2", "GET", query=query)
         return self._client.retrying(
             lambda: parse_page(self._client.attempt(call).body, self._prefix), self._remarks
         )
 
+    def _below(self, key: str) -> Self:
+        return type(self)(self._client, self._prefix + key, self._remarks)
+
     def has_keys(self) -> bool:
         return self.first_row() is not None
 
     def first_row(self) -> Row | None:
-        page = self._page({"max-keys": "1"})
+        page = self._page(few=True)
         while page.token and not page.rows:
-            page = self._page({"max-keys": "1", "continuation-token": page.token})
+            page = self._page(token=page.token, few=True)
         return next(iter(page.rows), None)
+
+    def own_row(self) -> Row | None:
+        """The object whose key is the prefix itself. It is listed before all others."""
+        row = self.first_row()
+        return row if row and not row[0] else None
 
     def scan(self, span: Span, deep: bool, is_source: bool, begun: Begun | None = None) -> Listing:
         found = None
@@ -109,17 +123,14 @@ class Lister:
         undecided = [
             key + "/" for key in listing.keys if last.startswith(key) and last < key + "/" and key[-1] != "/"
         ]
-        return [
-            key for key in undecided if Lister(self._client, self._prefix + key, self._remarks).has_keys()
-        ]
+        return [key for key in undecided if self._below(key).has_keys()]
 
     def _in_order(self, span: Span, deep: bool) -> tuple[Listing, bool] | None:
         """At least one key past the span's start, or all that are left. None if keys come unsorted."""
         if may_overrun_page(span.after, self._client.context.options.page_size):
             return self._everything()
         start, rows = self._start_after(span.after)
-        query = {} if deep else {"delimiter": "/"}
-        page = self._page({**query, "start-after": self._prefix + start} if start else query)
+        page = self._page(deep, start)
         directories: list[str] = []
         while True:
             rows += page.rows
@@ -132,7 +143,7 @@ class Lister:
                 return group(rows, directories), True
             if (found := self._cut_short(span, rows, directories)) or not self._client.lists_in_order:
                 return found
-            page = self._page({**query, "continuation-token": page.token})
+            page = self._page(deep, token=page.token)
 
     def _start_after(self, key: str) -> tuple[str, list[Row]]:
         """Where a listing of what follows `key` starts, and the object that such a start passes over.
@@ -144,8 +155,8 @@ class Lister:
         if not start.endswith("/"):
             return start, []
         start = start[:-1] + "0"  # the character after the slash
-        row = Lister(self._client, self._prefix + start, self._remarks).first_row()
-        return start, [(start, *row[1:])] if row and not row[0] else []
+        row = self._below(start).own_row()
+        return start, [(start, *row[1:])] if row else []
 
     def _cut_short(self, span: Span, rows: list[Row], directories: list[str]) -> tuple[Listing, bool] | None:
         """For sorted rows that more will follow. None if they hold no key past the span's start."""
@@ -166,9 +177,9 @@ class Lister:
         return listing._replace(details=details), False
 
     def _everything(self) -> tuple[Listing, bool]:
-        pages = [self._page({"delimiter": "/"})]
+        pages = [self._page(deep=False)]
         while token := pages[-1].token:
-            pages.append(self._page({"delimiter": "/", "continuation-token": token}))
+            pages.append(self._page(deep=False, token=token))
         rows = [row for page in pages for row in page.rows]
         return group(rows, [key for page in pages for key in page.directories]), True
 
@@ -221,27 +232,31 @@ def entries_of(listing: Listing) -> list[Entry]:
 
 def parse_page(body: bytes, prefix: str) -> Page:
     root = replies.document(body, "ListBucketResult")
-    encoded = root.findtext("EncodingType") == "url"
+    encoded = replies.is_url_encoded(root)
+    rows = [row_of(item, below_prefix(item, "Key", prefix, encoded)) for item in root.iterfind("Contents")]
+    token = replies.text_of(root, "NextContinuationToken") if replies.is_truncated(root) else None
+    return Page(rows, directories_in(root, prefix), token)
 
-    def below_prefix(text: str) -> str:
-        key = replies.key_of(text, encoded)
-        if not key.startswith(prefix):
-            raise replies.BadReply("the server listed a key outside the prefix that was asked for")
-        return key[len(prefix) :]
 
-    rows = [
-        (
-            below_prefix(replies.text_of(item, "Key")),
-            replies.number(item.findtext("Size")),
-            replies.etag_of(item.findtext("ETag")),
-            round((replies.iso_time(item.findtext("LastModified")) or 0) * 1000) * 10**6,
-            sys.intern(item.findtext("StorageClass") or STANDARD),
-            "",
-        )
-        for item in root.iterfind("Contents")
-    ]
-    directories = [below_prefix(replies.text_of(item, "Prefix")) for item in root.iterfind("CommonPrefixes")]
+def below_prefix(item: Element, tag: str, prefix: str, encoded: bool) -> str:
+    key = replies.key_of(replies.text_of(item, tag), encoded)
+    if not key.startswith(prefix):
+        raise replies.BadReply("the server listed a key outside the prefix that was asked for")
+    return key[len(prefix) :]
+
+
+def time_of(item: Element) -> int:
+    return round((replies.iso_time(item.findtext("LastModified")) or 0) * 1000) * 10**6
+
+
+def row_of(item: Element, key: str, version_id: str = "") -> Row:
+    size, etag = replies.number(item.findtext("Size")), replies.etag_of(item.findtext("ETag"))
+    return key, size, etag, time_of(item), sys.intern(item.findtext("StorageClass") or STANDARD), version_id
+
+
+def directories_in(root: Element, prefix: str) -> list[str]:
+    encoded = replies.is_url_encoded(root)
+    directories = [below_prefix(item, "Prefix", prefix, encoded) for item in root.iterfind("CommonPrefixes")]
     if any(key.find("/") != len(key) - 1 for key in directories):
         raise replies.BadReply("the server listed a malformed common prefix")
-    token = replies.text_of(root, "NextContinuationToken") if replies.is_truncated(root) else None
-    return Page(rows, [key for key in directories if key], token)
+    return [key for key in directories if key]

@@ -14,7 +14,7 @@ from efsync.core.quantities import KIB
 from efsync.stores.base import Folder, Reader
 from efsync.stores.s3 import replies
 from efsync.stores.s3.client import Call
-from efsync.stores.s3.prefix import WITH_CHECKSUM, Prefix
+from efsync.stores.s3.prefix import WITH_CHECKSUM, Prefix, version_query
 from efsync.stores.s3.replies import BadReply, S3Error
 from efsync.stores.s3.transport import Body, Response, has_more
 
@@ -52,6 +52,7 @@ class ObjectReader(Reader):
         super().__init__(entry, folder)
         self.prefix = prefix
         self.key = prefix.key(entry.name)
+        self.version = version_query(entry.version_id)  # every request for the object has it in its query
         self.headers: Mapping[str, str] = {}
         self.unchecked = False  # no checksum vouches for the copy that is being made
         self._is_comparing = False  # then no copy is being made
@@ -78,7 +79,7 @@ class ObjectReader(Reader):
         sent = {**headers, **self.pinned()}
         if length != self.entry.size:
             sent["range"] = f"bytes={offset}-{offset + length - 1}"
-        return Call("GetObject", "GET", self.key, {}, sent, None, into, into is None)
+        return Call("GetObject", "GET", self.key, self.version, sent, None, into, into is None)
 
     def _check(self, response: Response, offset: int, length: int) -> None:
         size, etag, told = self.entry.size, self.entry.etag, response.headers
@@ -126,7 +127,9 @@ class ObjectReader(Reader):
     def load_headers(self) -> Entry:
         if not self.headers:
             try:
-                response = self.prefix.head(self.entry.name, WITH_CHECKSUM | self.pinned())
+                response = self.prefix.head(
+                    self.entry.name, WITH_CHECKSUM | self.pinned(), self.entry.version_id
+                )
             except S3Error as error:
                 raise source_error(error) from None
             if response is None:
@@ -162,7 +165,8 @@ class ObjectReader(Reader):
     def _part_size(self, number: int) -> int:
         """The size of one of the parts it was uploaded in, or 0 if the server will not say."""
         try:
-            call = Call("HeadObject", "HEAD", self.key, {"partNumber": str(number)}, self.pinned())
+            query = {"partNumber": str(number), **self.version}
+            call = Call("HeadObject", "HEAD", self.key, query, self.pinned())
             return replies.number(self.prefix.send(call).headers.get("content-length"))
         except (S3Error, BadReply):
             return 0

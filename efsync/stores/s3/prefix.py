@@ -14,6 +14,10 @@ WITH_CHECKSUM = {"x-amz-checksum-mode": "ENABLED"}
 """Asks for an object's checksum. On a KMS object that takes kms:Decrypt, so send it only when needed."""
 
 
+def version_query(version_id: str) -> dict[str, str]:
+    return {"versionId": version_id} if version_id else {}
+
+
 class Prefix:
     """A directory's folder, readers and writers share one of these."""
 
@@ -34,10 +38,10 @@ class Prefix:
     def send(self, call: Call) -> Response:
         return self.client.send(call, self.remarks)
 
-    def head(self, name: str, headers: Mapping[str, str] = {}) -> Response | None:
+    def head(self, name: str, headers: Mapping[str, str] = {}, version_id: str = "") -> Response | None:
         """None if there is no such object."""
         try:
-            return self.send(Call("HeadObject", "HEAD", self.key(name), headers=headers))
+            return self.send(Call("HeadObject", "HEAD", self.key(name), version_query(version_id), headers))
         except S3Error as error:
             if error.status == 404:
                 return None

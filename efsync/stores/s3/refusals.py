@@ -64,7 +64,7 @@ def from_fields(
     request_id = (headers.get("x-amz-request-id") or fields.get("RequestId") or "")[:64]
     said = (f": {message}" if message else "") + (f" (request id {request_id})" if request_id else "")
     if code == "InvalidObjectState":
-        error = S3Error("it is archived; restore it first (aws s3api restore-object), then run again")
+        error = S3Error("it is archived; ask for it with --restore standard, and run again later")
     elif status == 403 and code in ("", "AccessDenied"):
         advice = "" if "not authorized" in message else "; check the permissions of your credentials"
         error = S3Denied(f"access denied for {operation}{said}{advice}")

@@ -112,6 +112,10 @@ def is_truncated(root: Element) -> bool:
     return flag == "true"
 
 
+def is_url_encoded(root: Element) -> bool:
+    return root.findtext("EncodingType") == "url"
+
+
 def key_of(text: str, url_encoded: bool) -> str:
     """A key as a path: its UTF-8 bytes, decoded as this system decodes names."""
     if url_encoded and ("%" in text or "+" in text):

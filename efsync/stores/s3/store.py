@@ -17,6 +17,7 @@ from efsync.stores.s3.creation import ObjectCreator, UploadSettings
 from efsync.stores.s3.folder import S3Folder
 from efsync.stores.s3.limits import MAX_PARTS, MAX_REQUEST, MIN_PART
 from efsync.stores.s3.multipart import MultipartWriter
+from efsync.stores.s3.past import PastPrefix, refuse_unknown_past
 from efsync.stores.s3.prefix import Prefix
 from efsync.stores.s3.writing import ObjectWriter
 
@@ -33,6 +34,7 @@ class S3Store(MultipartStore):
         super().__init__(location, context, is_source)
         options, key = context.options, location.path
         self._handed_over = handover
+        self._reads_past = is_source and options.as_of is not None
         self.prefix = handover.prefix if handover else key + "/" if key and key[-1] != "/" else key
         share = max(256 * KIB, options.max_memory // 4)
         self._largest_buffer = min(32 * MIB, share)
@@ -61,7 +63,10 @@ class S3Store(MultipartStore):
 
     def folder(self, place: Place, remarks: Remarks) -> S3Folder:
         path = f"{self.prefix}{place.path}/" if place.path else self.prefix
-        return S3Folder(self, place, Prefix(self.client, path, remarks))
+        return S3Folder(self, place, self._view(path, remarks))
+
+    def _view(self, path: str, remarks: Remarks) -> Prefix:
+        return (PastPrefix if self._reads_past else Prefix)(self.client, path, remarks)
 
     def open_writer(self, folder: S3Folder) -> ObjectWriter:
         return ObjectWriter(folder, ObjectCreator(folder.prefix, self._settings), self.prefix)
@@ -70,7 +75,9 @@ class S3Store(MultipartStore):
         return MultipartWriter(ObjectCreator(folder.prefix, self._settings), self.open_writer(folder))
 
     def inspect(self) -> Entry | None:
-        key, bucket, found, denied = self.location.path, Prefix(self.client, "", Remarks()), None, None
+        key, bucket, found, denied = self.location.path, self._view("", Remarks()), None, None
+        if self._reads_past:
+            refuse_unknown_past(self.client, self.prefix)
         try:
             if self.is_source and key != self.prefix:
                 try:
@@ -80,7 +87,7 @@ class S3Store(MultipartStore):
                             return found
                 except Denied as error:  # without s3:ListBucket, that is also the answer for no such key
                     denied = error
-            exists = self.client.probe_had_keys or not (key or self.is_source)
+            exists = (self.client.probe_had_keys and not self._reads_past) or not (key or self.is_source)
             if exists or bucket.lister(self.prefix).has_keys():
                 return Entry("", Kind.DIRECTORY, times=Times.UPLOADED)
             if denied:

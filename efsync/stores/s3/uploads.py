@@ -15,7 +15,6 @@ from efsync.stores.s3 import replies
 from efsync.stores.s3.client import Call, Client
 from efsync.stores.s3.replies import S3Error
 
-
 GONE = "its upload no longer exists (aborted by gc or a lifecycle rule?)"
 _INTENT_SECONDS = 30  # how long after its intent was journalled a Create may have reached the server
 
@@ -90,7 +89,7 @@ def uploads_of(client: Client, key: str, remarks: Remarks | None = None) -> list
     return [
         OpenUpload(key, replies.text_of(item, "UploadId"), replies.iso_time(item.findtext("Initiated")))
         for item in root.iterfind("Upload")
-        if replies.key_of(replies.text_of(item, "Key"), root.findtext("EncodingType") == "url") == key
+        if replies.key_of(replies.text_of(item, "Key"), replies.is_url_encoded(root)) == key
     ]
 
 

@@ -56,7 +56,7 @@ class ObjectWriter(Writer, BatchWriter, ConditionalRemover):
     def put_batch(
         self, source: Folder, entries: Sequence[Entry], existing: Collection[str]
     ) -> Sequence[BatchResult]:
-        return batches.put_batch(self._folder, source, entries)
+        return batches.put(self._creator, source, entries)
 
     def mend(self, name: str, entry: Entry, old: Entry, names: int = 1) -> bool | None:
         if old.size > limits.MAX_REQUEST:

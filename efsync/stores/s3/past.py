@@ -1,0 +1,180 @@
+"""A versioned bucket as it was at one moment, for --as-of."""
+
+import json
+import os
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+from xml.etree.ElementTree import Element
+
+from efsync.core.errors import Denied, FatalError, ItemError, UsageError
+from efsync.core.model import SECOND, Entry
+from efsync.core.quantities import format_moment, nanoseconds
+from efsync.core.text import counted
+from efsync.stores.s3 import lifecycle, replies
+from efsync.stores.s3.client import Call, Client
+from efsync.stores.s3.listing import Lister, Page, Row, below_prefix, directories_in, row_of, time_of
+from efsync.stores.s3.prefix import Prefix
+from efsync.stores.s3.replies import BadReply, S3Error
+from efsync.stores.s3.transport import Response
+
+_NULL = "null"  # the id of a version that was written while the bucket kept no versions
+_DAY = 86400 * SECOND
+_FIRST_LOOK = 32  # versions in the first page of a search for one key
+
+
+def refuse_unknown_past(client: Client, prefix: str) -> None:
+    """Raises UsageError if the bucket's settings show that it may have dropped what it held then."""
+    moment = nanoseconds(client.context.options.as_of or "")
+    try:
+        reason = _why_unknown(client, prefix, time.time_ns() - moment)
+    except Denied as error:
+        reason = f"that takes s3:GetBucketVersioning and s3:GetLifecycleConfiguration ({error})"
+    except ItemError as error:
+        raise FatalError(f"cannot find out which versions {client.endpoint.bucket} keeps: {error}") from None
+    if reason:
+        place = f"s3://{client.endpoint.bucket}/{prefix}"
+        raise UsageError(f"cannot tell what {place} held at {format_moment(moment)}: {reason}")
+
+
+def _why_unknown(client: Client, prefix: str, age: int) -> str:
+    if age < 0:
+        return "that is in the future"
+    status = versioning_status(client)
+    if status == "Suspended":
+        return "the bucket's versioning is suspended, so objects may have been replaced without a trace"
+    if status != "Enabled":
+        return "the bucket has never kept versions"
+    for rule in lifecycle.read_configuration(client)["Rules"]:
+        expiry, covered = rule.get("NoncurrentVersionExpiration"), lifecycle.prefix_of(rule)
+        overlaps = prefix.startswith(covered) or covered.startswith(prefix)
+        # A version that was current then has been noncurrent for no longer than `age`.
+        if expiry and overlaps and rule.get("Status") == "Enabled":
+            days = expiry.get("NoncurrentDays", 0)
+            if age >= days * _DAY:
+                return f"the lifecycle rule '{rule.get('ID', '')}' removes old versions after {counted(days, 'day')}"
+    return ""
+
+
+def versioning_status(client: Client) -> str:
+    """Enabled, Suspended, or "" for a bucket that has never kept versions."""
+    if client.endpoint.is_directory_bucket:
+        return ""
+    with client.boto() as s3:
+        return str(s3.get_bucket_versioning(Bucket=client.endpoint.bucket).get("Status", ""))
+
+
+class _Position(NamedTuple):
+    """Where a listing goes on. One key's versions can span pages."""
+
+    key_marker: str
+    version_marker: str = ""
+    settled: str | None = None  # the last key whose version has been found; its older ones do not count
+
+
+class PastLister(Lister):
+    """Its pages hold each key's version of that moment, and only directories that had a key then."""
+
+    def _page(self, deep: bool = True, after: str = "", token: str | None = None, few: bool = False) -> Page:
+        options = self._client.context.options
+        start = _Position(*json.loads(token)) if token else _Position(after and self._prefix + after)
+        size = min(_FIRST_LOOK, options.page_size) if few and not token else options.page_size
+        query = {
+            "prefix": self._prefix,
+            "delimiter": "" if deep else "/",
+            "key-marker": start.key_marker,
+            "version-id-marker": start.version_marker,
+        }
+        query = {name: value for name, value in query.items() if value}
+        query |= {"versions": "", "encoding-type": "url", "max-keys": str(size)}
+        call = Call("ListObjectVersions", "GET", query=query)
+        page = self._client.retrying(lambda: self._parse(self._client.attempt(call), start), self._remarks)
+        rows = [row for row in page.rows if not after or row[0] > after]
+        return Page(rows, [key for key in page.directories if self._below(key).has_keys()], page.token)
+
+    def _parse(self, response: Response, start: _Position) -> Page:
+        root = replies.document(response.body, "ListVersionsResult")
+        encoded, moment = replies.is_url_encoded(root), nanoseconds(self._client.context.options.as_of or "")
+        versions = [
+            (below_prefix(item, "Key", self._prefix, encoded), time_of(item), item)
+            for item in root
+            if item.tag in ("Version", "DeleteMarker")
+        ]
+        if not all(written for _, written, _ in versions):
+            raise BadReply("the server listed a version without its time")
+        # Some servers list the delete markers apart from the versions. Equal times keep the server's order.
+        versions.sort(key=lambda found: (found[0], -found[1], found[2].findtext("IsLatest") != "true"))
+        rows: list[Row] = []
+        settled = set() if start.settled is None else {start.settled}
+        for key, written, item in versions:
+            if key in settled:
+                continue
+            version_id = item.findtext("VersionId") or _NULL
+            if version_id == _NULL:
+                self._judge_null_version(key, item, is_later=written > moment)
+            if written <= moment:
+                settled.add(key)
+                rows += [row_of(item, key, version_id)] if item.tag == "Version" else []
+        directories = directories_in(root, self._prefix)
+        if not replies.is_truncated(root):
+            return Page(rows, directories, None)
+        marker = replies.key_of(replies.text_of(root, "NextKeyMarker"), encoded)
+        # The server's order is that of the keys' bytes.
+        last = max(settled, key=os.fsencode, default=None)
+        following = _Position(marker, root.findtext("NextVersionIdMarker") or "", last)
+        if following[:2] == start[:2]:
+            raise BadReply("the server's listing of versions does not advance")
+        return Page(rows, directories, json.dumps(following))
+
+    def _judge_null_version(self, key: str, item: Element, is_later: bool) -> None:
+        warnings, key = self._remarks.warnings, self._prefix + key
+        if key.endswith("/"):  # MinIO keeps no versions of these, even in a bucket that keeps all others
+            if is_later:
+                warnings["past markers"] = (
+                    f"directory markers such as {key} have no earlier versions, "
+                    "so empty directories and the modes of directories may not be as they were"
+                )
+        elif is_later:
+            raise FatalError(
+                f"cannot tell what the bucket held then: it kept no versions when {key} was written, "
+                f"at {format_moment(time_of(item))}; give --as-of a later time"
+            )
+        else:
+            warnings["null versions"] = (
+                f"objects such as {key} were written while the bucket kept no versions; "
+                "what was deleted before versioning was turned on is not known, and is left out"
+            )
+
+    def own_row(self) -> Row | None:
+        """The object whose key is the prefix itself. It is listed before all others."""
+        page = self._page(few=True)
+        while page.token and not page.rows and _Position(*json.loads(page.token)).settled is None:
+            page = self._page(token=page.token)
+        return page.rows[0] if page.rows and not page.rows[0][0] else None
+
+
+class PastPrefix(Prefix):
+    """The journal's cache is not used: it describes current objects, and versions can share an ETag."""
+
+    def lister(self, below: str = "") -> PastLister:
+        return PastLister(self.client, self.key(below), self.remarks)
+
+    def head(self, name: str, headers: Mapping[str, str] = {}, version_id: str = "") -> Response | None:
+        if not version_id:
+            if (row := self.lister(name).own_row()) is None:
+                return None
+            version_id = row[-1]
+        response = super().head(name, headers, version_id)
+        if response is None:  # unlike an object that vanishes, this makes the past incomplete
+            raise S3Error("its version of that moment has been removed from the bucket")
+        return response._replace(headers={**response.headers, "x-amz-version-id": version_id})
+
+    def entry_from(self, name: str, headers: Mapping[str, str], known: Entry | None = None) -> Entry:
+        version_id = known.version_id if known else headers["x-amz-version-id"]
+        return super().entry_from(name, headers, known)._replace(version_id=version_id)
+
+    def remember(self, name: str, entry: Entry, server_time: float | None) -> None:
+        return None
+
+    def with_cached_metadata(self, entries: list[Entry]) -> list[Entry]:
+        return entries
