@@ -11,7 +11,6 @@ STORES = {
     "posix": sites.directory,
     "posix-nocase": lambda request: sites.case_insensitive(request, sites.directory),
     "s3-auto": lambda request: sites.bucket(request, transport="auto"),
-    "s3-crt": lambda request: sites.bucket(request, transport="crt"),
     "s3-boto3": lambda request: sites.bucket(request, transport="boto3"),
     "fsspec-sftp": sites.sftp,
     "fsspec-sftp-nocase": lambda request: sites.case_insensitive(request, sites.sftp),

@@ -130,6 +130,6 @@ def test_a_file_that_is_gone_has_vanished(site):
     site.write({"file": b"content", "other": b""})
     folder = site.folder(is_source=True)
     entry = folder.stat("file")
-    assert not site.folder().remove([entry])
+    assert not folder.store.writer(folder).remove([entry])  # as a move does
     with pytest.raises(Vanished):
         content_of(folder, entry)

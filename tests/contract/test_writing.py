@@ -129,6 +129,16 @@ def test_links_are_kept_as_the_traits_say(site):
     assert site.read().get("twin") == (b"content" if traits.is_file_system else None)
 
 
+def test_a_file_of_another_root_is_linked_over_an_older_one_where_links_exist(site):
+    site.write({"file": b"new", "kept/file": b"older"})
+    folder, store = site.folder(), site.store("/kept")
+    store.inspect()
+    if isinstance(other := writer(site.enter(store)), HardLinks):
+        assert other.link_from(folder, "file") and other.link_from(folder, "file")
+    linked = store.traits.is_file_system
+    assert site.read() == {"file": b"new", "kept/file": b"new" if linked else b"older"}
+
+
 def test_a_directory_takes_a_files_place_and_goes_only_when_empty(site):
     site.write({"sub": b"a file", "sub2": b"kept"})
     root = site.folder()

@@ -31,7 +31,14 @@ class FsspecWriter(Writer, Staging):
     def recover(self, error: OSError) -> bool:
         return self._folder.recover(error)
 
+    def _refuse_read_only(self) -> None:
+        """A destination was checked when it was opened. This is for a source that is to be emptied."""
+        root = self._folder.root
+        if self._folder.store.is_source and not root.driver.can_write(root.url):
+            raise ItemError(f"{root.url.protocol}:// is read-only")
+
     def put(self, name: str, reader: Reader, old: Entry | None, pace: Pace) -> None:
+        self._refuse_read_only()
         entry, path = reader.load(), self._folder.path
         if entry.kind is not Kind.FILE:  # an object shows itself to be a symlink only now
             raise Unsupported("skipped: the destination keeps no symlinks")
@@ -98,6 +105,7 @@ class FsspecWriter(Writer, Staging):
         return errors
 
     def _remove(self, entry: Entry) -> None:
+        self._refuse_read_only()
         try:
             with suppress(*GONE), self._pool.lend() as driver:
                 (driver.remove_directory if entry.kind is Kind.DIRECTORY else driver.remove)(

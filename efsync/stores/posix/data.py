@@ -10,6 +10,7 @@ from efsync.stores.base import Reader
 from efsync.stores.context import Pace, StoreContext
 
 _CANNOT = {errno.EXDEV, errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP, errno.EPERM, errno.EBADF}
+_CANNOT |= {errno.ESPIPE, errno.EISDIR}  # the source has changed its kind, which a plain read reports
 _BLOCK = 4 * KIB
 _WRITE_BACK_STEP = 8 * MIB
 _ZEROS = bytes(_BLOCK)
@@ -69,11 +70,12 @@ class Copier:
             if not moved:
                 break  # the plain read below finds out why
             offset += moved
-        if offset >= end or (not self._make_holes and reader.write_to(target, offset, end - offset, pace)):
+        make_holes = self._make_holes or (reader.entry.has_holes and reader.descriptor is None)
+        if offset >= end or (not make_holes and reader.write_to(target, offset, end - offset, pace)):
             return
         for chunk in reader.chunks(offset, end - offset):
             pace(len(chunk))
-            for start, stop in _without_zeros(chunk) if self._make_holes else [(0, len(chunk))]:
+            for start, stop in _without_zeros(chunk) if make_holes else [(0, len(chunk))]:
                 while start < stop:
                     start += os.pwrite(target, chunk[start:stop], offset + start)
             offset += len(chunk)

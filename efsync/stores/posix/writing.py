@@ -3,8 +3,9 @@
 import errno
 import os
 import stat
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TypeVar
 
 from efsync.core import hidden
@@ -31,7 +32,8 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter):
         self._remarks = folder.remarks
 
     def recover(self, error: OSError) -> bool:
-        if error.errno != errno.EACCES or not (self._place.path or self._root.may_unlock):
+        may_unlock = not self._root.is_source and (self._place.path or self._root.may_unlock)
+        if error.errno != errno.EACCES or not may_unlock:
             return self._folder.recover(error)
         # A read-only directory is opened up until `finish_directory` gives it its mode again.
         with suppress(OSError):
@@ -44,9 +46,8 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter):
     def put_batch(
         self, source: Folder, entries: Sequence[Entry], existing: Collection[str]
     ) -> Sequence[BatchResult]:
-        if not isinstance(source, PosixFolder):
-            return [None] * len(entries)
-        return batches.put_batch(self._directory, source.directory, entries)
+        origin = source.directory if isinstance(source, PosixFolder) else source
+        return batches.put_batch(self._directory, origin, entries, existing)
 
     def put(self, name: str, reader: Reader, old: Entry | None, pace: Pace) -> None:
         entry, directory = reader.load(), self._directory
@@ -131,27 +132,39 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter):
 
     def link(self, name: str, existing: str, replaces: bool = False) -> bool:
         (above, leader), directory = split(existing), self._directory
-        fd, working = directory.fd, directory.temporary_name()
         with directory.other(above) as other:
             if self._root.context.other_hosts:
                 _look_up_again(other.fd, leader)
-            try:
-                names.create(
-                    fd,
-                    working,
-                    lambda: os.link(
-                        leader, working, src_dir_fd=other.fd, dst_dir_fd=fd, follow_symlinks=False
-                    ),
-                )
-            except OSError as error:
-                if error.errno in names.NO_LINK:
-                    return False
-                raise
+            with self._linked(other.fd, leader) as made:
+                if made:
+                    publishing.publish_file(directory, made[0], name, made[1], replaces)
+        return made is not None
+
+    def link_from(self, folder: Folder, name: str) -> bool:
+        if not isinstance(folder, PosixFolder):
+            return False
+        with self._linked(folder.fd, name) as made:
+            if made:
+                names.replace(self._directory.fd, made[0], name, made[1])
+                publishing.sync_if_asked(self._directory, ".")
+        return made is not None
+
+    @contextmanager
+    def _linked(self, above: int, name: str) -> Iterator[tuple[str, int] | None]:
+        """A hidden second name for a file, and its inode. None if it can have none here."""
+        fd, working = self._directory.fd, self._directory.temporary_name()
+        link = partial(os.link, name, working, src_dir_fd=above, dst_dir_fd=fd, follow_symlinks=False)
         try:
-            publishing.publish_file(directory, working, name, os.lstat(working, dir_fd=fd).st_ino, replaces)
+            names.create(fd, working, link)
+        except OSError as error:
+            if error.errno not in names.NO_LINK:
+                raise
+            working = ""
+        try:
+            yield (working, os.lstat(working, dir_fd=fd).st_ino) if working else None
         finally:
-            directory.drop_working(working)  # a rename onto another name of the same file does nothing
-        return True
+            if working:  # a rename onto another name of the same file leaves both
+                self._directory.drop_working(working)
 
     def remove(self, entries: Sequence[Entry]) -> Mapping[str, Exception]:
         errors: dict[str, Exception] = {}
