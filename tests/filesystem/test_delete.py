@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shlex
 
 import pytest
 
@@ -65,6 +66,15 @@ def test_the_work_in_progress_of_another_job_is_spared(copy, src, dst):
     trees.write(src, {".efsync-76543210-0123456789abcdef0123": "not copied"})
     copy(src, dst, "--delete")
     assert trees.hidden(dst) == [foreign, f"d/{foreign}"]
+
+
+def test_an_extra_directory_that_another_jobs_temporary_keeps_is_named_with_the_cure(copy, efsync, src, dst):
+    trees.write(dst, {"gone/deep/.efsync-01234567-0123456789abcdef0123": "x"})
+    (warning,) = copy(src, dst, "--delete").of("warning")
+    assert warning["path"] == "gone/deep"
+    efsync(*shlex.split(warning["message"].partition("run: efsync ")[2]))
+    assert copy(src, dst, "--delete").of("warning") == []
+    trees.assert_mirror(src, dst)
 
 
 @pytest.mark.parametrize("unreadable", ["d", "d/f"])

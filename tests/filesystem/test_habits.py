@@ -17,6 +17,10 @@ def failed(result):
     return sorted(error["path"] for error in result.of("error"))
 
 
+def lowered(files):
+    return {name.lower(): data for name, data in files.items()}
+
+
 @pytest.mark.parametrize("habit", ["nocase", "nocase renameflags"])
 @pytest.mark.parametrize("flags", [[], ["--no-stage-dirs"]], ids=["staged", "not staged"])
 def test_of_two_names_for_one_file_one_arrives_whole_and_the_other_fails(copy, src, with_habit, habit, flags):
@@ -35,6 +39,24 @@ def test_of_two_names_for_one_file_one_arrives_whole_and_the_other_fails(copy, s
         found = trees.snapshot(mount.backing)
         assert found.keys() == wanted
         assert all(entry.content == trees.snapshot(src)[name].content for name, entry in found.items())
+
+
+@pytest.mark.parametrize("habit", ["nocase", "nocase renameflags"])
+def test_a_name_that_changed_its_case_is_no_extra_to_delete(copy, efsync, src, with_habit, habit, data_path):
+    mount = with_habit(habit)
+    before = {"a": "same", "changed": "1", "big": noise(200_000), "dir/f": "x", "dir/gone": "y", "kind": "z"}
+    copy(trees.write(src, before | {"twin": HardLink("a"), "other/f": "x"}), mount.path, RANGES)
+    for name in ("a", "changed", "big", "dir", "twin"):
+        (src / name).rename(src / name.title())
+    for name in ("Dir/gone", "kind", "other/f"):
+        (src / name).unlink()
+    (src / "other").rmdir()
+    trees.write(src, {"Changed": "22", "Big": noise(200_001), "Dir/new": "n", "KIND/f": "k", "OTHER": "o"})
+
+    copy(src, mount.path, RANGES, "--delete")
+    assert lowered(trees.read(mount.backing)) == lowered(trees.read(src))
+    assert copy(src, mount.path, "--delete").counts("copied", "deleted") == (0, 0)
+    efsync("verify", src, mount.path)
 
 
 def test_two_workers_that_publish_twins_at_one_moment_do_not_both_succeed(copy, src, with_habit):

@@ -95,14 +95,15 @@ def test_a_file_that_kills_every_worker_ends_in_an_error_not_a_loop(copy, src, d
     trees.assert_mirror(src, dst)
 
 
-def test_killing_the_launcher_neither_hangs_the_run_nor_passes_for_success(efsync, src, dst):
+def test_the_run_outlives_its_launcher_and_a_worker(efsync, src, dst):
     hold = Hold(is_a("write"))
     with intercept([dst], hold) as watch:
         running = efsync.start("copy", src, dst, "-P2", "--json", env=watch.env)
-        hold.wait(running)
+        worker = hold.wait(running).pid
         (launcher,) = children(running.pid)
         os.kill(launcher, signal.SIGKILL)
+        wait_until(lambda: not alive(launcher), "the launcher's end")
+        os.kill(worker, signal.SIGKILL)
         hold.release()
-        assert running.wait(code=1).of("error")
-    efsync("copy", src, dst)
+        running.wait()
     trees.assert_mirror(src, dst)

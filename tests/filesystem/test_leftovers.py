@@ -4,7 +4,9 @@ import errno
 import fcntl
 import hashlib
 import os
+import re
 import sqlite3
+import string
 import struct
 import subprocess
 from contextlib import closing
@@ -63,15 +65,32 @@ def stage_name(copy, src, dst, directory):
     return f".efsync-{start['job'][:8]}-{hashlib.sha256(directory.encode()).hexdigest()[:14]}c0ffee"
 
 
-def test_a_stage_of_an_earlier_version_is_taken_over(copy, src, efs):
-    files = {"whole": noise(3000, 1), "sub/no mtime": noise(3000, 2), "sub/absent": noise(3000, 3)}
+def test_a_stage_and_a_ranged_file_of_the_first_release_are_taken_over(copy, efsync, src, efs, tmp_path):
+    """The job's id and the hidden names follow from the paths, so the command sees this folder as /srv."""
+    files = {"whole": noise(3000, 1), "torn": noise(3000, 2), "sub/absent": b"x", "big": noise(4 * PART + 17)}
     trees.write(src / "new", files)
-    stage = efs.path / stage_name(copy, src, efs.path, "new")
-    trees.write(stage, {"whole": files["whole"], "sub/no mtime": bytes(3000)})
+    ranged, stage = ".efsync-c21fba72-97f24b3ba7ab8ed7ca91", ".efsync-c21fba72-11507a0e2f5e69c518ca"
+    left = {"whole": files["whole"], "torn": bytes(3000), ranged: files["big"][: 3 * PART] + bytes(PART + 17)}
+    stage = trees.write(efs.path / "dst" / stage, left)
     for root in (src / "new", stage):
         trees.set_mtime(root / "whole")
-    assert copy(src, efs.path).counts("copied", "skipped") == (2, 1)
-    trees.assert_mirror(src, efs.backing)
+
+    big, here = (src / "new/big").stat(), Path(__file__).parent
+    rows = string.Template((here / "journal_with_a_stage_1.sql").read_text()).substitute(
+        mtime_ns=big.st_mtime_ns,
+        ctime_ns=big.st_ctime_ns,
+        inode=big.st_ino,
+        hidden_inode=(stage / ranged).stat().st_ino,
+    )
+    tables = re.sub(r"(?m)^INSERT.*", "", (here.parent / "proofs/journal_schema_1.sql").read_text())
+    efsync.state_dir.mkdir()
+    with closing(sqlite3.connect(efsync.state_dir / "journal.sqlite3")) as journal:
+        journal.executescript(tables + rows)
+
+    as_srv = ("unshare", "--mount", "sh", "-c", 'mount --rbind "$0" /srv && exec "$@"', tmp_path)
+    result = copy("/srv/src", "/srv/efs/dst", RANGES, prefix=as_srv)
+    assert result.counts("copied", "skipped", "bytes_resumed") == (3, 1, 3 * PART)
+    trees.assert_mirror(src, efs.backing / "dst")
 
 
 @pytest.mark.parametrize("command", ["sweep", "gc"])

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.support import trees
+from tests.support import mounts, needs, trees
 
 
 @pytest.mark.parametrize(
@@ -38,6 +38,16 @@ def test_the_most_threads_work_within_the_usual_descriptor_limit(copy, src, dst)
     trees.write(src, {f"d{n}/f": "x" for n in range(600)})
     copy(src, dst, "-P1", "--threads=1024", prefix=("sh", "-c", 'ulimit -Sn 1024; exec "$@"', "sh"))
     trees.assert_mirror(src, dst)
+
+
+@pytest.mark.parametrize("limit", ["-n 256", "-v 1000000"])
+def test_the_defaults_fit_a_tight_ulimit(copy, src, tmp_path, limit, data_path):
+    needs.fuse()
+    trees.write(src, {f"d{n // 2}/f{n}": "x" for n in range(400)})
+    with mounts.slowfs(tmp_path / "backing", tmp_path / "efs", write_ms=10) as efs:  # so that work piles up
+        result = copy(src, efs.path, "-P1", prefix=("sh", "-c", f'ulimit {limit}; exec "$@"', "sh"))
+    assert result.of("warning") == []
+    trees.assert_mirror(src, efs.backing)
 
 
 def test_a_line_of_a_list_may_not_pass_64_kib(efsync, src, dst):

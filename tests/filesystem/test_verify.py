@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.support import needs, trees
-from tests.support.intercept import CHANGING, intercept
+from tests.support.intercept import CHANGING, Once, intercept
 from tests.support.trees import HardLink, Symlink
 
 
@@ -95,6 +95,18 @@ def test_an_unreadable_file_is_a_failure_not_a_match(efsync, src, dst, mirror):
         (root / "big").chmod(0)
     result = efsync("verify", src, dst, "--json", prefix=needs.ordinary_user(), code=1)
     assert [error["path"] for error in result.of("error")] == ["big"]
+
+
+@pytest.mark.parametrize(("moment", "name"), [("stat", "d/size"), ("open", "d/size"), ("open", "lost")])
+def test_what_vanishes_from_the_destination_meanwhile_is_missing(efsync, src, dst, mirror, moment, name):
+    def remove(call):
+        (shutil.rmtree if name == "lost" else os.unlink)(call.path)
+
+    gone = Once(lambda call: call.kind == moment and call.path == dst / name, remove)
+    with intercept([dst], gone) as watch:
+        result = efsync("verify", src, dst, "--json", env=watch.env, code=3)
+    assert gone.call and result.of("warning") == []
+    assert differences(result)["lost/f" if name == "lost" else name] == "missing"
 
 
 def test_a_missing_destination_is_not_created(efsync, src, dst):

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from efsync.core.errors import EfsyncError, FatalError, ItemError, SourceChanged, Stopped, UsageError
+from efsync.core.errors import EfsyncError, FatalError, ItemError, Stopped, UsageError
 from efsync.core.model import Entry
 from efsync.stores.context import StoreContext
 from efsync.stores.fsspec.drivers.base import Cursor, Driver
@@ -99,7 +99,10 @@ class Pool:
             return driver
 
     def read(self, path: str, entry: Entry, view: memoryview, offset: int) -> int:
-        """Earlier offsets go first, so that a file that cannot seek is rarely started again."""
+        """Returns the bytes read, plus one if the file goes on past its stated size.
+
+        Earlier offsets go first, so that a file that cannot seek is rarely started again.
+        """
         with self.lend(rank=offset) as driver:
             cursors, key = self._cursors[driver], (path, entry.version)
             cursor = cursors.pop(key, None) or driver.open(path, entry.size)
@@ -107,10 +110,8 @@ class Pool:
                 filled = cursor.read_into(view, offset)
                 if filled == len(view) and offset + filled < entry.size:
                     cursors[key] = cursor
-                elif filled == len(view) and cursor.read_into(memoryview(bytearray(1)), offset + filled):
-                    raise SourceChanged(
-                        "it holds more than its stated size: it grows, or the server is wrong"
-                    )
+                elif filled == len(view):
+                    filled += cursor.read_into(memoryview(bytearray(1)), offset + filled)
             finally:
                 if key not in cursors:
                     _close(cursor)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from efsync.core import hidden
-from efsync.core.errors import ItemError, SourceChanged, Vanished, explain
+from efsync.core.errors import Corrupted, ItemError, SourceChanged, Vanished, explain
 from efsync.core.model import NAMELESS, SECOND, Entry, Kind, Listing, Place, Span, Times, join
 from efsync.stores.base import Folder, Reader, Remarks, Store
 from efsync.stores.fsspec.drivers.base import Driver
@@ -167,13 +167,21 @@ class FileReader(Reader):
 
     def fill(self, view: memoryview, offset: int) -> int:
         try:
-            return self.folder.pool.read(self.folder.path(self.entry.name), self.entry, view, offset)
+            filled = self.folder.pool.read(self.folder.path(self.entry.name), self.entry, view, offset)
         except GONE:
             raise Vanished from None
+        if filled > len(view) or (filled < len(view) and offset + filled < self.entry.size):
+            self._confirm_unchanged()
+            amount = "more" if filled > len(view) else "less"
+            raise Corrupted(f"the server sends {amount} than its stated size of {self.entry.size:,} bytes")
+        return filled
 
     def confirm_version(self) -> None:
         if not self.entry.size:  # nothing has read it, so nothing has checked that it is empty
             self.fill(memoryview(bytearray()), 0)
+        self._confirm_unchanged()
+
+    def _confirm_unchanged(self) -> None:
         now = self.folder.stat(self.entry.name)
         if now is None or now.version != self.entry.version:
             raise SourceChanged("it changed while it was read")

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from efsync.core import checksums, hidden
-from efsync.core.errors import PartialLost
+from efsync.core.errors import ItemError, PartialLost
 from efsync.core.model import Extent, OpenTransfer, PartRecord
 from efsync.core.quantities import MIB
 from efsync.host.limits import boot_id
@@ -36,6 +36,8 @@ class RangeWriter(Multipart):
         directory, size = self._directory, reader.load().size
         usual = 64 * MIB if reader.descriptor is not None else reader.folder.store.traits.read_buffer
         part_size = max(self._root.context.options.part_size or usual, -(-size // _MAX_RANGES))
+        if names.lstat(directory.fd, name):
+            names.refuse_other_spelling(directory.fd, name)  # better now than when all is copied
         working = directory.temporary_name()
         file = directory.create_temporary(working, 0o600)
         try:
@@ -108,21 +110,18 @@ class RangeWriter(Multipart):
         reader.confirm_version()
         return PartRecord(extent.number, extent.length, sums=reader.sums())
 
-    def commit(
-        self,
-        name: str,
-        partial: OpenTransfer,
-        parts: Sequence[PartRecord],
-        reader: Reader,
-        replaces: bool = False,
-    ) -> None:
+    def commit(self, name: str, partial: OpenTransfer, parts: Sequence[PartRecord], reader: Reader) -> None:
         working = partial.token.partition(" ")[0]
         with self._opened(partial, alone=True) as file:
             now, size = os.fstat(file), sum(part.size for part in parts)
             if now.st_size != size:  # a stream that ends in a hole
                 os.ftruncate(file, size)
             seal(self._directory, working, file, reader.entry, now)
-        publish_file(self._directory, working, name, now.st_ino, replaces)
+        try:
+            publish_file(self._directory, working, name, now.st_ino)
+        except ItemError:
+            self._directory.drop_working(working)  # something else has the name, so no rerun could use it
+            raise
 
     def abort(self, name: str, token: str | None) -> None:
         working = (token or "").partition(" ")[0]

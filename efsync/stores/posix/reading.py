@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 from efsync.core import hidden
-from efsync.core.errors import ItemError, SourceChanged, Vanished, explain
+from efsync.core.errors import Corrupted, SourceChanged, Vanished, explain
 from efsync.core.model import NAMELESS, SECOND, Entry, Kind, Listing, Span
 from efsync.stores.base import Folder, Reader, Store
 from efsync.stores.capabilities import BatchComparer, Changes
@@ -61,7 +61,12 @@ class FileReader(Reader):
         self.descriptor = descriptor
 
     def fill(self, view: memoryview, offset: int) -> int:
-        filled = read_at(self.descriptor, view, offset)
+        try:
+            filled = read_at(self.descriptor, view, offset)
+        except OSError as error:
+            if error.errno in (errno.ESPIPE, errno.EISDIR):
+                raise SourceChanged("it is no longer a regular file") from None
+            raise
         if filled < len(view) and offset + filled < self.entry.size:
             self._refuse_stated_size("less")
         return filled
@@ -73,7 +78,7 @@ class FileReader(Reader):
 
     def _refuse_stated_size(self, amount: str) -> None:
         self._confirm_unchanged()
-        raise ItemError(
+        raise Corrupted(
             f"it holds {amount} than its stated size of {self.entry.size:,} bytes, as files in /proc do; "
             "send it through a pipe, as in `cat FILE | efsync copy - DST`"
         )
