@@ -14,7 +14,7 @@ _NAMES_AND_ATTRIBUTES = "2"
 
 
 def evict_content(root: str) -> None:
-    """Works on flushed files only, and needs no privilege."""
+    """Drops file content from the page cache. It needs no privilege, but skips unflushed pages."""
     with ThreadPoolExecutor(16) as pool:  # On NFS each open is a round trip.
         list(pool.map(evict_file, (entry.path for entry in files_below(root) if not entry.is_symlink())))
 
@@ -31,7 +31,7 @@ def check_can_drop_names() -> None:
 
 
 def drop_names() -> None:
-    """Linux can do this for the whole host only."""
+    """Drops cached names and attributes, which Linux can do only for the whole host."""
     with open(_DROP_CACHES, "w") as setting:
         setting.write(_NAMES_AND_ATTRIBUTES)
 

@@ -1,16 +1,16 @@
-"""The report's charts, as SVG. Needs matplotlib, from the `plot` extra."""
+"""The report's charts, as SVG. Every axis of rates or times starts at zero. Needs the `plot` extra."""
 
 import io
 import re
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import StrMethodFormatter
 
-from efsync.bench.results import TITLES, TargetResult, Timing
-from efsync.bench.tables import GROUPS, figure, operation_of
+from efsync.bench.results import GROUPS, OPERATIONS, TargetResult, Timing
+from efsync.bench.tables import figure
 from efsync.core.quantities import MIB
 from efsync.core.text import printable
 
@@ -23,103 +23,80 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
     "grid.color": "#e3e3e3",
 }
-_PLAIN = FuncFormatter(lambda value, _: f"{value:,.10g}")
+_LONGEST_LABEL = 24
 
-Bar = tuple[float, float, float]  # the value, and the two ends of its whisker
+
+class _Bar(NamedTuple):
+    label: str
+    colour: str
+    value: float
+    low: float  # the two ends of its whisker
+    high: float
 
 
 def charts(targets: list[TargetResult]) -> dict[str, str]:
-    """By the name of the table that each one draws."""
+    """Each chart under the name of the table that it goes with."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser draws the text, in its own fonts.
         drawn = {group: _rates(group, targets) for group in GROUPS}
-        drawn |= {"latency": _latencies(targets), "sweep": _sweep(targets), "parts": _part_sweep(targets)}
+        drawn |= {"latency": _latencies(targets), "sweep": _sweep(targets)}
         return {name: _svg(name, chart) for name, chart in drawn.items() if chart}
 
 
-def _bar(amount: float, timing: Timing) -> Bar:
-    return amount / timing.median, amount / max(timing.seconds), amount / min(timing.seconds)
+def _look(targets: list[TargetResult], target: TargetResult) -> tuple[str, str]:
+    """A target's label, cut to fit, and its colour."""
+    label = printable(target.label)
+    label = label if len(label) <= _LONGEST_LABEL else "…" + label[1 - _LONGEST_LABEL :]
+    return label, _COLOURS[targets.index(target) % len(_COLOURS)]
 
 
 def _rates(group: str, targets: list[TargetResult]) -> Figure | None:
-    large = group == "large"
-    bars = [
-        {
-            operation_of(name): _bar(timing.bytes / MIB if large else timing.files, timing)
-            for name in TITLES
-            if name.startswith(group) and (timing := target.timings.get(name))
-        }
-        for target in targets
-    ]
-    unit = "MiB a second" if large else "files a second, log scale"
-    return _bars(
-        targets, bars, f"{unit} (longer is faster; whiskers span the repeats)", logarithmic=not large
-    )
+    def amount(timing: Timing) -> float:
+        return timing.bytes / MIB if group == "large" else timing.files
+
+    panels = {
+        title: [
+            _Bar(*_look(targets, target), *timing.rates(amount(timing)))
+            for target in targets
+            if (timing := target.timings.get(f"{group}-{operation}"))
+        ]
+        for operation, title in OPERATIONS.items()
+    }
+    unit = "MiB" if group == "large" else "Files"
+    return _panels(panels, f"{unit} a second. Longer is faster; whiskers span the runs.")
 
 
 def _latencies(targets: list[TargetResult]) -> Figure | None:
-    bars = [
-        {
-            name: (found.p50 * 1000, found.p50 * 1000, found.p99 * 1000)
-            for name, found in target.latencies.items()
-        }
-        for target in targets
-    ]
-    return _bars(
-        targets, bars, "ms at p50, log scale (shorter is faster; whiskers reach p99)", logarithmic=True
-    )
+    panels: dict[str, list[_Bar]] = {}
+    for target in targets:
+        for operation, latency in target.latencies.items():
+            median, slow = latency.p50 * 1000, latency.p90 * 1000
+            panels.setdefault(operation, []).append(_Bar(*_look(targets, target), median, median, slow))
+    return _panels(panels, "Median milliseconds. Shorter is faster; whiskers reach p90.")
 
 
-def _part_sweep(targets: list[TargetResult]) -> Figure | None:
-    bars = [
-        {
-            f"{step.part_size // MIB}M parts": _bar(step.timing.bytes / MIB, step.timing)
-            for step in target.part_sweep
-        }
-        for target in targets
-    ]
-    return _bars(
-        targets, bars, "MiB a second (longer is faster; whiskers span the repeats)", logarithmic=False
-    )
-
-
-def _bars(
-    targets: list[TargetResult], bars: list[dict[str, Bar]], axis: str, logarithmic: bool
-) -> Figure | None:
-    rows = list(dict.fromkeys(row for of_target in bars for row in of_target))
-    if not rows:
+def _panels(panels: dict[str, list[_Bar]], caption: str) -> Figure | None:
+    """Each operation gets its own scale, because listing can be a hundred times as fast as writing."""
+    panels = {title: bars for title, bars in panels.items() if bars}
+    if not panels:
         return None
-    chart = Figure(figsize=(8.5, 1.1 + 0.22 * sum(map(len, bars)) + 0.15 * len(rows)), layout="constrained")
-    axes, legend, middles, place = chart.subplots(), {}, [], 0.0
-    for row in rows:
-        present = [index for index, of_target in enumerate(bars) if row in of_target]
-        middles.append(place + (len(present) - 1) / 2)
-        for index in present:
-            value, low, high = bars[index][row]
-            whisker = [[value - low], [high - value]]
-            legend[index] = axes.barh(
-                place, value, 0.85, xerr=whisker, color=_colour(index), error_kw={"lw": 0.8}
-            )
-            axes.annotate(
-                figure(value), (high, place), (4, 0), textcoords="offset points", va="center", size=9
-            )
-            place += 1
-        place += 0.7
-    axes.set_yticks(middles, rows)
-    axes.set_ylim(place - 1, -0.7)
-    ends = [end for of_target in bars for bar in of_target.values() for end in bar]
-    if logarithmic:
-        axes.set_xscale("log")
-        axes.set_xlim(min(ends) / 4, max(ends) * 3)
-    else:
-        axes.set_xlim(0, max(ends) * 1.12)
-    axes.xaxis.set_major_formatter(_PLAIN)
-    axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.set_xlabel(axis)
-    axes.grid(axis="x")
-    _add_legend(chart, targets, legend)
+    rows, most = (len(panels) + 1) // 2, max(map(len, panels.values()))
+    chart = Figure(figsize=(8.5, 0.3 + rows * (0.6 + 0.24 * most)), layout="constrained")
+    for place, (title, bars) in enumerate(panels.items(), 1):
+        axes = chart.add_subplot(rows, 2, place, title=title)
+        for y, bar in enumerate(bars):
+            whisker = [[bar.value - bar.low], [bar.high - bar.value]]
+            axes.barh(y, bar.value, xerr=whisker, color=bar.colour, error_kw={"lw": 0.8})
+            axes.annotate(figure(bar.value), (bar.high, y), (4, 0), textcoords="offset points", va="center")
+        axes.set_yticks(range(len(bars)), [bar.label for bar in bars])
+        axes.set(xlim=(0, max(bar.high for bar in bars) * 1.25), ylim=(most - 0.4, -0.6))
+        axes.locator_params("x", nbins=4)
+        axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
+    chart.supxlabel(caption, size=9, color="#555")
     return chart
 
 
@@ -127,36 +104,22 @@ def _sweep(targets: list[TargetResult]) -> Figure | None:
     in_flight = sorted({step.in_flight for target in targets for step in target.sweep})
     if not in_flight:
         return None
-    chart = Figure(figsize=(8.5, 3.8), layout="constrained")
-    axes, legend = chart.subplots(), {}
-    for index, target in enumerate(targets):
-        points = [_bar(step.timing.files, step.timing) for step in target.sweep]
-        legend[index] = axes.errorbar(
-            [step.in_flight for step in target.sweep],
-            [value for value, _, _ in points],
-            [[value - low for value, low, _ in points], [high - value for value, _, high in points]],
-            color=_colour(index),
-            marker="o",
-        )
-    axes.set(xscale="log", yscale="log", xlabel="operations in flight", ylabel="files a second, log scale")
+    chart = Figure(figsize=(8.5, 3.4), layout="constrained")
+    axes = chart.subplots()
+    lines: list[Any] = []
+    for target in targets:
+        points = [step.timing.rates(step.timing.files) for step in target.sweep]
+        whiskers = [[mid - low for mid, low, _ in points], [high - mid for mid, _, high in points]]
+        x, y = [step.in_flight for step in target.sweep], [mid for mid, _, _ in points]
+        lines.append(axes.errorbar(x, y, whiskers, color=_look(targets, target)[1], marker="o"))
+    axes.set(xscale="log", xlabel="operations in flight", ylabel="files a second", ylim=(0, None))
     axes.set_xticks(in_flight, map(str, in_flight))
     axes.xaxis.minorticks_off()
-    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axes.yaxis.set_major_formatter(_PLAIN)
-    axes.yaxis.set_minor_formatter(NullFormatter())
+    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
     axes.grid()
-    _add_legend(chart, targets, legend)
+    labels = [_look(targets, target)[0] for target in targets]
+    chart.legend(lines, labels, loc="outside upper left", ncols=3, frameon=False)
     return chart
-
-
-def _colour(index: int) -> str:
-    return _COLOURS[index % len(_COLOURS)]
-
-
-def _add_legend(chart: Figure, targets: list[TargetResult], handles: dict[int, Any]) -> None:
-    labels = [printable(targets[index].label) for index in handles]
-    columns = 4 if max(map(len, labels)) < 20 else 1
-    chart.legend(handles.values(), labels, loc="outside upper left", ncols=columns, frameon=False)
 
 
 def _svg(name: str, chart: Figure) -> str:

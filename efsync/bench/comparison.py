@@ -1,8 +1,8 @@
-"""What changed since an earlier run. Rates are compared, so the two may differ in size."""
+"""What changed since an earlier run. It compares rates, so the two runs may differ in size."""
 
 from collections.abc import Iterator
 
-from efsync.bench.results import Change, Results, TargetResult, Timing
+from efsync.bench.results import Change, Results, TargetResult
 from efsync.core.quantities import MIB
 
 
@@ -23,10 +23,13 @@ def counterpart(earlier: Results, label: str, location: str) -> TargetResult | N
 def _of_target(old: TargetResult, new: TargetResult) -> Iterator[Change]:
     for name, timing in new.timings.items():
         if name in old.timings:
-            by_bytes = name.startswith("large") and old.timings[name].bytes > 0
-            before, lowest_before, highest_before = _rates(old.timings[name], by_bytes)
-            now, lowest, highest = _rates(timing, by_bytes)
-            repeated = min(len(timing.seconds), len(old.timings[name].seconds)) > 1
+            earlier = old.timings[name]
+            by_bytes = name.startswith("large") and earlier.bytes > 0
+            before, lowest_before, highest_before = earlier.rates(
+                earlier.bytes / MIB if by_bytes else earlier.files
+            )
+            now, lowest, highest = timing.rates(timing.bytes / MIB if by_bytes else timing.files)
+            repeated = min(len(timing.seconds), len(earlier.seconds)) > 1
             overlap = lowest <= highest_before and lowest_before <= highest if repeated else None
             yield Change(
                 new.label, name, "MiB/s" if by_bytes else "files/s", before, now, now / before, overlap
@@ -37,8 +40,3 @@ def _of_target(old: TargetResult, new: TargetResult) -> Iterator[Change]:
             yield Change(
                 new.label, title, "ms", before * 1000, latency.p50 * 1000, before / latency.p50, None
             )
-
-
-def _rates(timing: Timing, by_bytes: bool) -> tuple[float, float, float]:
-    amount = timing.bytes / MIB if by_bytes else timing.files
-    return amount / timing.median, amount / max(timing.seconds), amount / min(timing.seconds)

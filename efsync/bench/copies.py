@@ -1,4 +1,4 @@
-"""Times runs of the engine, without what it takes to start one."""
+"""Times real copies, leaving out the start-up of Python and of the workers."""
 
 import dataclasses
 import os
@@ -19,7 +19,7 @@ _EMPTYING = {"delete": True, "allow_empty_source": True, "dir_markers": "none"}
 
 class Copies:
     def __init__(self, options: Options, scratch: str, control: Control, emit: Listener) -> None:
-        # A journal of its own, so that `--resume` never takes up a measurement.
+        # bench has its own journal, so that the user's `--resume` never picks up a measurement.
         self._options = dataclasses.replace(options, state_dir=f"{scratch}/state")
         self._empty = f"{scratch}/empty"
         os.mkdir(self._empty)
@@ -30,7 +30,7 @@ class Copies:
         self.start_up_seconds = 0.0
 
     def timed(self, source: str, destination: str, **changes: Any) -> float:
-        """From the moment the run could hand out work until its workers have ended."""
+        """Seconds from when the workers are ready until they have ended."""
         self._run(source, destination, changes, time.perf_counter() + self.start_up_seconds)
         return time.perf_counter() - self._began
 
@@ -38,7 +38,7 @@ class Copies:
         return self.timed(self._empty, destination, **_EMPTYING)
 
     def learn_start_up(self, source: str, destination: str) -> float:
-        """From a run of two files, which is nearly all start-up. Returns what stays on the clock of one."""
+        """Measures start-up with a copy of two files. Returns the fixed cost that `timed` still includes."""
         started = time.perf_counter()
         self._run(source, f"{destination}/first", {})
         self.start_up_seconds = time.perf_counter() - started
@@ -50,7 +50,7 @@ class Copies:
         self._run(self._empty, destination, {**_EMPTYING, "scheduler": "inline"})
 
     def wind_up(self) -> None:
-        """Aborts what a failed or interrupted run left open, and lets the runs that clean up go ahead."""
+        """Aborts the uploads that a failed run left open, and clears Ctrl-C so that clean-up can run."""
         self._control = Control()
         for failure in collect_garbage(None, 0, None, self._options, lambda event: None).errors:
             self._emit(Notice(f"an upload may be left open: {failure.message}", failure.path))

@@ -68,9 +68,9 @@ def read_prices(path: str | None) -> Prices:
     return Prices(f"{path} ({date}), and otherwise {LIST_PRICES.origin}", tariffs)
 
 
-def estimate(sizes: Counter[int], prices: Prices, label: str, likeness: str) -> Cost:
-    """For files counted by size. A tariff named like the target's label comes before that of its likeness."""
-    name = next(name for name in (label, label.lower(), likeness) if name in prices.tariffs)
+def estimate(sizes: Counter[int], prices: Prices, label: str, usual: str) -> Cost:
+    """`sizes` counts the files of each size. The tariff is the one named `label`, or else `usual`."""
+    name = next(name for name in (label, label.lower(), usual) if name in prices.tariffs)
     tariff, files = prices.tariffs[name], sizes.total()
     stored = sum(size * count for size, count in sizes.items())
     billed = sum(max(size, tariff.least_data_bytes) * count for size, count in sizes.items() if size)

@@ -1,4 +1,4 @@
-"""A download that goes nowhere, which shows what the network alone allows."""
+"""Times a download that is thrown away, to show the network's speed without a disk's."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor

@@ -1,4 +1,4 @@
-"""Single operations, one at a time, straight through a store."""
+"""Times single operations, one at a time, on the store itself and without the engine."""
 
 import dataclasses
 import os
@@ -33,7 +33,7 @@ def latencies(target: Target, seconds: float, drop_names: bool) -> dict[str, Lat
     with closing(target.open(_FOLDER, dataclasses.replace(target.options, fsync=True))) as store:
         store.create_root(None)
         with store.folder(ROOT, Remarks()) as folder:
-            folder.stat("first")  # It pays for the connection.
+            folder.stat("first")  # Opens the connection before the timing starts.
             names: list[str] = []
             deadline = time.monotonic() + seconds / 2
             while len(names) < FEWEST or (len(names) < MOST and time.monotonic() < deadline):

@@ -1,11 +1,11 @@
-"""Everything that is measured on one target."""
+"""Takes every measurement of one target."""
 
 import functools
 import itertools
 import time
 from collections.abc import Callable
 
-from efsync.bench import flags
+from efsync.bench import evidence
 from efsync.bench.copies import Copies
 from efsync.bench.discard import timed_discard
 from efsync.bench.events import Measuring
@@ -42,7 +42,7 @@ class Measurer:
         self._sweep()
         if self._target.is_bucket:
             self._part_sweep()
-        result.best_flags = flags.best_flags(result)
+        result.best_flags = " ".join(trial.flags for trial in evidence.winners(result.trials))
         return result
 
     def _say(self, what: str) -> None:
@@ -52,7 +52,7 @@ class Measurer:
         self._result.timings.setdefault(name, Timing(files, size)).seconds.append(seconds)
 
     def _flushed(self, work: Callable[[], float]) -> float:
-        self._target.flush()  # What is dirty now is not this work's to pay for.
+        self._target.flush()  # Earlier writes must not be flushed on this work's clock.
         seconds = work()
         started = time.perf_counter()
         self._target.flush()
@@ -92,46 +92,63 @@ class Measurer:
             self._record("large-read", 1, large.bytes, self._read(name))
             if target.is_bucket:
                 self._record("large-discard", 1, large.bytes, timed_discard(target, name, LARGE_NAME))
-                # With a checksum, some servers refuse to copy parts, and the data would pass through here.
+                # Some servers copy parts only without a checksum. With one, efsync would download and upload.
                 copied = target.below(f"{parent}/copied")
                 seconds = self._copies.timed(target.below(name), copied, checksum_algorithm="none")
                 self._record("large-copy", 1, large.bytes, seconds)
             target.clear(parent, self._copies)
 
-    def _repeated_writes(self, tree: Tree, **changes: object) -> Timing:
+    def _writes(self, tree: Tree, runs: int, **changes: object) -> Timing:
         parent = next(self._names)
-        seconds = [
-            self._write(tree, f"{parent}/{repeat}", **changes) for repeat in range(self._scale.repeats)
-        ]
+        seconds = [self._write(tree, f"{parent}/{run}", **changes) for run in range(runs)]
         self._target.clear(parent, self._copies)
         return Timing(tree.files, tree.bytes, seconds)
 
     def _sweep(self) -> None:
-        """Each step writes as many files as should take `step_seconds`, so that slow storage gets few."""
-        result, scale = self._result, self._scale
-
-        def write(files: float, **changes: int) -> Timing:
-            with self._workload.share_of_sweep(files) as tree:
-                return self._repeated_writes(tree, **changes)
-
-        # The latency has an fsync for each file, which a copy to a local disk does without.
+        """Writes small files with more and more operations in flight, until that stops helping."""
+        result, scale, share = self._result, self._scale, self._workload.share_of_sweep
+        # A first guess at the serial rate. The latency includes an fsync, which a local copy does without.
         local_rate = result.timings["tree-write"].files_a_second if self._target.is_local else 0
         rate, last = max(1 / result.latencies["write"].p50, local_rate), 1
+        timings: list[Timing] = []
         for in_flight in scale.in_flight:
             processes = min(in_flight, usable_cpus())
             threads = in_flight // processes
             self._say(f"{processes * threads} in flight")
-            files = max(rate * in_flight / last * scale.step_seconds, 4 * in_flight)
-            result.sweep.append(Step(processes, threads, write(files, processes=processes, threads=threads)))
-            rate, last = result.sweep[-1].timing.files_a_second, in_flight
-            if flags.stopped_helping(result.sweep, scale.patience):
+            # As many files as should take `step_seconds`, so that slow storage gets few.
+            with share(max(rate * in_flight / last * scale.step_seconds, 4 * in_flight)) as tree:
+                timings.append(self._writes(tree, scale.sweep_repeats, processes=processes, threads=threads))
+            result.sweep.append(Step(processes, threads, timings[-1]))
+            rate, last = timings[-1].files_a_second, in_flight
+            if evidence.stopped_helping(timings, scale.patience):
                 break
+        best = result.sweep[evidence.first_near_best(timings)]
         self._say("the default in flight")
-        result.sweep_default = write(flags.best_step(result.sweep).timing.files)
+        with share(best.timing.files) as tree:
+            result.sweep_default = self._writes(tree, scale.sweep_repeats)
+            if self._deserves_trial(best.timing, result.sweep_default):
+                flags = f"-P {best.processes} --threads {best.threads}"
+                self._trial("small files", tree, flags, processes=best.processes, threads=best.threads)
 
     def _part_sweep(self) -> None:
-        large = self._workload.large
+        large, steps = self._workload.large, self._result.part_sweep
         for part_size in self._workload.part_sizes:
             self._say(f"parts of {part_size // MIB}M")
-            timing = self._repeated_writes(large, part_size=part_size)
-            self._result.part_sweep.append(PartStep(part_size, timing))
+            steps.append(
+                PartStep(part_size, self._writes(large, self._scale.sweep_repeats, part_size=part_size))
+            )
+        if steps:
+            largest_first = steps[::-1]  # Each part is a billed request.
+            best = largest_first[evidence.first_near_best([step.timing for step in largest_first])]
+            if self._deserves_trial(best.timing, self._result.timings["large-write"]):
+                flags = f"--part-size {best.part_size // MIB}M"
+                self._trial("a large file", large, flags, part_size=best.part_size)
+
+    def _deserves_trial(self, best: Timing, default: Timing) -> bool:
+        promising = best.files_a_second >= evidence.MARGIN * default.files_a_second
+        return promising and self._scale.repeats >= evidence.FEWEST_RUNS
+
+    def _trial(self, work: str, tree: Tree, flags: str, **changes: object) -> None:
+        self._say(f"{flags} against the defaults")
+        write = functools.partial(self._writes, tree, 1)
+        self._result.trials.append(evidence.run_trial(work, flags, lambda: write(**changes), write))

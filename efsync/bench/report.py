@@ -7,6 +7,7 @@ from pathlib import Path
 
 from efsync.bench.results import Results
 from efsync.bench.tables import Table, tables
+from efsync.bench.targets import LABELLED
 from efsync.core.errors import UsageError
 from efsync.core.text import printable
 
@@ -16,6 +17,8 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff; m
 h1 { margin-bottom: 0 }
 h2 { font-size: 1.15rem; margin: 2.2rem 0 .5rem }
 svg { width: 100%; height: auto }
+#answer { background: #f2f6fa; border-left: 4px solid #0072b2; padding: .2rem 1rem; font-size: 1.05rem }
+#answer p { margin: .6rem 0 }
 section { break-inside: avoid }
 .scroll { overflow-x: auto }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; overflow-wrap: normal }
@@ -28,7 +31,11 @@ tr.first td { border-top: 1px solid #ddd }
 
 
 def check_can_write(path: str) -> None:
-    """So that minutes of measuring are not lost at the end."""
+    """Runs before the measuring, so that a bad name does not waste minutes of it."""
+    if "://" in path or (LABELLED.fullmatch(path) and not path.endswith((".html", ".htm"))):
+        raise UsageError(
+            f"--report needs a file name, and {path} looks like a target; try --report out.html {path}"
+        )
     if importlib.util.find_spec("matplotlib") is None:
         raise UsageError(
             "--report needs matplotlib: run `pip install matplotlib`, or install efsync's plot extra"
@@ -66,6 +73,7 @@ def page(results: Results) -> str:
 <style>{_STYLE}</style>
 <h1>Storage benchmark: {names}</h1>
 <p class="note">{_text(f"{results.date}. {results.host}. efsync {results.efsync}.")}</p>
+<div id="answer">{"".join(f"<p>{_text(sentence)}</p>" for sentence in results.answer)}</div>
 {"".join(_section(table, drawn.get(table.name, "")) for table in tables(results))}
 <h2>Method</h2>
 <ul>{"".join(f"<li>{_text(line)}</li>" for line in places + results.method)}</ul>

@@ -11,19 +11,19 @@ from efsync.core.events import Event
 
 VERSION = 1
 
-TITLES = {
-    "tree-write": "Small files in directories: write",
-    "tree-list": "Small files in directories: list",
-    "tree-read": "Small files in directories: read",
-    "tree-delete": "Small files in directories: delete",
-    "flat-write": "Small files in one directory: write",
-    "flat-list": "Small files in one directory: list",
-    "flat-read": "Small files in one directory: read",
-    "flat-delete": "Small files in one directory: delete",
-    "large-write": "Large file: write",
-    "large-read": "Large file: read",
-    "large-discard": "Large file: read and throw away",
-    "large-copy": "Large file: server-side copy",
+# A timing's name is a group and an operation, such as "tree-write".
+GROUPS = {
+    "tree": "Small files in directories",
+    "flat": "Small files in one directory",
+    "large": "One large file",
+}
+OPERATIONS = {
+    "write": "write",
+    "list": "list",
+    "read": "read",
+    "delete": "delete",
+    "discard": "read and throw away",
+    "copy": "server-side copy",
 }
 
 
@@ -52,6 +52,10 @@ class Timing:
         """From the quickest repeat to the slowest, as a share of the median."""
         return (max(self.seconds) - min(self.seconds)) / self.median
 
+    def rates(self, amount: float) -> tuple[float, float, float]:
+        """The median, lowest and highest rate at which the runs got through `amount`."""
+        return amount / self.median, amount / max(self.seconds), amount / min(self.seconds)
+
 
 @dataclass
 class Latency:
@@ -62,7 +66,7 @@ class Latency:
 
     @classmethod
     def of(cls, seconds: Sequence[float]) -> "Latency":
-        """By nearest rank, so each figure is a time that was seen."""
+        """Percentiles by nearest rank, so each is a time that was really measured."""
         ordered = sorted(seconds)
         p50, p90, p99 = (ordered[math.ceil(len(ordered) * percent / 100) - 1] for percent in (50, 90, 99))
         return cls(len(ordered), p50, p90, p99)
@@ -85,6 +89,16 @@ class Step:
 class PartStep:
     part_size: int
     timing: Timing
+
+
+@dataclass
+class Trial:
+    """The same work with a sweep's best flags and with none."""
+
+    work: str  # "small files" or "a large file"
+    flags: str
+    flagged: Timing
+    default: Timing
 
 
 @dataclass
@@ -111,7 +125,8 @@ class TargetResult:
     sweep: list[Step] = field(default_factory=list)
     sweep_default: Timing | None = None  # the sweep's work with no flags
     part_sweep: list[PartStep] = field(default_factory=list)
-    best_flags: str = ""
+    trials: list[Trial] = field(default_factory=list)
+    best_flags: str = ""  # those that clearly won a trial; empty means the defaults
     cost: Cost | None = None
 
 
@@ -125,7 +140,7 @@ class Change:
     before: float
     now: float
     speed_up: float
-    within_spread: bool | None  # None where there are no repeats to tell by
+    within_spread: bool | None  # None if there are too few runs to tell
 
 
 @dataclass
@@ -141,6 +156,7 @@ class Results(Event):
     seconds: float = 0.0
     compared_with: str | None = None  # the earlier run's date
     changes: list[Change] = field(default_factory=list)
+    answer: list[str] = field(default_factory=list)  # the conclusions, as sentences
     exit_code: int = 0
 
     def as_dict(self) -> dict[str, Any]:

@@ -9,9 +9,12 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from efsync import native
 from efsync.bench import caches, comparison, costs, report
+from efsync.bench.answer import answer
 from efsync.bench.copies import Copies
 from efsync.bench.events import Plan
+from efsync.bench.evidence import MARGIN
 from efsync.bench.measure import Measurer
 from efsync.bench.results import VERSION, Results, TargetResult
 from efsync.bench.scratch import choose_scratch
@@ -60,37 +63,32 @@ def run_bench(request: Request, control: Control, emit: Listener) -> Results:
     scratch_parent = choose_scratch(request.scratch, sizes.scratch_bytes())
     _refuse_overlap(own_tree, targets, scratch_parent)
     for target in targets:
-        with _blaming(target, UsageError):
+        with _naming(target, UsageError):
             shared = isinstance(target, Directory) and mount_of(target.path) == mount_of(scratch_parent)
             target.check(sizes.bytes_held(target.is_bucket) + shared * sizes.scratch_bytes())
     for target in targets:
-        emit(
-            Plan(
-                target.label,
-                target.folder,
-                sizes.bytes_written(target.is_bucket),
-                sizes.bytes_held(target.is_bucket),
-            )
-        )
+        bucket = target.is_bucket
+        emit(Plan(target.label, target.folder, sizes.bytes_written(bucket), sizes.bytes_held(bucket)))
 
     with tempfile.TemporaryDirectory(prefix="efsync-bench-", dir=scratch_parent) as scratch:
         copies = Copies(options, scratch, control, emit)
         measured = _measure(targets, Workload(scale, own_tree, scratch), copies, request.drop_caches, emit)
     for target, result in zip(targets, measured, strict=True):
         result.cost = costs.estimate(
-            sizes.tree.sizes + sizes.large.sizes, prices, target.label, target.likeness
+            sizes.tree.sizes + sizes.large.sizes, prices, target.label, target.priced_as
         )
     return Results(
         VERSION,
         __version__,
         time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime()),
-        _host(),
+        f"{counted(usable_cpus(), 'CPU')}, {platform.system()} {platform.release()} on {platform.machine()}",
         _method(scale, own_tree, scratch_parent, request.drop_caches),
         prices.origin,
         measured,
         time.monotonic() - started,
         earlier.date if earlier else None,
         comparison.changes(earlier, measured) if earlier else [],
+        answer(measured),
     )
 
 
@@ -100,18 +98,19 @@ def _measure(
     with ExitStack() as cleanup:
         for target in targets:
             cleanup.callback(_remove, target, copies, emit)
-            with _blaming(target, UsageError):
+            with _naming(target, UsageError):
                 target.create()
         workload.generate()
         measured = []
         for target in targets:
-            with _blaming(target, FatalError):
+            with _naming(target, FatalError):
                 measured.append(Measurer(target, workload, copies, drop_caches, emit).run())
         return measured
 
 
 @contextmanager
-def _blaming(target: Target, kind: type[EfsyncError]) -> Iterator[None]:
+def _naming(target: Target, kind: type[EfsyncError]) -> Iterator[None]:
+    """Adds the target's name to an error."""
     try:
         yield
     except (EfsyncError, OSError) as error:
@@ -146,7 +145,7 @@ def _scale(request: Request) -> Scale:
                 raise UsageError(f"{flag}: {value:,} is outside the limit of 1 to {most:,}")
             changed: dict[str, Any] = {field: value}
             scale = dataclasses.replace(scale, **changed)
-    return scale
+    return dataclasses.replace(scale, sweep_repeats=request.repeats or scale.sweep_repeats)
 
 
 def _earlier(path: str | None, targets: list[Target]) -> Results | None:
@@ -166,19 +165,15 @@ def _refuse_overlap(own_tree: Tree | None, targets: list[Target], scratch: str) 
             raise UsageError(f"--source: bench writes to {path}, so that may not lie in {own_tree.path}")
 
 
-def _host() -> str:
-    return (
-        f"{counted(usable_cpus(), 'CPU')}, {platform.system()} {platform.release()} on {platform.machine()}"
-    )
-
-
 def _method(scale: Scale, own_tree: Tree | None, scratch: str, drop_caches: bool) -> list[str]:
     data = f"The small files are those of {own_tree.path}; all other data" if own_tree else "All data"
-    names = "" if drop_caches else " Warm names flatter list and stat; as root, --drop-caches cools them."
+    names = "" if drop_caches else " Cached names speed up list and stat; as root, --drop-caches drops them."
     return [
         f"Figures are medians of {counted(scale.repeats, 'run')}. Spread is their range over the median.",
+        f"One thing is called faster only if its slowest run beats the other's quickest by {MARGIN - 1:.0%}.",
         f"{data} is random. It is written from, and read into, {scratch} ({mount_of(scratch).type}).",
         "Times run from when efsync's workers can start until they have ended, and include connecting. "
         "Writes and deletes include the flush, and a delete its listing.",
         f"A server's own caches, and those of a disk, may be warm.{names}",
+        *([f"efsync itself was slower than it can be: {native.NOTE}."] if native.NOTE else []),
     ]

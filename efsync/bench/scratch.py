@@ -12,7 +12,7 @@ _MEMORY = "/dev/shm"
 
 
 def choose_scratch(chosen: str | None, wanted: int) -> str:
-    """Memory if there is plenty, so that no disk but the target's is measured."""
+    """Prefers memory if there is plenty, so that only the target's storage is measured."""
     if chosen is None:
         roomy = (
             os.access(_MEMORY, os.W_OK) and min(shutil.disk_usage(_MEMORY).free, _free_memory()) > 2 * wanted
@@ -44,7 +44,7 @@ def check_room(path: str, wanted: int) -> None:
 
 
 def remove_tree(path: str) -> None:
-    """Also where the copy of a read-only directory is in the way."""
+    """Like shutil.rmtree, but it also removes read-only directories."""
     try:
         shutil.rmtree(path)
     except PermissionError:

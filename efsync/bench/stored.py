@@ -12,6 +12,7 @@ from efsync.core.errors import UsageError, explain
 from efsync.core.quantities import MIB
 
 _LARGEST = 16 * MIB
+_ADDED_LATER = ("trials", "answer")  # Lists that the first results of version 1 lack.
 
 
 def read_results(path: str) -> Results:
@@ -31,7 +32,7 @@ def read_results(path: str) -> Results:
 
 
 def _summary(content: bytes) -> dict[str, Any]:
-    """The last summary among JSON values, on lines or laid out by a tool such as jq."""
+    """The last summary in the file. It may be JSON lines, or pretty-printed by a tool such as jq."""
     text, decoder, found = content.decode(json.detect_encoding(content)).strip(), json.JSONDecoder(), None
     while text:
         value, end = decoder.raw_decode(text)
@@ -44,7 +45,7 @@ def _summary(content: bytes) -> dict[str, Any]:
 
 
 def _build(kind: Any, value: Any, name: str) -> Any:
-    """Checks `value` against a type of results.py. Fields that a later release added are passed over."""
+    """Turns JSON into a type of results.py, and checks it. Unknown fields are ignored."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin is types.UnionType:
         return None if value is None else _build(arguments[0], value, name)
@@ -53,12 +54,9 @@ def _build(kind: Any, value: Any, name: str) -> Any:
     if origin is dict and isinstance(value, dict):
         return {key: _build(arguments[1], item, key) for key, item in value.items()}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
-        built = kind(
-            **{
-                item.name: _build(item.type, value.get(item.name), item.name)
-                for item in dataclasses.fields(kind)
-            }
-        )
+        given: dict[str, Any] = {field: [] for field in _ADDED_LATER} | value
+        fields = dataclasses.fields(kind)
+        built = kind(**{item.name: _build(item.type, given.get(item.name), item.name) for item in fields})
         if isinstance(built, Timing) and not (built.files and built.seconds and min(built.seconds) > 0):
             raise ValueError(f"{name} holds no measurement")
         return built

@@ -3,23 +3,18 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from efsync.bench.flags import gain_over_defaults
-from efsync.bench.results import TITLES, Change, Results, TargetResult, Timing
+from efsync.bench import evidence
+from efsync.bench.results import GROUPS, OPERATIONS, Change, Results, TargetResult, Timing
 from efsync.core.quantities import GIB, MIB, format_size
 from efsync.core.text import counted, printable
 
 TIB = 1024 * GIB
-GROUPS = {
-    "tree": "Small files in directories",
-    "flat": "Small files in one directory",
-    "large": "One large file",
-}
 
 
 class Table(NamedTuple):
     name: str
     title: str
-    columns: list[str]  # One that holds figures begins with ">".
+    columns: list[str]  # The heading of a right-aligned column begins with ">".
     rows: list[list[str]]
     note: str = ""
 
@@ -27,14 +22,14 @@ class Table(NamedTuple):
 def tables(results: Results) -> list[Table]:
     targets = results.targets
     found = [
-        _targets(targets),
+        _changes(results),
         *(_timings(group, targets) for group in GROUPS),
         _latencies(targets),
         _sweep(targets),
         _part_sweep(targets),
-        _flags(targets),
+        _trials(targets),
         _costs(results),
-        _changes(results),
+        _targets(targets),
     ]
     return [_readable(table) for table in found if table.rows]
 
@@ -54,16 +49,16 @@ def figure(value: float) -> str:
     return f"{value:,.{decimals}f}"
 
 
-def operation_of(name: str) -> str:
-    return TITLES[name].partition(": ")[2]
-
-
 def _spread(timing: Timing) -> str:
     return f"{timing.spread:.0%}" if len(timing.seconds) > 1 else "-"
 
 
-def _rank(slower: float) -> str:
-    return "fastest" if slower == 1 else "as fast" if slower < 1.05 else f"{slower:,.1f} times slower"
+def _ranks(timings: dict[str, Timing]) -> dict[str, str]:
+    if len(timings) < 2 or not evidence.enough_runs(*timings.values()):
+        return {}
+    ranking = evidence.slower_than_best(timings)
+    leader = "fastest" if list(ranking.values()).count(None) == 1 else "about the same"
+    return {label: f"{ratio:,.1f} times as long" if ratio else leader for label, ratio in ranking.items()}
 
 
 def _targets(targets: list[TargetResult]) -> Table:
@@ -71,23 +66,23 @@ def _targets(targets: list[TargetResult]) -> Table:
         [t.label, t.kind, f"{t.start_up_seconds:.2f}", f"{t.least_seconds:.2f}", t.caches] for t in targets
     ]
     columns = ["Target", "Kind", ">Start-up s", ">Least s", "Caches when reading"]
-    note = "Start-up is left out of the times below. Least is the fixed cost in each: the time of two files."
+    note = "Every time above leaves out Start-up, and includes Least: what a copy of two files takes."
     return Table("targets", "Targets", columns, rows, note)
 
 
 def _timings(group: str, targets: list[TargetResult]) -> Table:
     rows, size = [], ""
-    for name in (name for name in TITLES if name.startswith(group)):
+    for operation, title in OPERATIONS.items():
+        name = f"{group}-{operation}"
         timings = {target.label: target.timings[name] for target in targets if name in target.timings}
+        ranks = _ranks(timings)
         for label, timing in timings.items():
             count = "" if group == "large" else f"{counted(timing.files, 'file')}, "
             size = size or count + format_size(timing.bytes)
-            slower = timing.median / min(other.median for other in timings.values())
-            rank = _rank(slower) if len(timings) > 1 else ""
             rates = [figure(timing.bytes_a_second / MIB) if timing.bytes else ""]
             if group != "large":
                 rates.insert(0, figure(timing.files_a_second))
-            rows.append([operation_of(name), label, figure(timing.median), _spread(timing), *rates, rank])
+            rows.append([title, label, figure(timing.median), _spread(timing), *rates, ranks.get(label, "")])
     rate_columns = [">MiB/s"] if group == "large" else [">Files/s", ">MiB/s"]
     return Table(
         group, f"{GROUPS[group]} ({size})", ["", "Target", ">Seconds", ">Spread", *rate_columns, ""], rows
@@ -139,11 +134,19 @@ def _part_sweep(targets: list[TargetResult]) -> Table:
     )
 
 
-def _flags(targets: list[TargetResult]) -> Table:
+def _trials(targets: list[TargetResult]) -> Table:
     rows = [
-        [target.label, target.best_flags, gain_over_defaults(target)] for target in targets if target.sweep
+        [
+            target.label,
+            trial.flags,
+            *(figure(timing.median) for timing in (trial.flagged, trial.default)),
+            "clearly faster" if evidence.winners([trial]) else "no clear gain",
+        ]
+        for target in targets
+        for trial in target.trials
     ]
-    return Table("flags", "Best flags", ["Target", "Flags", "Against the defaults"], rows)
+    columns = ["Target", "Flags", ">With s", ">Without s", ""]
+    return Table("flags", f"Promising flags, run {evidence.TRIAL_RUNS} more times", columns, rows)
 
 
 def _costs(results: Results) -> Table:
@@ -162,16 +165,17 @@ def _costs(results: Results) -> Table:
 
 def _changes(results: Results) -> Table:
     def verdict(change: Change) -> str:
-        faster = change.speed_up >= 1
-        text = (
-            f"{change.speed_up if faster else 1 / change.speed_up:,.2f}x {'faster' if faster else 'slower'}"
+        ratio = max(change.speed_up, 1 / change.speed_up)
+        if change.within_spread or ratio < evidence.MARGIN:
+            return "about the same"
+        return f"{ratio:,.1f}x {'faster' if change.speed_up > 1 else 'slower'}" + "?" * (
+            change.within_spread is None
         )
-        return f"{text} ~" if change.within_spread else text
 
     rows = [
         [c.label, c.measurement, figure(c.before), figure(c.now), c.unit, verdict(c)] for c in results.changes
     ]
-    note = "~ marks a change within the spread of the repeats, which may be noise."
+    note = "? marks a figure without repeated runs, whose change may be noise."
     return Table(
         "changes",
         f"Change since {printable(results.compared_with or '')}",

@@ -26,13 +26,14 @@ from efsync.stores.memory import MemoryReader
 from efsync.stores.posix.syscalls import sync_file_system
 
 ROOT = Place("", "")
+LABELLED = re.compile(r"([^/:=]+)=(.*)", re.S)
 
 
 class Target(ABC):
     is_bucket: ClassVar[bool]
     is_local = False
     kind: str
-    likeness: str  # the AWS service whose prices apply
+    priced_as: str  # the AWS service whose prices apply
     folder: str
 
     def __init__(self, label: str, location: Location, options: Options) -> None:
@@ -63,12 +64,12 @@ class Target(ABC):
         return None
 
     def cool(self, name: str, drop_names: bool) -> None:
-        """Takes what is below `name` out of this host's caches."""
+        """Drops what is below `name` from this host's caches."""
         return None
 
     @abstractmethod
     def cache_state(self, file: str, drop_names: bool) -> str:
-        """What `cool` achieved, judging by one file."""
+        """Says in words how well `cool` worked, judging by one file."""
 
 
 class Directory(Target):
@@ -81,7 +82,7 @@ class Directory(Target):
         self._mount = mount = mount_of(self.path)
         self.is_local = not mount.is_network
         place = "network" if mount.is_network else "memory" if mount.type in IN_MEMORY else "local"
-        self.kind, self.likeness = f"{place}, {mount.type}", "efs" if mount.is_network else "ebs"
+        self.kind, self.priced_as = f"{place}, {mount.type}", "efs" if mount.is_network else "ebs"
 
     def check(self, room: int) -> None:
         with closing(open_store(self.location, StoreContext(self.options), is_source=False)) as store:
@@ -98,12 +99,12 @@ class Directory(Target):
         if not os.path.isdir(path):
             return
         if not self.is_local and os.listdir(path):
-            with suppress(EfsyncError):  # Only for speed: what it leaves goes next.
+            with suppress(EfsyncError):  # A parallel delete is faster. remove_tree takes what it leaves.
                 copies.empty(path)
         remove_tree(path)
 
     def flush(self) -> None:
-        # Through the kernel even on a network mount, where a store leaves it to each file's close.
+        # Not Store.flush, which does nothing on a network mount.
         descriptor = os.open(self.folder, os.O_RDONLY | os.O_DIRECTORY)
         try:
             sync_file_system(descriptor)
@@ -125,7 +126,7 @@ class Directory(Target):
 
 class Prefix(Target):
     is_bucket = True
-    likeness = "s3"
+    priced_as = "s3"
 
     def __init__(self, label: str, location: Location, options: Options) -> None:
         super().__init__(label, location, options)
@@ -136,12 +137,11 @@ class Prefix(Target):
     def check(self, room: int) -> None:
         with closing(self.open("")) as store:
             store.inspect()
-            self.kind = (
-                f"S3 at {urlsplit(store.identity().service).hostname}" if store.identity().service else "S3"
-            )
+            if endpoint := store.identity().service:
+                self.kind = f"S3 at {urlsplit(endpoint).hostname}"
 
     def create(self) -> None:
-        # Writing comes last: without the other permissions, what it left could not be removed.
+        # Try writing last: without the right to list and delete, bench could not clean up after it.
         strict = dataclasses.replace(self.options, delete=True)
         with closing(self.open("", strict)) as store, store.folder(ROOT, Remarks()) as folder:
             folder.scan(WHOLE)
@@ -169,7 +169,7 @@ def _fresh_name() -> str:
 def parse_targets(words: Sequence[str], options: Options) -> list[Target]:
     targets: dict[str, Target] = {}
     for word in words:
-        labelled = None if os.path.isdir(word) else re.fullmatch(r"([^/:=]+)=(.*)", word, re.S)
+        labelled = None if os.path.isdir(word) else LABELLED.fullmatch(word)
         location = parse_location(labelled[2] if labelled else word)
         if location.scheme == PATH and labelled:  # A shell expands no ~ after a label such as "gp-3=".
             location = location._replace(path=os.path.expanduser(location.path))

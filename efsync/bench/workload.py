@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from efsync.bench.evidence import TRIAL_RUNS
 from efsync.core.errors import UsageError, explain
 from efsync.core.quantities import KIB, MIB
 
@@ -22,6 +23,7 @@ class Scale:
     files: int
     large: int
     repeats: int
+    sweep_repeats: int  # fewer will do, since a sweep only picks the flags to put on trial
     in_flight: tuple[int, ...]
     patience: int  # steps without a gain that end the sweep
     step_seconds: float  # what one run of a step should take
@@ -33,6 +35,7 @@ FULL = Scale(
     files=2000,
     large=512 * MIB,
     repeats=3,
+    sweep_repeats=3,
     in_flight=(1, 2, 4, 8, 16, 32, 64, 128, 256, 512),
     patience=2,
     step_seconds=0.7,
@@ -42,7 +45,8 @@ FULL = Scale(
 QUICK = Scale(
     files=320,
     large=48 * MIB,
-    repeats=2,
+    repeats=3,
+    sweep_repeats=2,
     in_flight=(1, 4, 16, 64, 256),
     patience=1,
     step_seconds=0.2,
@@ -70,7 +74,7 @@ class Tree:
 
 
 class Workload:
-    """Its sizes are known at once; `generate` writes the data below `scratch`."""
+    """The test data. Its sizes are known from the start, and `generate` writes it below `scratch`."""
 
     def __init__(self, scale: Scale, own_tree: Tree | None, scratch: str) -> None:
         self.scale = scale
@@ -82,7 +86,7 @@ class Workload:
         self.received = f"{scratch}/received"
 
     def generate(self) -> None:
-        """Random bytes, in which storage finds nothing to compress or share."""
+        """The bytes are random, so that storage can neither compress nor deduplicate them."""
         _write_small(self.few, 1)
         _write_small(self.sweep, FILES_A_DIRECTORY)
         if self.flat:
@@ -95,7 +99,7 @@ class Workload:
 
     @contextmanager
     def share_of_sweep(self, files: float) -> Iterator[Tree]:
-        """About that many of the sweep's files, moved to a tree of their own: filters change a copy."""
+        """About that many of the sweep's files, moved to a tree of their own. A filter would slow the copy."""
         share = f"{self.sweep.path}-share"
         for name in sorted(os.listdir(self.sweep.path))[: max(2, round(files / FILES_A_DIRECTORY))]:
             os.makedirs(share, exist_ok=True)
@@ -113,13 +117,17 @@ class Workload:
         return sum(tree.room for tree in generated) + max(self.tree.room, self.large.room)
 
     def bytes_written(self, to_bucket: bool) -> int:
-        """At most: the sweep may end early, and takes fewer files where they are slow."""
-        small = self.tree.bytes * (2 if self.flat else 1) + self.sweep.bytes * (len(self.scale.in_flight) + 1)
-        large = self.large.bytes * (2 + len(self.part_sizes) if to_bucket else 1)
-        return self.scale.repeats * (small + large) + _PROBES
+        """An upper bound: a sweep may end early, and most need no trial."""
+        scale, trial = self.scale, 2 * TRIAL_RUNS
+        small = self.tree.bytes * (2 if self.flat else 1) * scale.repeats
+        sweep = self.sweep.bytes * ((len(scale.in_flight) + 1) * scale.sweep_repeats + trial)
+        large = scale.repeats
+        if to_bucket:
+            large += scale.repeats + len(self.part_sizes) * scale.sweep_repeats + trial
+        return small + sweep + large * self.large.bytes + _PROBES
 
     def bytes_held(self, in_bucket: bool) -> int:
-        repeats = self.scale.repeats
+        repeats = self.scale.sweep_repeats
         large = self.large.room * (max(2, repeats) if in_bucket else 1)
         return max(self.tree.room, self.sweep.room * repeats, large) + _PROBES
 
@@ -151,7 +159,7 @@ def files_below(path: str) -> Iterator[os.DirEntry[str]]:
 
 
 def survey(path: str) -> Tree:
-    """The user's own tree."""
+    """Counts the files of an existing tree by size."""
     sizes: Counter[int] = Counter()
     try:
         for entry in files_below(path):

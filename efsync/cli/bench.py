@@ -1,4 +1,4 @@
-"""bench."""
+"""The bench command."""
 
 from typing import Annotated, Any
 
@@ -23,9 +23,7 @@ def bench(
         str | None,
         Option("--size", metavar="SIZE", help="The large file. Default: 512M, or 48M with --quick."),
     ] = None,
-    repeats: Annotated[
-        int | None, Option(metavar="N", help="Runs of each measurement. Default: 3, or 2 with --quick.")
-    ] = None,
+    repeats: Annotated[int | None, Option(metavar="N", help="Runs of each measurement. Default: 3.")] = None,
     scratch: Annotated[
         str | None, Option(metavar="DIR", help="Where data is written from and read into. Default: memory.")
     ] = None,

@@ -52,11 +52,15 @@ class MeasurementPrinter:
         self._label = event.label
 
     def _lines(self, results: Results) -> Iterator[str]:
+        answer = ["", "Answer", *(line for sentence in results.answer for line in self._wrapped(sentence))]
+        yield from answer
         for table in tables(results):
             yield from ("", table.title, *_aligned(table), *self._wrapped(table.note))
         yield from ("", "Method")
         for paragraph in results.method:
             yield from self._wrapped(paragraph)
+        if sys.stdout.isatty():  # The tables have scrolled it off the screen.
+            yield from answer
 
     def _wrapped(self, text: str) -> list[str]:
         return textwrap.wrap(printable(text), self._width, initial_indent="  ", subsequent_indent="  ")

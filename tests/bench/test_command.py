@@ -80,8 +80,9 @@ def test_a_real_tree_with_a_report_and_a_comparison(efsync, tmp_path, disk):
     result = efsync(*command, "--compare", "old.json", "--report", "out.html", cwd=tmp_path, prefix=user)
     assert result.stdout.startswith("<b>\\x1b: will write up to") and "\x1b" not in result.output
     page = (tmp_path / "out.html").read_text()
-    for heading in ("Small files in directories (3 files", "Best flags", "Estimated cost", "Change since"):
-        assert heading in result.stdout and heading in page
+    for heading in ("Small files in directories (3 files", "Estimated cost", "Change since"):
+        for text in (result.stdout, page):
+            assert text.index("For small files, ") < text.index(heading)
     assert "<svg" in page and "<b>" not in page
     assert os.listdir(disk) == ["mine"] and trees.snapshot(source) == before
     assert not efsync.state_dir.exists()
@@ -118,6 +119,8 @@ def test_a_bucket_that_could_not_be_emptied_is_never_written_to(efsync, bucket, 
         (["--repeats", "0"], "--repeats: 0 is outside the limit"),
         (["--source", "."], "may not lie in"),
         (["--report", "missing/out.html"], "--report"),
+        (["--report", "ebs=scratch"], "ebs=scratch looks like a target"),
+        (["--report", "s3://bucket/tmp"], "looks like a target"),
         (["--compare", "disk/mine"], "not the output of `efsync bench --json`"),
     ],
 )

@@ -1,16 +1,18 @@
 """The arithmetic behind bench's tables, on figures that can be checked by hand."""
 
+import dataclasses
 import json
 from collections import Counter
 from html.parser import HTMLParser
 
 import pytest
 
-from efsync.bench import flags
+from efsync.bench import evidence
+from efsync.bench.answer import answer
 from efsync.bench.comparison import changes
 from efsync.bench.costs import LIST_PRICES, estimate, read_prices
 from efsync.bench.report import page
-from efsync.bench.results import Cost, Latency, PartStep, Results, Step, TargetResult, Timing
+from efsync.bench.results import Cost, Latency, PartStep, Results, Step, TargetResult, Timing, Trial
 from efsync.bench.stored import read_results
 from efsync.bench.tables import figure, tables
 from efsync.core.errors import UsageError
@@ -31,6 +33,7 @@ def target(label, seconds):
         sweep=sweep(100, 200, 205),
         sweep_default=Timing(100, 0, [1.0]),
         part_sweep=[PartStep(8 * MIB, Timing(1, 64 * MIB, seconds))],
+        trials=[Trial("small files", "-P 1", Timing(100, 0, seconds), Timing(100, 0, seconds))],
         cost=Cost("ebs", GIB, 0.08, 0.0, 0.0),
     )
 
@@ -49,25 +52,82 @@ def test_figures_keep_three_digits_without_an_exponent():
     assert [figure(value) for value in values] == ["123,457", "100", "12.3", "1.00", "0.0000123", "0"]
 
 
+def whole_target(label, small, large=(1, 1, 1), **more):
+    """Reads take as long as writes."""
+    found = dataclasses.replace(target(label, list(small)), **more)
+    found.timings["tree-read"] = found.timings["tree-write"]
+    found.timings["large-write"] = found.timings["large-read"] = Timing(1, 64 * MIB, list(large))
+    return found
+
+
 def test_tables_give_the_median_the_spread_and_the_ratios():
-    found = {
-        table.name: table.rows for table in tables(results(target("a", [1, 2, 9]), target("b", [5, 5, 5])))
-    }
+    targets = target("a", [1, 2, 4]), target("b", [5, 5, 5])
+    found = {table.name: table.rows for table in tables(results(*targets))}
     assert found["tree"] == [
-        ["write", "a", "2.00", "400%", "50.0", "1.00", "fastest"],
-        ["", "b", "5.00", "0%", "20.0", "0.400", "2.5 times slower"],
+        ["write", "a", "2.00", "150%", "50.0", "1.00", "fastest"],
+        ["", "b", "5.00", "0%", "20.0", "0.400", "2.5 times as long"],
     ]
     assert [row[-1] for row in found["sweep"][:2]] == ["1.0x", "2.0x"]
-    assert found["flags"][0][-1] == "2.0 times faster for small files"
     assert found["costs"][2] == ["1.0 TiB", "a", "ebs", "81.9", "0", "0"]
 
 
+@pytest.mark.parametrize(
+    ("a", "b", "verdict"),
+    [
+        ([1, 2, 9], [5, 5, 5], "about the same"),  # The ranges overlap.
+        ([1.00, 1.01, 1.02], [1.05, 1.06, 1.07], "about the same"),  # They are apart by less than the margin.
+        ([1, 1], [2, 2], ""),  # Two runs say too little about the noise.
+    ],
+)
+def test_no_target_is_called_fastest_inside_the_noise(a, b, verdict):
+    targets = [whole_target("a", a), whole_target("b", b)]
+    assert {row[-1] for row in tables(results(*targets))[0].rows} == {verdict}
+    assert verdict in answer(targets)[0] and "fastest" not in " ".join(answer(targets))
+
+
+def test_the_answer_says_which_storage_how_much_faster_and_at_what_cost():
+    ebs = whole_target("ebs", [1, 1, 1.1], [2, 2, 2])
+    efs = whole_target("nfs", [4, 4, 4], [2, 2, 2.1], cost=Cost("efs", GIB, 0.30, 0, 0))
+    efs.timings["flat-write"] = Timing(100, 2 * MIB, [40, 40, 41])
+    s3 = whole_target("s3", [3, 3, 5], [7, 7, 7], cost=Cost("s3", GIB, 0.023, 0, 0))
+    assert answer([ebs, efs, s3]) == [
+        "For writing and reading small files, ebs is fastest. "
+        "The same work takes 3.0 times as long on s3 and 4.0 times as long on nfs.",
+        "For writing and reading a large file, ebs and nfs are about the same. "
+        "The same work takes 3.5 times as long on s3.",
+        "On nfs, spread new files over many directories: writing them all into one takes 10.0 times as long.",
+        "Keeping 1 TiB for a month costs about $24 on s3, $82 on ebs and $307 on nfs (priced as efs).",
+        "Keep the default flags: no others were clearly faster.",
+        "The runs on s3 were short or uneven, so the figures are rough. "
+        "Raise --files and --size for firmer ones.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("default", "advice"),
+    [
+        ([1.42, 1.0, 1.5, 1.4], "Keep the default flags"),
+        ([2, 2, 1.9, 2.1], "On a, -P 1 writes small files 2.0 times as fast as the default flags."),
+    ],
+)
+def test_flags_are_advised_only_when_they_win_every_run_of_a_trial(default, advice):
+    def runs(seconds):
+        return (Timing(100, 0, [each]) for each in seconds).__next__
+
+    trial = evidence.run_trial("small files", "-P 1", runs([1, 1, 1, 1]), runs(default))
+    assert trial.default.seconds == default
+    assert answer([whole_target("a", [1, 1, 1], trials=[trial])])[-1].startswith(advice)
+
+
 def test_the_sweep_ends_where_more_stops_helping():
-    assert not flags.stopped_helping(sweep(100), 1)
-    assert not flags.stopped_helping(sweep(100, 105, 200), 2)
-    assert not flags.stopped_helping(sweep(100, 200, 205), 2)
-    assert flags.stopped_helping(sweep(100, 200, 205, 150), 2)
-    assert flags.best_step(sweep(100, 200, 205, 150)).in_flight == 2
+    def timings(*rates):
+        return [step.timing for step in sweep(*rates)]
+
+    assert not evidence.stopped_helping(timings(100), 1)
+    assert not evidence.stopped_helping(timings(100, 105, 200), 2)
+    assert not evidence.stopped_helping(timings(100, 200, 205), 2)
+    assert evidence.stopped_helping(timings(100, 200, 205, 150), 2)
+    assert evidence.first_near_best(timings(100, 200, 205, 150)) == 1
 
 
 def test_efs_bills_small_requests_as_larger_ones():
@@ -159,9 +219,11 @@ class Parsed(HTMLParser):
 
 def test_the_report_loads_nothing_and_keeps_names_as_text():
     pytest.importorskip("matplotlib")
-    name = "_<script>$\\frac$ & 名\x1b"
-    report = Parsed(page(results(target(name, [1, 2, 3]), target("b", [5, 5, 5]))))
-    assert report.tags["svg"] == 5 and not report.tags["script"]
+    name = "_<script>$\\f$ & 名\x1b"
+    targets = [whole_target(name, [1, 2, 3]), whole_target("b", [5, 5, 5])]
+    report = Parsed(page(dataclasses.replace(results(*targets), answer=answer(targets))))
+    assert report.tags["svg"] == 4 and not report.tags["script"]
     assert all(link.startswith("#") for link in report.links)
     shown = name.replace("\x1b", "\\x1b")
+    assert any(f"small files, {shown} is fastest" in text for text in report.texts)
     assert report.texts.count(shown) >= report.tags["svg"] + report.tags["table"]
