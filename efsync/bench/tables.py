@@ -145,7 +145,7 @@ def _trials(targets: list[TargetResult]) -> Table:
         for target in targets
         for trial in target.trials
     ]
-    columns = ["Target", "Flags", ">With s", ">Without s", ""]
+    columns = ["Target", "Flags", ">Seconds", ">With no flags", ""]
     return Table("flags", f"Promising flags, run {evidence.TRIAL_RUNS} more times", columns, rows)
 
 

@@ -12,7 +12,9 @@ from efsync.config.flags import Group
 @takes((Group.CONNECTION, Group.OUTPUT))
 def bench(
     targets: Annotated[list[str], Argument(metavar="TARGET...")],
-    quick: Annotated[bool, Option("--quick", help="Less data and fewer steps: under a minute.")] = False,
+    quick: Annotated[
+        bool, Option("--quick", help="Less data and fewer steps: about 20 seconds a target.")
+    ] = False,
     source: Annotated[
         str | None, Option(metavar="DIR", help="Measure with this tree instead of generated small files.")
     ] = None,

@@ -17,6 +17,7 @@ from efsync.stores.s3 import replies
 from efsync.stores.s3.client import Client
 from efsync.stores.s3.config import Access
 from efsync.stores.s3.lifecycle import Rule, prefix_of, read_configuration
+from efsync.stores.s3.past import versioning_status
 from efsync.stores.s3.session import new_session, resolve
 from efsync.stores.s3.uploads import OpenUpload, list_parts, uploads_below
 
@@ -195,8 +196,7 @@ class _Bucket:
         if client.endpoint.is_directory_bucket:
             return check.ok("not kept, as in every directory bucket")
         try:
-            with client.boto() as s3:
-                status = s3.get_bucket_versioning(Bucket=bucket).get("Status")
+            status = versioning_status(client)
         except ItemError as error:
             return check.unknown(str(error))
         value = {"Enabled": "kept", "Suspended": "no longer kept (suspended)"}.get(status, "not kept")
