@@ -39,9 +39,11 @@ def issued_by(authority):
 
 def status(identity, verify, host="127.0.0.1"):
     verify = verify if isinstance(verify, bool) else str(verify)
-    with serving(identity=identity) as server:
-        with opened("native", server.url.replace("127.0.0.1", host), verify=verify) as transport:
-            return transport.send(GET, None).status
+    with (
+        serving(identity=identity) as server,
+        opened("native", server.url.replace("127.0.0.1", host), verify=verify) as transport,
+    ):
+        return transport.send(GET, None).status
 
 
 def test_a_self_signed_certificate_is_trusted_only_from_the_bundle(issue):

@@ -66,11 +66,3 @@ def put(creator: ObjectCreator, source: Folder, entries: Sequence[Entry]) -> Seq
                 prefix.remarks.unchecked += not creator.confirm_put(entry.name, entry, call, response)
                 published.add(entry.name)
     return [entry if entry.name in published else None for entry in entries]
-
-
-def fetch_batch(folder: Folder, entries: Sequence[Entry]) -> Sequence[None]:
-    return [None] * len(entries)
-
-
-def put_batch(folder: Folder, source: Folder, entries: Sequence[Entry]) -> Sequence[BatchResult]:
-    return [None] * len(entries)

@@ -21,15 +21,3 @@ def open_transport(endpoint: Endpoint, context: StoreContext) -> Transport:
     from efsync.stores.s3.boto import BotoTransport  # late, as botocore is slow to load
 
     return BotoTransport(endpoint, context)
-
-
-class Transports:
-    def __init__(self, endpoint: Endpoint, context: StoreContext) -> None:
-        self._transport = open_transport(endpoint, context)
-        self.close = self._transport.close
-
-    def usual(self) -> Transport:
-        return self._transport
-
-    def for_request(self, request: object) -> Transport:
-        return self._transport
