@@ -38,9 +38,9 @@ class Bucket:
             )
         subprocess.run(["rm", "-rf", self._folder / name], check=True)
 
-    def put_groups(self, source, name):
+    def put_groups(self, source, name, groups=None):
         """Upload the first of the equal groups. MinIO's files hold no key, so the rest can be links to it."""
-        first, *others = sorted(os.listdir(source))
+        first, *others = map(group_name, range(groups or len(os.listdir(source))))
         for path in (source / first).rglob("file*"):
             key = f"{name}/{path.relative_to(source)}"
             body = path.read_bytes()

@@ -6,23 +6,35 @@ import subprocess
 
 from scripts.benchmarking import checks, datasets, floor
 from scripts.benchmarking.row import AtMost, Faster, Row, TimeWithin, Work, pss_within
-from scripts.benchmarking.tools import CP, CPIO, EFSYNC, FPSYNC, RCLONE, RSYNC, XARGS, Tool, efsync
+from scripts.benchmarking.tools import (
+    CP,
+    CPIO,
+    CPZ,
+    EFSYNC,
+    FPSYNC,
+    PYTHON,
+    RCLONE,
+    RSYNC,
+    XARGS,
+    Tool,
+    efsync,
+)
 
 SLOWFS, LOCAL = ("cc", "libfuse", "rsync"), ("rsync",)
 AWS_MODULES = {"awscrt", "boto3", "botocore"}
 
-SIXTEEN = efsync("-P", "16")
+SIXTEEN = efsync("-P", "16", name="efsync-16")
 BALANCED, LOPSIDED = efsync(label="balanced"), efsync(label="lopsided")
 TENTH, MILLION = efsync(label="100,000 files"), efsync(label="1,000,000 files")
 HELP = Tool("efsync", "efsync --help", lambda *_: ["efsync", "--help"], ("efsync",))
 ONE_FILE = efsync(label="one small file")
 
 
-def _headers(lab):
+def headers(lab):
     return lab.dataset("include", datasets.system_tree, "/usr/include", lab.scale)
 
 
-def _share(lab):
+def share(lab):
     return lab.dataset("share", datasets.system_tree, "/usr/share", lab.scale)
 
 
@@ -31,7 +43,7 @@ def _one_folder(lab):
 
 
 def _checked(run, tool, source, copy):
-    problems = [run.problem, checks.same_tree(source, copy, with_metadata=tool.name == "efsync")]
+    problems = [run.problem, checks.same_tree(source, copy, with_metadata=tool.name.startswith("efsync"))]
     run.problem = "; ".join(filter(None, problems)) or None
     return run
 
@@ -69,7 +81,7 @@ def onto_slowfs(dataset, unchanged=False):
 
 @contextlib.contextmanager
 def from_slowfs(lab):
-    source = _headers(lab)
+    source = headers(lab)
     shape = floor.shape_of(source)
 
     def attempt(tool):
@@ -82,8 +94,19 @@ def from_slowfs(lab):
 
 @contextlib.contextmanager
 def between_local_folders(lab):
-    source = _share(lab)
+    source = share(lab)
     yield _work(functools.partial(_copy_locally, lab, source), floor.shape_of(source))
+
+
+@contextlib.contextmanager
+def unchanged_local_folder(lab):
+    source = share(lab)
+    with lab.folder() as folder:
+        copy = folder / "copy"
+        subprocess.run(["cp", "-aT", source, copy], check=True)
+        yield _work(
+            lambda tool: _checked(lab.run(tool, source, copy), tool, source, copy), floor.shape_of(source)
+        )
 
 
 @contextlib.contextmanager
@@ -137,10 +160,10 @@ FILE_ROWS = [
     Row(
         "write",
         "/usr/include onto slowfs",
-        onto_slowfs(_headers),
-        [EFSYNC, SIXTEEN, FPSYNC, CPIO, RCLONE],
+        onto_slowfs(headers),
+        [EFSYNC, PYTHON, SIXTEEN, FPSYNC, CPIO, RCLONE],
         [
-            Faster(2.5, FPSYNC),
+            Faster(2.8, FPSYNC),
             Faster(1, CPIO),
             Faster(1, RCLONE),
             AtMost(3.5, "changing_requests_a_file", "changing requests a file"),
@@ -151,7 +174,7 @@ FILE_ROWS = [
     Row(
         "write-rsync",
         "/usr/include onto slowfs, against plain rsync",
-        onto_slowfs(_headers),
+        onto_slowfs(headers),
         [EFSYNC],
         [Faster(1, XARGS), Faster(1, RSYNC)],
         SLOWFS,
@@ -160,17 +183,17 @@ FILE_ROWS = [
     Row(
         "unchanged",
         "/usr/include onto slowfs again, unchanged",
-        onto_slowfs(_headers, unchanged=True),
-        [EFSYNC, RSYNC],
-        [Faster(3, RSYNC)],
+        onto_slowfs(headers, unchanged=True),
+        [EFSYNC, PYTHON, RSYNC],
+        [Faster(10, RSYNC)],
         SLOWFS,
     ),
     Row(
         "read",
         "/usr/include from slowfs",
         from_slowfs,
-        [EFSYNC, FPSYNC, RCLONE],
-        [Faster(2, RCLONE, FPSYNC)],
+        [EFSYNC, PYTHON, FPSYNC, RCLONE],
+        [Faster(4, RCLONE, FPSYNC)],
         SLOWFS,
     ),
     Row(
@@ -193,8 +216,16 @@ FILE_ROWS = [
         "local",
         "/usr/share between local folders",
         between_local_folders,
-        [EFSYNC, SIXTEEN, CP],
-        [Faster(1, CP), TimeWithin(1.15, SIXTEEN, EFSYNC)],
+        [EFSYNC, PYTHON, SIXTEEN, CP, CPZ],
+        [Faster(1.4, CP), TimeWithin(1.15, SIXTEEN, EFSYNC)],
+        LOCAL,
+    ),
+    Row(
+        "local-unchanged",
+        "/usr/share between local folders again, unchanged",
+        unchanged_local_folder,
+        [EFSYNC, PYTHON, RSYNC],
+        [Faster(1, RSYNC)],
         LOCAL,
     ),
     Row(

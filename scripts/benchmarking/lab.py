@@ -58,16 +58,18 @@ class Lab(contextlib.ExitStack):
         """Nothing of the caller's credentials, proxies or configuration."""
         variables = {name: os.environ[name] for name in INHERITED if name in os.environ}
         variables |= {"HOME": str(home), "TMPDIR": str(home), "AWS_EC2_METADATA_DISABLED": "true"}
+        if server and server.ca_bundle:
+            variables["SSL_CERT_FILE"] = server.ca_bundle  # s3sync does not read AWS_CA_BUNDLE.
         return variables | (server.environment() if server else {})
 
-    def run(self, tool, source, destination, server=None):
+    def run(self, tool, source, destination, server=None, check=None):
         with self.folder() as home:
             command = tool.command(str(source), str(destination), Place(str(home), server and server.url))
-            return self.measure(command, self.environment(home, server))
+            return self.measure(command, self.environment(home, server), check)
 
-    def measure(self, command, environment):
+    def measure(self, command, environment, check=None):
         _settle()
-        return meter.measure(command, environment, self.timeout)
+        return meter.measure(command, environment, self.timeout, check)
 
 
 def remove(path):

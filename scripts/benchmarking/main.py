@@ -9,6 +9,7 @@ import dataclasses
 import json
 import os
 import platform
+import shutil
 import signal
 import sys
 import tempfile
@@ -21,11 +22,13 @@ from scripts.benchmarking import programs, report
 from scripts.benchmarking.file_rows import FILE_ROWS, MANY_FILE_ROWS
 from scripts.benchmarking.lab import Lab
 from scripts.benchmarking.object_rows import DISTANT_ROWS, MANY_OBJECT_ROWS, OBJECT_ROWS
+from scripts.benchmarking.survey_rows import SURVEY_ROWS
 
 GROUPS = {
     "files": FILE_ROWS,
     "objects": OBJECT_ROWS,
     "distant": DISTANT_ROWS,
+    "survey": SURVEY_ROWS,
     "memory": MANY_FILE_ROWS + MANY_OBJECT_ROWS,
 }
 ROWS = [row for rows in GROUPS.values() for row in rows]
@@ -52,6 +55,7 @@ def main():
     else:
         if results["scale"] != arguments.scale:
             sys.exit(f"benchmark: {path} holds results of --scale {results['scale']:g}")
+        _leave_out_missing_crates(arguments)
         rows = [row for row in arguments.rows if _chosen(row, arguments)]
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
@@ -61,6 +65,16 @@ def main():
             return 130
     print(report.summary(rows, results))
     return int(any(report.is_wrong(results["rows"][row.name]) for row in rows))
+
+
+def _leave_out_missing_crates(arguments):
+    wanted = {tool.name for row in arguments.rows for tool in _chosen(row, arguments)}
+    for name in programs.CRATES:
+        if name in wanted and not shutil.which(name):
+            print(
+                f"benchmark: {name} is not on PATH; to compare with it: cargo install {name}", file=sys.stderr
+            )
+            arguments.only = [other for other in arguments.only if other != name]
 
 
 def _run(rows, arguments, results, path):
@@ -120,7 +134,7 @@ def _machine():
 
 def _parse():
     listing = "\n".join(
-        f"{group}:\n" + "\n".join(f"  {row.name:15}{row.title}" for row in rows)
+        f"{group}:\n" + "\n".join(f"  {row.name:17}{row.title}" for row in rows)
         for group, rows in GROUPS.items()
     )
     parser = argparse.ArgumentParser(

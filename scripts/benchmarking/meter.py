@@ -71,8 +71,8 @@ class Family:
         return cpu_seconds
 
 
-def measure(command, environment, timeout):
-    """Run `command` to its end. An exit code other than 0 is the run's problem."""
+def measure(command, environment, timeout, check=None):
+    """Run `command` to its end. Its problem is an exit code other than 0, or what `check` says of its output."""
     run, family, ended = Run(), Family(), threading.Event()
     watcher = threading.Thread(target=_watch, args=(family, run, ended, time.monotonic() + timeout))
     with tempfile.TemporaryFile() as output:
@@ -89,10 +89,13 @@ def measure(command, environment, timeout):
             if process.returncode is None:
                 family.kill()
         run.cpu_seconds = usage.ru_utime + usage.ru_stime + family.reap()
+        output.seek(0)
+        text = output.read().decode(errors="replace")
         if process.returncode and not run.problem:
-            output.seek(0)
-            last_line = output.read().decode(errors="replace").strip().rpartition("\n")[2]
+            last_line = text.strip().rpartition("\n")[2]
             run.problem = f"exit {process.returncode}: {last_line[:200]}"
+        if check and not run.problem:
+            run.problem = check(text)
     return run
 
 

@@ -8,8 +8,8 @@ from scripts.benchmarking import checks, datasets, floor, meter
 from scripts.benchmarking.bucket import bucket_below
 from scripts.benchmarking.datasets import GIB, KIB, MIB, OBJECTS_A_GROUP
 from scripts.benchmarking.relay import relay
-from scripts.benchmarking.row import Faster, OnlyPartsInFlightResent, Row, Work, pss_within
-from scripts.benchmarking.tools import AWS, AWS_CRT, EFSYNC, S5CMD, efsync, s5cmd
+from scripts.benchmarking.row import CpuWithin, Faster, OnlyPartsInFlightResent, Row, Work, pss_within
+from scripts.benchmarking.tools import AWS, AWS_CRT, EFSYNC, PYTHON, S3SYNC, S5CMD, efsync, s5cmd
 
 DIRECT, RELAYED = ("minio", "rsync"), ("minio", "rsync", "cc")
 LATE, NARROW = {"delay_ms": 30}, {"bytes_a_second": 85e6}
@@ -141,9 +141,10 @@ def _narrow_row(direction, set_up):
         f"large-{direction}-85",
         f"One 2 GiB object, {direction}, 85 MB/s a connection",
         set_up(_large, NARROW),
-        [EFSYNC, S5CMD, BIG_PARTS, S5CMD_BIG_PARTS],
+        [EFSYNC, S5CMD],
         [Faster(1, S5CMD), Faster(1, S5CMD_BIG_PARTS, subject=BIG_PARTS.label)],
         RELAYED,
+        once=[BIG_PARTS, S5CMD_BIG_PARTS],
     )
 
 
@@ -154,11 +155,19 @@ OBJECT_ROWS = [
         f"{SMALL}, down",
         download(_small),
         [EFSYNC, S5CMD],
-        [Faster(2, S5CMD), Faster(10, AWS)],
+        [Faster(2.5, S5CMD), CpuWithin(0.25, S5CMD), Faster(10, AWS)],
         DIRECT,
-        once=[AWS],
+        once=[PYTHON, S3SYNC, AWS],
     ),
-    Row("small-up", f"{SMALL}, up", upload(_small), [EFSYNC, S5CMD], [Faster(1.3, S5CMD)], DIRECT),
+    Row(
+        "small-up",
+        f"{SMALL}, up",
+        upload(_small),
+        [EFSYNC, S5CMD],
+        [Faster(2, S5CMD)],
+        DIRECT,
+        once=[PYTHON, S3SYNC],
+    ),
     Row(
         "large-down",
         "One 2 GiB object, down",
@@ -166,14 +175,16 @@ OBJECT_ROWS = [
         [EFSYNC, S5CMD, AWS_CRT],
         [Faster(1, S5CMD), Faster(1, AWS_CRT)],
         DIRECT,
+        once=[PYTHON],
     ),
     Row(
         "large-up",
         "One 2 GiB object, up",
         upload(_large),
         [EFSYNC, S5CMD, AWS_CRT],
-        [Faster(1.1, S5CMD), Faster(1, AWS_CRT)],
+        [Faster(1.2, S5CMD), Faster(1, AWS_CRT)],
         DIRECT,
+        once=[PYTHON],
     ),
     Row(
         "resume",

@@ -10,6 +10,7 @@ from pathlib import Path
 
 CONDA_PREFIX = Path(__file__).parents[2] / ".tools"
 CONDA_PACKAGES = {"minio": "minio-server", "s5cmd": "s5cmd", "rclone": "rclone", "aws": "awscli>=2"}
+CRATES = ("cpz", "s3sync")  # They take long to build, so they run only if they are on PATH.
 DEBIAN_PACKAGES = {
     "rsync": ["rsync"],
     "fpsync": ["fpart", "rsync"],

@@ -11,7 +11,7 @@ def runs_of(result):
 
 def is_wrong(result):
     """Did efsync fail a check? A peer's failure is only noted."""
-    entries = [entry for entry in result["tools"].values() if entry["tool"] == "efsync"]
+    entries = [entry for entry in result["tools"].values() if entry["tool"].startswith("efsync")]
     return any(run["problem"] for entry in entries for run in entry["runs"])
 
 
@@ -54,6 +54,7 @@ def summary(rows, results):
         [row.title, verdict.goal, verdict.reached or "", _outcome(verdict, results["rows"][row.name])]
         for row in rows
         for verdict in _verdicts(row, results["rows"][row.name])
+        if verdict.reached or is_wrong(results["rows"][row.name])
     ]
     return f"### Goals\n\n{_table(['Work', 'Goal', 'Reached', 'Result'], lines)}"
 

@@ -56,6 +56,20 @@ class Faster:
         return Verdict(self.text, f"{ratio:.2f}x", ratio >= self.times)
 
 
+class CpuWithin:
+    """efsync takes at most `share` of the CPU time that `peer` takes."""
+
+    def __init__(self, share, peer):
+        self.share, self.peer = share, peer.label
+
+    def judge(self, runs):
+        text = f"at most {self.share:.0%} of the CPU time of {self.peer}"
+        if "efsync" not in runs or self.peer not in runs:
+            return Verdict(text)
+        ratio = median(runs["efsync"], "cpu_seconds") / median(runs[self.peer], "cpu_seconds")
+        return Verdict(text, f"{ratio:.0%}", ratio <= self.share)
+
+
 class TimeWithin:
     """`subject` takes at most `times` as long as `base`."""
 

@@ -21,11 +21,11 @@ class Place:
     endpoint: str | None
 
 
-def efsync(*flags, label=None):
+def efsync(*flags, name="efsync", label=None):
     def command(source, destination, place):
         return ["efsync", "copy", source, destination, *flags]
 
-    return Tool("efsync", label or " ".join(["efsync", *flags]), command, ("efsync",))
+    return Tool(name, label or " ".join(["efsync", *flags]), command, ("efsync",))
 
 
 def s5cmd(*flags):
@@ -73,12 +73,25 @@ def _rclone(source, destination, place):
     return ["rclone", "copy", *flags, source, destination]
 
 
+def _in_pure_python(source, destination, place):
+    return ["env", "EFSYNC_PURE_PYTHON=1", *EFSYNC.command(source, destination, place)]
+
+
+def _s3sync(source, destination, place):
+    side = "source" if source.startswith("s3://") else "target"
+    flags = [f"--{side}-endpoint-url", place.endpoint, f"--{side}-force-path-style", "--show-no-progress"]
+    return ["s3sync", *flags, source, destination]
+
+
 _CPIO = """mkdir -p "$2"; cd "$1"; fpart -0 -z -f 100 -o "$3/part" .
 printf '%s\\0' "$3"/part.* | xargs -0 -n1 -P64 sh -c 'exec cpio -0 -pdm --quiet "$0" <"$1"' "$2"
 """
 
 EFSYNC = efsync()
+PYTHON = Tool("efsync-python", "efsync, Python path", _in_pure_python, ("efsync",))
 S5CMD = s5cmd()
+S3SYNC = Tool("s3sync", "s3sync", _s3sync, ("s3sync",))
+CPZ = Tool("cpz", "cpz", lambda source, destination, _: ["cpz", source, destination], ("cpz",))
 AWS = Tool("aws", "AWS CLI", _aws("classic"), ("aws",))
 AWS_CRT = Tool("aws", "AWS CLI, CRT mode", _aws("crt"), ("aws",))
 CP = Tool("cp", "cp -a", lambda source, destination, _: ["cp", "-aT", source, destination], ("cp",))
