@@ -23,8 +23,9 @@ def gc(
 ) -> None:
     """Abort stale multipart uploads; remove stale temporaries.
 
-    With no TARGET it looks at the uploads in the journal. With s3://bucket[/prefix] it looks at every
-    upload there, whoever began it. With a path it looks at efsync's hidden temporaries.
+    With no TARGET it looks at what the journal's jobs left behind: open uploads and hidden temporaries.
+    With s3://bucket[/prefix] it looks at every upload there, whoever began it. With a path it looks at
+    efsync's hidden temporaries.
 
     Jobs that this journal shows running are spared. For other people's uploads, only the age protects
     them: keep --older-than above their longest pause.

@@ -44,7 +44,7 @@ def lines_for(event: Event, dry_run: bool) -> list[str]:
         case File():
             return [f"{_action(event.action, dry_run)} {event.path}"]
         case Difference():
-            return [f"{event.kind} {event.path}" + (f" ({event.detail})" if event.detail else "")]
+            return [_difference(event)]
         case Upload():
             facts = f"{format_size(event.bytes)}, {_dollars(event.monthly_cost)}"
             return [
@@ -87,7 +87,8 @@ def lines_for(event: Event, dry_run: bool) -> list[str]:
             }
             return [f"{_counts(counts | {'failed': event.failed}, 2)} in {format_duration(event.seconds)}"]
         case GcResult():
-            return [_gc_summary(event)]
+            hint = "A shorter --older-than, such as 0, also collects what was kept for its age."
+            return [_gc_summary(event), *[hint] * bool(event.kept)]
     return []
 
 
@@ -101,6 +102,12 @@ def _opening(event: Start) -> list[str]:
         line += f" -> {event.destination} ({event.destination_kind})"
     staging = ["New directories are staged hidden, and appear when complete."] * event.staging
     return [f"{line}; {NOTE}" if NOTE else line, *staging]
+
+
+def _difference(event: Difference) -> str:
+    aspects = [aspect for aspect in event.detail.split(", ") if aspect and aspect not in event.source]
+    aspects += [f"{name} {ours} -> {event.destination.get(name)}" for name, ours in event.source.items()]
+    return f"{event.kind} {event.path}" + (f" ({', '.join(aspects)})" if aspects else "")
 
 
 def listing_line(entry: Listed, long: bool) -> str:
@@ -155,13 +162,16 @@ def _copy_summary(result: CopyResult) -> str:
 def _gc_summary(result: GcResult) -> str:
     if not (result.aborted or result.removed or result.kept or result.failed):
         return "Nothing to collect."
-    what, action = counted(result.aborted, "upload"), "aborted"
+    deeds = []
+    if result.aborted or not result.temporaries:
+        deeds.append(f"{_action('aborted', result.dry_run)} {counted(result.aborted, 'upload')}")
     if result.temporaries:
-        what, action = counted(result.removed, "temporary", "temporaries"), "removed"
+        removed = counted(result.removed, "temporary", "temporaries")
+        deeds.append(f"{_action('removed', result.dry_run)} {removed}")
     cost = f", {_dollars(result.monthly_cost)}" if result.aborted else ""
     failed = f", {result.failed:,} failed" if result.failed else ""
-    verb = _action(action, result.dry_run).capitalize()
-    return f"{verb} {what} ({format_size(result.bytes)}{cost}); {result.kept:,} kept{failed}"
+    done = " and ".join(deeds).capitalize()
+    return f"{done} ({format_size(result.bytes)}{cost}); {result.kept:,} kept{failed}"
 
 
 def progress_line(event: Progress, of: str = " of ") -> str:

@@ -1,7 +1,7 @@
 """What a run reports as it goes. Each event's fields are those of its JSON line."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 
@@ -70,6 +70,8 @@ class Difference(Event):
     path: str
     kind: str  # missing, extra or differs
     detail: str = ""
+    source: dict[str, str] = field(default_factory=dict)  # the values that differ, such as {"size": "10"}
+    destination: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass

@@ -54,7 +54,7 @@ def test_cp_accepts_flags_that_ask_for_what_it_does_anyway(efsync, src, dst):
         ("-avz src dst", "whole files"),
         ("-avh src dst", "leave it out"),
         ("--ignore-existing src dst", "--no-overwrite"),
-        ("--remove-source-files src dst", "efsync verify"),
+        ("--remove-source-files src dst", "efsync move"),
     ],
 )
 def test_another_tool_s_flag_is_answered_with_efsync_s_way(efsync, src, tmp_path, arguments, advice):
@@ -68,7 +68,7 @@ def test_a_hang_up_stops_a_run_in_order_except_under_nohup(efsync, src, dst, pre
     hold = Hold(is_a("write"))
     with intercept([dst], hold) as watch:
         running = efsync.start("copy", src, dst, "--json", env=watch.env, prefix=prefix)
-        hold.wait()
+        hold.wait(running)
         os.killpg(running.pid, signal.SIGHUP)
         hold.release()
         assert running.wait(code).summary["interrupted"] == bool(code)

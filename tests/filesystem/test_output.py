@@ -47,6 +47,7 @@ def test_json_runs_from_start_to_summary(copy, src, dst):
     assert start["job"] and start["source_kind"] and start["destination_kind"]
     assert summary.pop("seconds") > 0
     nothing = ["skipped", "deleted", "failed", "bytes_resumed", "mended", "unchecked", "exit_code"]
+    nothing += ["unsupported", "pending", "pending_bytes"]
     expected = {"event": "summary", "copied": 2, "bytes": 8, "dry_run": False, "interrupted": False}
     assert summary == expected | dict.fromkeys(nothing, 0)
     assert result.of("file") == []

@@ -4,7 +4,6 @@ import dataclasses
 import inspect
 import subprocess
 import sys
-import typing
 from importlib import resources
 
 import pytest
@@ -70,6 +69,8 @@ def test_public_names():
             "CopyResult",
             "copied skipped deleted mended bytes_resumed unchecked dry_run unsupported pending pending_bytes",
         ),
+        ("UsageResult", "files directories storage_classes"),
+        ("RemoveResult", "deleted dry_run"),
         ("VerifyResult", "matched missing extra differing differences"),
         ("GcResult", "aborted removed kept monthly_cost dry_run uploads temporaries"),
     ],
@@ -115,7 +116,7 @@ def test_every_setting_has_a_keyword():
     for name, kind in CopyOptions.__annotations__.items():
         value = FLAGS[name].value
         assert value.only_type is None or kind in (value.only_type, value.only_type | None), name
-        assert set(value.choices) <= set(typing.get_args(kind)), name
+        assert all(repr(choice) in str(kind) for choice in value.choices), name
 
 
 @pytest.mark.parametrize(
