@@ -2,8 +2,9 @@
 
 import os
 from functools import partial
+from urllib.parse import urlsplit
 
-from efsync.config.options import Options
+from efsync.config.options import Options, flag
 from efsync.core import hidden
 from efsync.core.errors import FatalError, ItemError, UsageError, explain
 from efsync.core.model import WHOLE, Entry, Kind, Place, Span, join
@@ -26,7 +27,7 @@ def look_up(store: Store, path: str) -> Entry | None:
     return entry
 
 
-def _below(outer: Store, inner: Store) -> str | None:
+def below(outer: Store, inner: Store) -> str | None:
     """Where `inner` lies in `outer`, if it does."""
     top, address = outer.address().rstrip("/"), inner.address().rstrip("/")
     if outer.identity().service == inner.identity().service and is_within(address, top):
@@ -41,17 +42,21 @@ def _below(outer: Store, inner: Store) -> str | None:
 
 
 def refuse_overlap(source: Store, destination: Store, options: Options, command: Command) -> None:
-    inside = _below(source, destination)
+    inside = below(source, destination)
+    if inside == "" and options.as_of:
+        return  # a roll-back: it reads old versions, and writes new ones
     if inside == "":
         raise UsageError(f"the source and the destination are the same: {source.address()}")
     if inside and not _kept_out(source, destination, inside, options):
         raise UsageError(
             f"the destination is inside the source {source.address()}; "
-            f"add {_exclude_flag(inside)} to allow that"
+            f"add {exclude_flag(inside)} to allow that"
         )
+    if options.delete or command == "move":
+        refuse_removing_records(destination if options.delete else source, options)
     if options.delete and source.identity().container:
         _refuse_deleting_archive(os.path.realpath(source.identity().container), destination, options)
-    around = None if command == "verify" else _below(destination, source)
+    around = None if command == "verify" else below(destination, source)
     if around and options.delete:
         raise UsageError(
             f"--delete would remove the source {source.address()}, which is inside the destination"
@@ -62,7 +67,7 @@ def refuse_overlap(source: Store, destination: Store, options: Options, command:
         )
 
 
-def _exclude_flag(path: str) -> str:
+def exclude_flag(path: str) -> str:
     pattern = escape(path).replace("'", r"'\''")
     return f"--exclude '/{pattern}'"
 
@@ -73,7 +78,7 @@ def _refuse_deleting_archive(archive: str, destination: Store, options: Options)
     if inside != archive and not Filter(options.exclude, options.include).excludes(inside, False):
         raise UsageError(
             f"--delete would remove the archive {archive}, which is inside the destination; "
-            f"add {_exclude_flag(inside)}"
+            f"add {exclude_flag(inside)}"
         )
 
 
@@ -86,7 +91,7 @@ def _kept_out(source: Store, destination: Store, inside: str, options: Options) 
 
 def refuse_risky_delete(source: Store, destination: Store, options: Options, source_name: str) -> None:
     try:
-        if not options.allow_empty_source and _is_empty(source) and not _is_empty(destination):
+        if not options.allow_empty_source and is_empty(source) and not is_empty(destination):
             raise UsageError(
                 f"the source {source.address()} is empty, so --delete would empty the destination "
                 "(is a disk not mounted?); add --allow-empty-source if you mean it"
@@ -104,7 +109,7 @@ def refuse_risky_delete(source: Store, destination: Store, options: Options, sou
         ) from None
 
 
-def _is_empty(store: Store) -> bool:
+def is_empty(store: Store) -> bool:
     span = WHOLE
     with store.folder(Place("", ""), Remarks()) as folder:
         while True:
@@ -114,3 +119,43 @@ def _is_empty(store: Store) -> bool:
             if listing.reached is None:
                 return True
             span = Span(listing.reached)
+
+
+def refuse_misplaced_backup(source: Store, destination: Store, backup: Store, is_tree: bool) -> None:
+    options, where = source.context.options, backup.location
+    if (found := backup.inspect()) and found.kind is not Kind.DIRECTORY:
+        raise UsageError(f"--backup-dir {where} is a file")
+    if _storage(backup) != _storage(destination):
+        raise UsageError(f"--backup-dir {where} must be on the same storage as {destination.address()}")
+    # For one file, the roots are the directories that hold it, and only that file's name matters.
+    for name, side in (("destination", destination), ("source", source)):
+        inside = below(side, backup)
+        if inside == "" or (is_tree and below(backup, side)):
+            raise UsageError(f"--backup-dir {where} is or holds the {name}; choose a directory beside it")
+        if is_tree and inside and not Filter(options.exclude, options.include).excludes(inside, True):
+            top = inside.partition("/")[0]
+            raise UsageError(
+                f"--backup-dir {where} is inside the {name}; add {exclude_flag(top)} to allow that"
+            )
+
+
+def _storage(store: Store) -> object:
+    address = store.address()
+    if store.traits.is_file_system:
+        return mount_of(address)
+    return store.identity().service if store.traits.keeps_markers else urlsplit(address)[
+        :2
+    ], store.traits.label
+
+
+def refuse_removing_records(store: Store, options: Options) -> None:
+    """For the side on which a run removes files."""
+    for name in ("manifest", "log_file"):
+        path = getattr(options, name) and os.path.realpath(getattr(options, name))
+        if path and store.traits.is_file_system and is_within(path, store.address()):
+            inside = os.path.relpath(path, store.address())
+            selection = Filter(options.exclude, options.include)
+            if selection.includes(inside, False) and not selection.excludes(inside, False):
+                raise UsageError(
+                    f"this run would remove its own {flag(name)} {path}; add {exclude_flag(inside)}"
+                )

@@ -22,8 +22,8 @@ from efsync.engine.report import Report
 from efsync.journal.journal import Journal, TransferRecord
 from efsync.stores.capabilities import Resumed
 from efsync.work.context import TRIES, Context
-from efsync.work.outcome import Outcome
-from efsync.work.results import Aborted, Begun, Committed, PartDone
+from efsync.work.outcome import Outcome, shown
+from efsync.work.results import Aborted, Begun, Committed, PartDone, Row
 from efsync.work.units import Abort, Begin, Commit, Directory, Earlier, LargeUnit, Part, Unit
 
 _START_AGAIN = (SourceChanged, Corrupted, PartialLost)
@@ -42,6 +42,7 @@ class _Transfer:
     outstanding: int = 0
     resumed: int = 0
     tries: int = 1
+    growing: bool = False  # an earlier try saw the file change
     error: EfsyncError | None = None
 
 
@@ -149,6 +150,7 @@ class LargeFiles:
                         claim,
                         0 if claim else extent.length,
                         memory,
+                        transfer.growing,
                     )
                 )
 
@@ -157,9 +159,12 @@ class LargeFiles:
         if error is None:
             assert partial
             parts = [transfer.parts[number] for number in sorted(transfer.parts)]
-            self._submit(Commit(transfer.directory, transfer.name, transfer.entry, partial, parts))
+            self._submit(
+                Commit(transfer.directory, transfer.name, transfer.entry, partial, parts, transfer.growing)
+            )
         elif isinstance(error, _START_AGAIN) and transfer.tries < TRIES:
             self._report.warn(f"{error}; starting it again", path)
+            transfer.growing |= isinstance(error, SourceChanged)
             self._report.total.resumed -= transfer.resumed
             transfer.tries, transfer.error, transfer.resumed = transfer.tries + 1, None, 0
             # An entry with no ETag is looked up afresh.
@@ -187,6 +192,7 @@ class LargeFiles:
         out = Outcome()
         if isinstance(error, AlreadyThere):
             out.counts.skipped = 1
+            out.rows.append(Row(shown(path), "skipped", transfer.entry.size, transfer.entry.mtime_ns))
         elif not self._report.fatal:
             out.fail(join(transfer.directory.place.path, transfer.entry.name), error)
         self._report.absorb(out)

@@ -1,21 +1,26 @@
-"""The order of a run: scan and transfer, link, sweep, delete, and last the directories themselves."""
+"""The order of a run: scan and transfer, link, sweep, delete, finish directories, clear a move's source."""
 
 from collections.abc import Callable
+from contextlib import closing
 
 from efsync.core.errors import explain
 from efsync.core.events import Difference
 from efsync.core.text import counted
 from efsync.engine.links import path_of, strays
+from efsync.engine.receipts import Receipts
 from efsync.engine.report import Report
 from efsync.engine.scheduler import Scheduler
 from efsync.stores.compare import Verdict
 from efsync.work.context import Context
+from efsync.work.copy.counting import count_unchanged
 from efsync.work.copy.planner import CopyPlanner
-from efsync.work.copy.transfer import count_unchanged
 from efsync.work.execute import execute
 from efsync.work.outcome import Outcome, shown
 from efsync.work.units import Enter, Link, Member
 from efsync.work.visit import Visit
+
+_Step = tuple[str, Callable[[], None]]
+"""The phase that the user is shown, and what submits its units."""
 
 
 class Phases:
@@ -27,8 +32,16 @@ class Phases:
         self._first_anchors = self._anchors()
 
     def run(self, root: Enter) -> None:
-        scheduler = self._scheduler
-        steps: list[tuple[str, Callable[[], None]]] = [
+        if self._context.job.command != "move":
+            self._run(root)
+            return
+        with closing(Receipts(self._context)) as receipts, self._report.observed_by(receipts.take_in):
+            self._run(root, ("deleting", lambda: self._clear_source(receipts)))
+
+    def _run(self, root: Enter, *last: _Step) -> None:
+        scheduler, context = self._scheduler, self._context
+        only_phase = "deleting" if context.job.command == "rm" else "comparing" if context.read_only else ""
+        steps: list[_Step] = [
             ("copying", self._abort_abandoned),
             ("copying", lambda: scheduler.submit(root)),
             ("linking", lambda: self._link(all_=False)),
@@ -37,9 +50,10 @@ class Phases:
             ("linking", lambda: self._link(all_=True)),
             ("copying", self._sweep),
             ("copying", lambda: self._abort_abandoned(clean=not self._report.total.failed)),
+            *last,
         ]
         for phase, step in steps:
-            self._report.phase = "comparing" if self._context.read_only else phase
+            self._report.phase = only_phase or phase
             step()
             scheduler.drain()
             if scheduler.stopping:
@@ -130,6 +144,7 @@ class Phases:
         if report.total.failed > report.total.only_changing:
             report.warn("nothing was deleted, because of the errors above")
             return False
+        report.to_delete = report.total.deleted + self._tree.count_extra_files()
         if limit is not None and (extras := self._tree.count_extras()) > limit:
             problem = f"{counted(extras, 'entry', 'entries')} would be, over --max-delete {limit}"
         else:
@@ -137,6 +152,17 @@ class Phases:
         if problem:
             report.fail(f"nothing was deleted: {problem}")
         return not problem
+
+    def _clear_source(self, receipts: Receipts) -> None:
+        """The end of a move. By now every stage is published, and every hard link is made."""
+        self._report.to_delete = receipts.files
+        if problem := self._why_copies_are_unsafe():
+            self._report.fail(f"nothing was removed from the source: {problem}")
+            return
+        for units in receipts.rounds():
+            self._scheduler.feed(units)
+            if self._scheduler.stopping:
+                return
 
     def _why_copies_are_unsafe(self) -> str:
         """Makes the copies durable. Returns "" if that worked."""

@@ -16,6 +16,7 @@ from efsync.selection.filters import Filter
 from efsync.selection.listfiles import Selection, relative_names, selection_of
 from efsync.selection.mistakes import refuse_rooted_patterns
 from efsync.stores.base import Store
+from efsync.work.bounds import Bounds
 from efsync.work.context import Command
 from efsync.work.units import Directory, Enter
 
@@ -29,6 +30,7 @@ class Sides(NamedTuple):
     old: Entry | None  # the destination's root
     renamed: str | None  # that one file's name in the destination
     options: Options  # with --files-from made relative
+    backup: Store | None = None
 
     @property
     def addresses(self) -> tuple[str, str]:
@@ -38,13 +40,21 @@ class Sides(NamedTuple):
     def job_id(self) -> str:
         """A job is its resolved ends, their endpoints and the selection."""
         options = self.options
-        selection = (
+        selection: tuple[object, ...] = (
             options.exclude,
             options.include,
             options.files_from,
             options.one_file_system,
             options.follow_symlinks,
         )
+        # An age or a past moment may be a duration ago, which is another moment in each run of the job.
+        later = (
+            options.min_size,
+            options.max_size,
+            *map(bool, (options.min_age, options.max_age, options.as_of)),
+        )
+        if later != (None, None, False, False, False):  # the first release had none, and its ids must stay
+            selection += later
         return job_id(
             self.addresses, self.source.identity().service, self.destination.identity().service, selection
         )
@@ -66,6 +76,8 @@ def find_source(source: Store) -> Entry:
     entry = source.inspect()
     if entry is None:
         hint = "no key is at or below it" if source.location.scheme == S3 else "check the path"
+        if source.context.options.as_of:
+            hint = "no key was at or below it at that time"
         if "*" in source.location.path:
             hint = "wildcards are not expanded: name the directory, and choose with --include"
         raise SourceNotFoundError(f"the source {source.location} does not exist; {hint}")
@@ -95,17 +107,20 @@ def place_one_file(destination: Store, name: str | None) -> str:
 
 
 def resolve(source: Store, destination: Store, options: Options, command: Command) -> Sides:
+    refuse_past_of(source, options)
     entry = find_source(source)
     if entry.kind is not Kind.DIRECTORY:
         if options.files_from is not None or options.delete:
             flag = "--delete" if options.delete else "--files-from"
             raise UsageError(f"{flag} needs a directory as the source, and {source.location} is a file")
-        if not Filter(options.exclude, options.include).admits(entry.name, False):
-            raise UsageError(f"the source {source.location} is one file, and the filters leave it out")
+        refuse_left_out(source, entry, options)
         # A symlink gives its own name, not its target's.
         name = last_name(source.location) if source.location.scheme == PATH else entry.name
         sides = Sides(source, destination, entry, None, place_one_file(destination, name), options)
-        if len(set(sides.addresses)) == 1 and source.identity().service == destination.identity().service:
+        is_same = (
+            len(set(sides.addresses)) == 1 and source.identity().service == destination.identity().service
+        )
+        if is_same and not options.as_of:
             raise UsageError(f"the source and the destination are the same: {sides.addresses[0]}")
         return sides
     old = destination.inspect()
@@ -114,18 +129,33 @@ def resolve(source: Store, destination: Store, options: Options, command: Comman
     guards.refuse_overlap(source, destination, options, command)
     if options.delete and old:
         guards.refuse_risky_delete(source, destination, options, last_name(source.location))
-    _check_patterns([source, destination] if old else [source], options)
-    if options.files_from is not None:
-        options = dataclasses.replace(options, files_from=_listed_names(source, options.files_from))
+    options = checked_selection([source, destination] if old else [source], options)
     return Sides(source, destination, entry, old, None, options)
 
 
-def _check_patterns(stores: list[Store], options: Options) -> None:
+def refuse_past_of(source: Store, options: Options) -> None:
+    if options.as_of and not source.traits.keeps_markers:
+        raise UsageError(f"--as-of needs a versioned bucket as the source, and {source.location} is none")
+
+
+def refuse_left_out(source: Store, entry: Entry, options: Options) -> None:
+    if not Filter(options.exclude, options.include).admits(entry.name, False) or not Bounds(options).admits(
+        entry
+    ):
+        raise UsageError(f"the source {source.location} is one file, and the filters leave it out")
+
+
+def checked_selection(stores: list[Store], options: Options) -> Options:
+    """Refuses patterns that cannot mean what they say, and makes --files-from relative to the first store."""
+
     def exists(name: str) -> bool:
         return any(guards.look_up(store, name) for store in stores)
 
     roots = [root for store in stores for root in (store.location.path, store.address())]
     refuse_rooted_patterns((*options.exclude, *options.include), roots, exists)
+    if options.files_from is None:
+        return options
+    return dataclasses.replace(options, files_from=_listed_names(stores[0], options.files_from))
 
 
 def _listed_names(source: Store, listed: tuple[str, ...]) -> tuple[str, ...]:
@@ -145,10 +175,12 @@ def first_unit(sides: Sides) -> Enter:
     destination = sides.destination
     only: Selection | None = None
     if sides.renamed:
-        is_new = destination.traits.is_file_system and destination.anchor() is None
+        is_new = destination is sides.source or (
+            destination.traits.is_file_system and not destination.anchor()
+        )
         root = Directory(Place("", "", is_new))
         return Enter(root, Entry("", Kind.DIRECTORY), None, only={sides.entry.name: None})
     if sides.options.files_from is not None:
         only = selection_of(list(sides.options.files_from))
-    is_new = sides.old is None and not destination.traits.keeps_markers
+    is_new = sides.old is None and (destination is sides.source or not destination.traits.keeps_markers)
     return Enter(Directory(Place("", "", is_new)), sides.entry, sides.old, only=only)

@@ -1,10 +1,13 @@
 """Adds up outcomes into progress events and the final result."""
 
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
-from efsync.core.errors import EfsyncError
+from efsync.core.errors import EfsyncError, FatalError
 from efsync.core.events import Difference, Event, Failure, Listener, Notice, Progress
-from efsync.core.results import CopyResult, Summary, VerifyResult
+from efsync.core.quantities import format_size
+from efsync.core.results import CopyResult, MoveResult, Summary, VerifyResult
 from efsync.core.text import counted
 from efsync.work.outcome import Counts, Outcome
 
@@ -18,6 +21,9 @@ class Report:
         self.waiting = ""  # why the whole run is paused
         self.fatal: EfsyncError | None = None
         self.not_copied: set[str] = set()
+        self.to_delete = 0  # files, once that phase has begun
+        self.has_manifest = False  # a bare --resume runs several jobs into one
+        self._observers: list[Callable[[Outcome], None]] = []
         self._listener = listener
         self._started = self._last_progress = time.monotonic()
         self._topics: set[str] = set()
@@ -35,14 +41,29 @@ class Report:
         self.emit(Notice(message, path))
 
     def fail(self, message: str, path: str | None = None) -> None:
-        self.total.failed += 1
-        self.emit(Failure(message, path))
+        out = Outcome()
+        out.counts.failed, out.events = 1, [Failure(message, path)]
+        self.absorb(out)
 
     def announce_pause(self, message: str, phase: str) -> None:
         self.waiting = phase
         self.warn(message)
 
+    @contextmanager
+    def observed_by(self, observer: Callable[[Outcome], None]) -> Iterator[None]:
+        """In the block, it sees each outcome before the listener hears of it. It may raise FatalError."""
+        self._observers.append(observer)
+        try:
+            yield
+        finally:
+            self._observers.remove(observer)
+
     def absorb(self, out: Outcome) -> None:
+        for observer in self._observers:
+            try:
+                observer(out)
+            except FatalError as error:
+                self.fatal = self.fatal or error
         self.total.add(out.counts)
         self.total.unchecked += out.unchecked
         for topic, message in out.warnings.items():
@@ -58,11 +79,14 @@ class Report:
         if final or now - self._last_progress >= _PROGRESS_SECONDS:
             self._last_progress = now
             files = total.copied + total.skipped + total.failed + total.matched + len(self._differences)
+            files, expected = min(files + total.pending, total.found_files), total.found_files
+            if self.phase == "deleting":
+                files, expected = total.deleted + total.removed, self.to_delete or expected
             done = total.moved + total.resumed
             self.emit(
                 Progress(
-                    min(files, total.found_files),
-                    total.found_files,
+                    min(files, expected),
+                    expected,
                     done,
                     max(done, total.found_bytes),
                     scanning,
@@ -71,7 +95,7 @@ class Report:
                 )
             )
 
-    def conclude(self, filtered: bool) -> None:
+    def conclude(self, filtered: bool, dry_run: bool) -> None:
         """The warnings that need the whole run's counts."""
         total = self.total
         if total.symlinks:
@@ -79,10 +103,17 @@ class Report:
                 f"{counted(total.symlinks, 'symlink')} stored as objects that hold the link's target; "
                 "--follow-symlinks copies what they point to instead"
             )
+        if total.pending:
+            archived = f"{counted(total.pending, 'archived object')} ({format_size(total.pending_bytes)})"
+            if dry_run:
+                self.warn(f"{archived} would have to be restored first")
+            else:
+                self.fail(f"the restore of {archived} is pending; run the same command again when it is done")
         if filtered and not total.found_files and not total.failed:
             self.warn("the filters or the file list selected no file")
 
-    def _closed(self, result: Summary, signal: int, differs: bool = False) -> None:
+    def fill_in(self, result: Summary, signal: int, differs: bool = False) -> None:
+        """Sets the fields that every summary has."""
         if self.fatal:
             self.fail(str(self.fatal))
         result.failed, result.bytes, result.errors = self.total.failed, self.total.moved, self._errors
@@ -95,12 +126,22 @@ class Report:
             copied=total.copied, skipped=total.skipped, deleted=total.deleted, mended=total.mended
         )
         result.bytes_resumed, result.unchecked, result.dry_run = total.resumed, total.unchecked, dry_run
-        self._closed(result, signal)
+        result.unsupported, result.pending, result.pending_bytes = (
+            total.unsupported,
+            total.pending,
+            total.pending_bytes,
+        )
+        self.fill_in(result, signal)
         return result
+
+    def move_result(self, signal: int, dry_run: bool) -> MoveResult:
+        total = self.total
+        kept = max(0, total.found_files + total.left_out - total.removed - total.vanished)
+        return MoveResult(**vars(self.copy_result(signal, dry_run)), removed=total.removed, kept=kept)
 
     def verify_result(self, signal: int) -> VerifyResult:
         kinds = [difference.kind for difference in self._differences]
         result = VerifyResult(matched=self.total.matched, differences=self._differences)
         result.missing, result.extra, result.differing = map(kinds.count, ("missing", "extra", "differs"))
-        self._closed(result, signal, bool(kinds))
+        self.fill_in(result, signal, bool(kinds))
         return result

@@ -1,17 +1,18 @@
-"""Runs one copy or verify from its arguments to its result."""
+"""Runs one copy, move or verify from its arguments to its result."""
 
 import dataclasses
 import os
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 
-from efsync.config.locations import PATH, STREAM, Location
-from efsync.config.options import Options
-from efsync.core.errors import UsageError
+from efsync.config.locations import PATH, STREAM, Location, parse_location
+from efsync.config.options import Options, flag
+from efsync.core.errors import SourceNotFoundError, UsageError
 from efsync.core.events import Start
 from efsync.core.quantities import MIB
-from efsync.engine import plan, registry
+from efsync.engine import guards, move_guards, plan, registry
 from efsync.engine.control import Control
+from efsync.engine.manifest import Manifest
 from efsync.engine.pauses import Pauses
 from efsync.engine.phases import Phases
 from efsync.engine.report import Report
@@ -21,16 +22,18 @@ from efsync.journal.index import IndexReader
 from efsync.journal.journal import JobRecord, Journal
 from efsync.runners.base import Runner
 from efsync.stores import open_store
-from efsync.work.context import Command, Context, Job, store_context
+from efsync.stores.context import StoreContext
+from efsync.work.context import Command, Context, Job, backup_context, store_context
+from efsync.work.units import Enter
 
 _MOST_PROCESSES = 16
 
 
-def choose_runner(source: Location, destination: Location, options: Options) -> Runner:
+def choose_runner(source: Location, destination: Location, options: Options, report: Report) -> Runner:
     if options.scheduler not in (None, "inline"):
         from efsync.runners.dask.runner import DaskRunner
 
-        return DaskRunner(options, (source, destination))
+        return DaskRunner(options, (source, destination), report.warn)
     one_small_file = (
         source.scheme == PATH and os.path.isfile(source.path) and os.path.getsize(source.path) <= 8 * MIB
     )
@@ -58,20 +61,18 @@ def run_job(
     `approve` sees the resolved job before anything is changed, and may refuse it by raising.
     """
     if STREAM in (source.scheme, destination.scheme):
-        if command != "copy":
-            raise UsageError(f"{command} cannot take a stream")
+        _refuse_for_stream(command, options)
         from efsync.engine.streams import run_stream
 
         run_stream(source, destination, options, report)
         return
     with ExitStack() as stack:
-        runner = stack.enter_context(closing(choose_runner(source, destination, options)))
+        runner = stack.enter_context(closing(choose_runner(source, destination, options, report)))
         shared = store_context(command, source, destination, options, current_umask())
         shared.on_pause = Pauses(report.announce_pause)
-        stores = [open_store(source, shared, True), open_store(destination, shared, False)]
-        for store in stores:
-            stack.callback(store.close)
-        sides = plan.resolve(stores[0], stores[1], options, command)
+        sides = _open_sides(stack, command, source, destination, shared)
+        if sides is None:
+            return
         record = registry.record_of(sides, command)
         approve(record)
         changes = not shared.read_only
@@ -80,31 +81,78 @@ def run_job(
             stack.enter_context(registry.running(journal, record))
         sides = registry.narrowed(journal, record, sides)
         shared.job = record.id
+        if sides.backup:
+            sides.backup.context.job = record.id
         shared.recall = stack.enter_context(closing(IndexReader(journal.database.path))).recall
+        if command == "move":
+            move_guards.refuse_unsafe_move(sides)
+        if options.manifest:
+            # The files that an earlier run moved or copied do not come up again in these runs.
+            append = command == "move" or options.retry_failed or report.has_manifest
+            manifest = stack.enter_context(closing(Manifest(options.manifest, append)))
+            stack.enter_context(report.observed_by(manifest.take_in))
+            report.has_manifest = True
         stack.callback(runner.close)  # the workers are gone before the lock is let go
         _carry_out(command, sides, record, runner, journal, report, control)
 
 
-def _job_for(command: Command, sides: plan.Sides, record: JobRecord, runner: Runner, journal: Journal) -> Job:
+def _refuse_for_stream(command: Command, options: Options) -> None:
+    if command != "copy":
+        raise UsageError(f"{command} cannot take a stream")
+    for name in ("manifest", "backup_dir", "min_age", "max_age", "min_size", "max_size", "restore"):
+        if getattr(options, name) is not None:
+            raise UsageError(f"{flag(name)} cannot go with a stream")
+
+
+def _open_sides(
+    stack: ExitStack, command: Command, source: Location, destination: Location, shared: StoreContext
+) -> plan.Sides | None:
+    """None if this is a move that has nothing left to do."""
+    options = shared.options
+    ours = stack.enter_context(closing(open_store(source, shared, True)))
+    theirs = stack.enter_context(closing(open_store(destination, shared, False)))
+    try:
+        sides = plan.resolve(ours, theirs, options, command)
+    except SourceNotFoundError:
+        if command == "move" and not options.dry_run:
+            with Journal(options.state_dir, lambda warning: None, create=False) as journal:
+                if move_guards.finish_if_moved(ours, theirs, journal):
+                    return None
+        raise
+    if options.backup_dir is None:
+        return sides
+    location = parse_location(options.backup_dir)
+    if location.scheme != destination.scheme:
+        raise UsageError(f"--backup-dir {location} must be on the same storage as {theirs.address()}")
+    backup = stack.enter_context(closing(open_store(location, backup_context(shared), False)))
+    guards.refuse_misplaced_backup(ours, theirs, backup, is_tree=not sides.renamed)
+    if location.scheme == PATH:  # a later --resume may start in another directory
+        sides = sides._replace(options=dataclasses.replace(sides.options, backup_dir=backup.address()))
+    return sides._replace(backup=backup)
+
+
+def job_for(command: Command, sides: plan.Sides, runner: Runner) -> Job:
+    """As it is for a run with no journal."""
     source, destination, options = sides.source, sides.destination, sides.options
     traits, local = destination.traits, runner.on_this_host
     # A stage is confirmed from its listing, and a unit on another host may write into it too late.
-    staging = traits.is_file_system and traits.waits and options.stage_dirs and local
+    can_stage = traits.is_file_system and traits.waits and local and command in ("copy", "move")
     return Job(
-        record.id,
-        source.location,
-        destination.location,
-        destination.address(),
-        dataclasses.replace(options, scheduler=None, files_from=None),
-        command,
-        sides.renamed,
-        staging and options.files_from is None and not sides.renamed and command != "verify",
-        any(job.id == record.id for job in journal.jobs()) and not destination.context.read_only,
-        destination.context.umask,
-        runner.processes,
-        journal.database.path if local and journal.database.usable else None,
-        (source.handover(local), destination.handover(local)),
+        id=destination.context.job,
+        source=source.location,
+        destination=destination.location,
+        destination_address=destination.address(),
+        options=dataclasses.replace(options, scheduler=None, files_from=None),
+        command=command,
+        renamed=sides.renamed,
+        staging=can_stage and options.stage_dirs and options.files_from is None and not sides.renamed,
+        rerun=False,
+        umask=destination.context.umask,
+        processes=runner.processes,
+        index=None,
+        handovers=(source.handover(local), destination.handover(local)),
         on_cluster=not local,
+        backup=(sides.backup.location, sides.backup.handover(local)) if sides.backup else None,
     )
 
 
@@ -117,31 +165,42 @@ def _carry_out(
     report: Report,
     control: Control,
 ) -> None:
-    source, destination, options = sides.source, sides.destination, sides.options
-    first = plan.first_unit(sides)
-    if not destination.context.read_only:
+    source, destination = sides.source, sides.destination
+    first, changes = plan.first_unit(sides), not destination.context.read_only
+    if changes:
         destination.create_root(None if sides.renamed else sides.entry)
-    context = Context(_job_for(command, sides, record, runner, journal), source, destination)
+        if sides.backup:
+            sides.backup.create_root(sides.old and sides.old._replace(xattrs=None))
+    job = dataclasses.replace(
+        job_for(command, sides, runner),
+        rerun=changes and any(job.id == record.id for job in journal.jobs()),
+        index=journal.database.path if runner.on_this_host and journal.database.usable else None,
+    )
+    context = Context(job, source, destination, sides.backup)
     runner.start(context)
-    scheduler = Scheduler(context, runner, journal, report, control, first.directory)
-    phases = Phases(context, scheduler, report)
-    if not context.read_only:
+    if changes:
         registry.mark_overwritten(journal, record, sides)
         journal.start_job(record)
-    labels = source.traits.label, destination.traits.label
-    staging = context.job.staging
-    report.emit(
-        Start(
-            record.id,
-            *sides.addresses,
-            *labels,
-            runner.processes,
-            runner.threads,
-            staging,
-            options.dry_run,
-            options.as_of,
-        )
-    )
+    finished = walk(context, first, sides.addresses, runner, journal, report, control)
+    if changes:
+        registry.record_end(journal, record, report, finished)
+
+
+def walk(
+    context: Context,
+    first: Enter,
+    addresses: tuple[str, str] | None,
+    runner: Runner,
+    journal: Journal,
+    report: Report,
+    control: Control,
+) -> bool:
+    """Runs all the phases on a runner that has started. False if the run was stopped on the way."""
+    job, options = context.job, context.options
+    scheduler = Scheduler(context, runner, journal, report, control, first.directory)
+    phases = Phases(context, scheduler, report)
+    if addresses:
+        report.emit(_start_event(context, runner, *addresses))
     control.is_polled = True
     try:
         phases.run(first)
@@ -151,9 +210,23 @@ def _carry_out(
         scheduler.save()
         phases.abort_what_would_leak()
     report.progress(scanning=False, final=True)
-    if not scheduler.stopping:
-        report.conclude(
-            filtered=bool(options.include or report.total.left_out) or options.files_from is not None
-        )
-    if not context.read_only:
-        registry.record_end(journal, record, report, finished=not scheduler.stopping)
+    finished = not scheduler.stopping
+    if finished:
+        selects = options.include or report.total.left_out or (first.only is not None and not job.renamed)
+        report.conclude(bool(selects), options.dry_run)
+    return finished
+
+
+def _start_event(context: Context, runner: Runner, source: str, destination: str) -> Start:
+    return Start(
+        job=context.job.id,
+        source=source,
+        destination=destination,
+        source_kind=context.source.traits.label,
+        destination_kind=context.destination.traits.label if destination else "",
+        processes=runner.processes,
+        threads=runner.threads,
+        staging=context.job.staging,
+        dry_run=context.options.dry_run,
+        as_of=context.options.as_of,
+    )

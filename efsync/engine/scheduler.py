@@ -1,10 +1,10 @@
 """The loop that hands units to the runner and takes their outcomes in."""
 
 import time
+from collections.abc import Iterable
 from itertools import count
 
 from efsync.core.errors import FatalError, ItemError, PartialLost
-from efsync.engine.backlog import Backlog
 from efsync.engine.control import Control
 from efsync.engine.governor import Governor
 from efsync.engine.large import LargeFiles
@@ -13,6 +13,7 @@ from efsync.engine.tree import Tree
 from efsync.journal.index import save_notes
 from efsync.journal.journal import Journal
 from efsync.runners.base import Runner
+from efsync.work.backlog import Backlog
 from efsync.work.context import Context
 from efsync.work.outcome import Outcome, shown
 from efsync.work.results import DirectoryResult
@@ -31,6 +32,7 @@ from efsync.work.units import (
 
 _GRACE_SECONDS = 2.0
 _SAVE_SECONDS = 1.0
+_FED_AT_ONCE = 256
 _MOST_LOSSES = 4  # a unit that is lost this often is what kills the workers
 
 
@@ -69,9 +71,18 @@ class Scheduler:
         self._scans += isinstance(unit, Enter | Scan)
         self._backlog.add(unit)
 
-    def drain(self) -> None:
-        """Runs until nothing is left, or the run must stop."""
-        while (self._backlog.size or self._in_flight) and not self.stopping:
+    def feed(self, units: Iterable[Unit]) -> None:
+        """Runs units to their end, and takes only a few of them into memory at a time."""
+        for unit in units:
+            self.submit(unit)
+            self.drain(leave=_FED_AT_ONCE)
+            if self.stopping:
+                return
+        self.drain()
+
+    def drain(self, leave: int = 0) -> None:
+        """Runs until at most `leave` units are left, or the run must stop."""
+        while self._backlog.size + len(self._in_flight) > leave and not self.stopping:
             self._dispatch()
             self._collect(self._governor.patience() if self._backlog.size or self._in_flight else 0)
             self._governor.review()
@@ -119,7 +130,7 @@ class Scheduler:
 
     def _lost(self, unit: Unit) -> None:
         destination = self._context.destination.traits
-        if destination.is_file_system and not self._context.read_only:
+        if destination.is_file_system and not (self._context.read_only or self._context.job.command == "rm"):
             self.tree.note_lost(unit)
         if isinstance(unit, Part) and not (self._runner.on_this_host or destination.late_parts_are_safe):
             # It may yet write through an open descriptor, so that file must never be published.

@@ -13,6 +13,7 @@ from efsync.work.units import (
     Finish,
     LargeUnit,
     Prune,
+    Remove,
     Scan,
     Sweep,
     Unit,
@@ -64,7 +65,9 @@ class Tree:
 
     def _node_of(self, unit: Unit) -> _Node:
         is_root = isinstance(unit, Enter | Finish) and unit.source and not unit.source.name
-        return self._top if is_root or isinstance(unit, Abort) else self._nodes[unit.directory.place.path]
+        if is_root or isinstance(unit, Abort) or (isinstance(unit, Remove) and not self._nodes):
+            return self._top  # a move removes its files when the walk is over
+        return self._nodes[unit.directory.place.path]
 
     def hold(self, unit: Unit) -> None:
         node = self._node_of(unit)
@@ -177,12 +180,13 @@ class Tree:
     def has_extras(self) -> bool:
         return bool(self._deletes or self._extra)
 
+    def count_extra_files(self) -> int:
+        return sum(unit.files for unit in self._deletes)
+
     def count_extras(self) -> int:
         """The entries that --delete would remove. A bucket's prefix with no marker is none."""
         directories = [node.opened.destination for node in self._extra if not node.spared]
-        return sum(unit.files for unit in self._deletes) + sum(
-            bool(entry and entry.mode) for entry in directories
-        )
+        return self.count_extra_files() + sum(bool(entry and entry.mode) for entry in directories)
 
     def release_extras(self, delete: bool) -> None:
         deletes, extra, self._deletes, self._extra = self._deletes, self._extra, [], []

@@ -40,6 +40,7 @@ class Traits(NamedTuple):
     keeps_markers: bool = False  # a directory is a key prefix, with or without an object to mark it
     late_parts_are_safe: bool = True  # a part that arrives after the commit changes nothing
     read_buffer: int = MIB  # the most that a reader holds in memory
+    batches_below: int = 0  # smaller files can be got or put side by side, from one thread
 
 
 class Reader(ABC):
@@ -149,6 +150,10 @@ class Folder(ABC):
     def differences(self, entry: Entry, old: Entry) -> list[str]:
         """Names the metadata that this store keeps and in which the two entries differ."""
         return []
+
+    def note_unchanged(self, old: Entry) -> None:
+        """Hears of an entry that the run leaves as it is, and may warn of a flag that does not reach it."""
+        return None
 
     def needs_finish(self, entry: Entry, old: Entry | None, empty: bool, touched: bool) -> bool:
         """Whether a directory needs `Writer.finish_directory`. `touched` says that its entries changed."""

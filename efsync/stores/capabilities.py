@@ -90,8 +90,12 @@ class HardLinks(ABC):
     """Of a Writer on a file system."""
 
     @abstractmethod
-    def link(self, name: str, existing: str) -> bool:
+    def link(self, name: str, existing: str, replaces: bool = False) -> bool:
         """Makes `name` a hard link to the path `existing`. False if that file can take no more names."""
+
+    @abstractmethod
+    def link_from(self, folder: Folder, name: str) -> bool:
+        """Gives a file of another store's folder the same name here. False if no link can be made."""
 
 
 class ConditionalRemover(ABC):
@@ -132,8 +136,11 @@ class BatchReader(ABC):
     """Of a Folder that can fetch many small files side by side, from one thread."""
 
     @abstractmethod
-    def fetch_batch(self, entries: Sequence[Entry]) -> Sequence[tuple[Entry, bytes] | None]:
-        """Each entry with all its metadata, and its checked content. None leaves it to `Folder.open`."""
+    def fetch_batch(self, entries: Sequence[Entry]) -> Sequence[Reader | None]:
+        """Readers that hold their confirmed content, or None.
+
+        `Folder.open` hands out the same ones, so that nothing is fetched twice.
+        """
 
 
 class Changes(NamedTuple):

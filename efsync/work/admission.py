@@ -23,3 +23,4 @@ def skip_unsupported(visit: Visit, source: Entry, message: str) -> None:
     visit.warn(source.name, message)
     visit.counts.skipped += 1
     visit.counts.unsupported += 1
+    visit.record(source, "skipped")

@@ -1,22 +1,27 @@
 """A job as workers get it, and what each worker builds from it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, Protocol, TypeVar
 
 from efsync.config.locations import S3, Location
 from efsync.config.options import Options
 from efsync.core.quantities import MIB
+from efsync.host.mounts import mounts
 from efsync.selection.filters import Filter
 from efsync.stores import open_store
 from efsync.stores.base import Store
 from efsync.stores.buffers import Buffers
 from efsync.stores.capabilities import MultipartStore
 from efsync.stores.context import StoreContext
+from efsync.work.bounds import Bounds
 
 T = TypeVar("T")
 TRIES = 3
 Command = Literal["copy", "verify", "move", "ls", "du", "rm"]
+ONE_SIDED = ("ls", "du", "rm")
+"""For these commands, the source also stands in as the destination. Nothing is written through that."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,8 @@ class Job:
     index: str | None  # the database that `recall` reads, for workers on this host
     handovers: tuple[Any, Any]
     on_cluster: bool = False
+    recursive: bool = True
+    backup: tuple[Location, Any] | None = None  # --backup-dir, and its handover
 
 
 def store_context(
@@ -45,19 +52,37 @@ def store_context(
         umask=umask,
         from_objects=source.is_remote,
         verifying=command == "verify",
-        read_only=command == "verify" or options.dry_run,
+        read_only=command in ("verify", "ls", "du") or options.dry_run,
         between_buckets=source.scheme == destination.scheme == S3,
     )
 
 
+def backup_context(stores: StoreContext) -> StoreContext:
+    """A backup is the old file as it was, so the flags that shape new files do not apply to it."""
+    options = replace(
+        stores.options,
+        no_overwrite=False,
+        metadata={},
+        tagging={},
+        content_type=None,
+        content_encoding=None,
+        cache_control=None,
+    )
+    return replace(stores, options=options, from_objects=False, between_buckets=True)
+
+
 class Context:
-    def __init__(self, job: Job, source: Store, destination: Store) -> None:
+    def __init__(self, job: Job, source: Store, destination: Store, backup: Store | None = None) -> None:
         self.job = job
+        if backup:
+            self.backup = backup
         self.options = options = job.options
         self.source = source
         self.destination = destination
         self.stores = destination.context
         self.filter = Filter(job.options.exclude, job.options.include)
+        self.bounds = Bounds(options)
+        self.filters = self.filter.active or self.bounds.active
         self.read_only = destination.context.read_only
         self.threshold = 1 << 63  # larger files go in parts
         if isinstance(destination, MultipartStore) and not self.read_only:
@@ -65,26 +90,58 @@ class Context:
         self.waits = source.traits.waits or destination.traits.waits
         self.between_file_systems = source.traits.is_file_system and destination.traits.is_file_system
         self.descends = not (self.waits or options.bwlimit)
-        self.compares_content = job.command == "verify" or options.checksum
+        self.rule = options  # by which a file counts as unchanged
+        if job.command == "move" and not options.dry_run:
+            self.rule = replace(options, checksum=True, no_overwrite=False)
+        self.compares_content = job.command == "verify" or self.rule.checksum
         # Then nothing but a count is needed of a file whose listing says that it is unchanged.
-        self.drops_unchanged = not (self.compares_content or options.ignore_times or self.filter.active)
+        self.drops_unchanged = job.command == "copy" and not (
+            options.checksum or options.ignore_times or options.manifest or self.filters
+        )
         self.lists_files = options.verbose or options.dry_run
 
     @classmethod
     def in_worker(cls, job: Job) -> "Context":
         stores = store_context(job.command, job.source, job.destination, job.options, job.umask)
         stores.job, stores.destination, stores.other_hosts = job.id, job.destination_address, job.on_cluster
+        stores.shallow = not job.recursive
         stores.buffers = Buffers(job.options.max_memory // (4 * job.processes))
         if job.index and (job.source.is_remote or job.destination.is_remote):
             from efsync.journal.index import IndexReader
 
             stores.recall = IndexReader(job.index).recall
+        elif (
+            job.on_cluster
+            and job.command not in ONE_SIDED
+            and (job.source.is_remote or job.destination.is_remote)
+        ):
+            stores.recall = lambda scope, names: (
+                stores.ask("recall", (scope, [min(names), max(names)])) if stores.ask and names else {}
+            )
         source = open_store(job.source, stores, True, job.handovers[0])
+        if job.command in ONE_SIDED:
+            return cls(job, source, source)
         return cls(job, source, open_store(job.destination, stores, False, job.handovers[1]))
 
     def close(self) -> None:
         self.source.close()
         self.destination.close()
+        if "backup" in vars(self):
+            self.backup.close()
+
+    @cached_property
+    def backup(self) -> Store:
+        """The store of --backup-dir. A worker opens it late, when its link to the orchestrator is set up."""
+        assert self.job.backup
+        return open_store(self.job.backup[0], backup_context(self.stores), False, self.job.backup[1])
+
+    @cached_property
+    def mount_points(self) -> set[str]:
+        return {mount.point for mount in mounts()}
+
+    def selects_directory(self, path: str) -> bool:
+        """Whether the filters take a directory for its own sake, and not only for files in it."""
+        return not self.bounds.active and self.filter.includes(path, True)
 
     def memory_for(self, size: int, is_part: bool = False) -> int:
         """The buffers that moving `size` bytes in one go takes."""

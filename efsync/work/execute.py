@@ -9,23 +9,32 @@ from efsync.core.errors import EfsyncError, FatalError, Stopped, explain
 from efsync.core.model import join
 from efsync.work import units
 from efsync.work.context import Context
-from efsync.work.copy import finish, large, links, transfer
+from efsync.work.copy import deleting, large, links, transfer
 from efsync.work.copy.planner import CopyPlanner
+from efsync.work.move.mover import Mover
 from efsync.work.outcome import Outcome, as_raised
+from efsync.work.packing import unpack_items
 from efsync.work.results import Result
+from efsync.work.survey import Lister, Measurer, Remover
 from efsync.work.verify import Verifier
 from efsync.work.visit import Visit
 from efsync.work.walk import directories
 from efsync.work.walk.visitor import Visitor
 
-_VISITORS: dict[str, type[Visitor]] = {"copy": CopyPlanner, "verify": Verifier}
+_VISITORS: dict[str, type[Visitor]] = {
+    "copy": CopyPlanner,
+    "move": Mover,
+    "verify": Verifier,
+    "ls": Lister,
+    "du": Measurer,
+    "rm": Remover,
+}
 _DIRECTORY_STEPS: dict[type, Callable[[Visit, Any], None]] = {
     units.Transfer: transfer.transfer,
     units.Link: links.link,
-    units.Delete: finish.delete,
-    units.Sweep: finish.sweep,
-    units.Finish: finish.finish,
-    units.Prune: finish.prune,
+    units.Delete: deleting.delete,
+    units.Sweep: deleting.sweep,
+    units.Prune: deleting.prune,
 }
 _LARGE_STEPS: dict[type, Callable[[Visit, Any], Result]] = {
     units.Begin: large.begin,
@@ -69,6 +78,10 @@ def _run(visit: Visit, unit: units.Unit, deadline: float, depth: int) -> None:
         directories.scan(visitor(visit), unit)
     elif isinstance(unit, units.Check):
         directories.check(visitor(visit), unit)
+    elif isinstance(unit, units.Finish):
+        directories.finish(visitor(visit), unit)
+    elif isinstance(unit, units.Remove):
+        visitor(visit).remove(unpack_items(unit.packed))
     else:
         _DIRECTORY_STEPS[type(unit)](visit, unit)
 
@@ -82,7 +95,7 @@ def _descend(visit: Visit, deadline: float, depth: int) -> None:
     follow, handed_back = visit.result.follow, []
     while follow and depth and visit.path and time.monotonic() < deadline:
         unit = follow.pop()
-        if isinstance(unit, units.Enter | units.Scan | units.Check | units.Transfer):
+        if isinstance(unit, units.Enter | units.Scan | units.Check | units.Transfer | units.Remove):
             _run(visit, unit, deadline, depth - 1)
         else:
             handed_back.append(unit)

@@ -1,17 +1,19 @@
 """What a unit sends back: its result, and what the user is to hear of it."""
 
 from efsync.core.errors import EfsyncError, FatalError, ItemError, SourceChanged, Vanished, explain, is_fatal
-from efsync.core.events import Difference, Event, Failure, Notice
+from efsync.core.events import Event, Failure, Notice
 from efsync.core.model import NAMELESS
 from efsync.stores.base import Remarks
-from efsync.work.results import Result
+from efsync.work.results import Receipt, Result, Row, Share
 
 
 class Counts:
     # The defaults are on the class, so that only the counts that a unit raises are pickled.
     copied = skipped = mended = deleted = failed = matched = 0
     moved = resumed = 0  # bytes
-    found_files = found_bytes = left_out = 0
+    removed = removed_bytes = 0  # from the source, by move or rm
+    pending = pending_bytes = 0  # archived, and being restored
+    found_files = found_bytes = left_out = vanished = 0
     directories = 0  # that were entered
     unchecked = 0
     symlinks = 0  # that were stored as objects
@@ -34,6 +36,9 @@ class Outcome(Remarks):
         super().__init__()
         self.counts = Counts()
         self.events: list[Event] = []
+        self.rows: list[Row] = []
+        self.receipts: list[Receipt] = []
+        self.shares: list[Share] = []
 
     @classmethod
     def failed(cls, error: EfsyncError) -> "Outcome":
@@ -52,17 +57,18 @@ class Outcome(Remarks):
         self.not_copied += other.not_copied
         self.notes += other.notes
         self.events += other.events
+        self.rows += other.rows
+        self.receipts += other.receipts
+        self.shares += other.shares
 
     def warn(self, path: str, message: str) -> None:
         self.events.append(Notice(message, shown(path)))
-
-    def differs(self, path: str, kind: str, detail: str = "") -> None:
-        self.events.append(Difference(shown(path), kind, detail))
 
     def fail(self, path: str, error: BaseException | str) -> None:
         """Records one entry's failure. Raises FatalError if the run cannot go on."""
         self.not_copied += (path,)
         if isinstance(error, Vanished):
+            self.counts.vanished += 1
             self.warn(path, "it vanished from the source during the run")
             return
         if isinstance(error, BaseException) and is_fatal(error):

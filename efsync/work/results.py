@@ -1,8 +1,9 @@
 """What each kind of unit comes to."""
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
-from efsync.core.model import Entry, PartRecord
+from efsync.core.model import Checksum, Entry, PartRecord
 from efsync.stores.capabilities import Resumed
 from efsync.work.units import Directory, Member, Unit
 
@@ -55,3 +56,30 @@ class Aborted(NamedTuple):
 
 
 Result = DirectoryResult | Begun | PartDone | Committed | Aborted
+
+
+class Row(NamedTuple):
+    """A line of the manifest."""
+
+    path: str
+    result: str
+    size: int | None = None
+    mtime_ns: int | None = None
+    checksum: Checksum | None = None
+
+
+class Receipt(NamedTuple):
+    """For move: the destination has this version of a file. With no entry, it has this empty directory."""
+
+    directory: str
+    entry: Entry | None
+
+
+class Share(NamedTuple):
+    """For ls and du: files of one directory and storage class."""
+
+    directory: str
+    storage_class: str
+    files: int
+    bytes: int
+    inode: Hashable = None  # of one file that has several names, whose bytes count only once

@@ -62,6 +62,7 @@ class Check(NamedTuple):
     pairs: Sequence[Pair]
     size: int = 0
     memory: int = 0
+    unfiltered: bool = False  # the age filters could not judge them without their stored mtimes
     losses: int = 0
 
 
@@ -105,6 +106,7 @@ class Part(NamedTuple):
     claimed: PartRecord | None  # a part found in the destination; it is reused if it matches the source
     size: int
     memory: int
+    growing: bool = False  # see copy/growing.py
     losses: int = 0
 
 
@@ -114,6 +116,7 @@ class Commit(NamedTuple):
     entry: Entry
     partial: OpenTransfer
     parts: Sequence[PartRecord]
+    growing: bool = False
     losses: int = 0
 
 
@@ -155,6 +158,15 @@ class Delete(NamedTuple):
     losses: int = 0
 
 
+class Remove(NamedTuple):
+    """Removes entries of the source, for move and rm."""
+
+    directory: Directory
+    packed: bytes
+    files: int
+    losses: int = 0
+
+
 class Sweep(NamedTuple):
     """Removes the temporaries that earlier attempts left."""
 
@@ -184,7 +196,7 @@ class Prune(NamedTuple):
 
 
 LargeUnit = Begin | Part | Commit
-Unit = Enter | Scan | Check | Transfer | LargeUnit | Abort | Link | Delete | Sweep | Finish | Prune
+Unit = Enter | Scan | Check | Transfer | LargeUnit | Abort | Link | Delete | Remove | Sweep | Finish | Prune
 
 
 def for_another_try(unit: Unit) -> Unit:

@@ -3,15 +3,21 @@
 from collections.abc import Sequence
 
 from efsync.config.options import Options
-from efsync.core.model import Entry, Kind, Listing, Times, join
+from efsync.core.model import SECOND, Entry, Kind, Listing, Times, join
+from efsync.core.quantities import format_moment
+from efsync.stores.base import Folder
 from efsync.stores.compare import Verdict, decide
 from efsync.work.admission import can_arrive
-from efsync.work.content import same_content
+from efsync.work.content import checksum_of, format_checksum, same_content
 from efsync.work.results import Opened
 from efsync.work.units import Enter, Member
 from efsync.work.walk.visitor import Visitor
 
 _BY_CONTENT = Options(checksum=True)
+_DIRECTORY_TIMES = (
+    "some directories differ only in their mtime; if this copy came through a bucket, "
+    "note that an upload keeps all directories' times only with --dir-markers all"
+)
 
 
 class Verifier(Visitor):
@@ -24,6 +30,7 @@ class Verifier(Visitor):
             return
         if destination is None:
             self.visit.differs(source.name, "missing")
+            self.visit.record(source, "missing")
         else:
             self.visit.counts.found_bytes += source.size
             self.check_later(source, destination)
@@ -32,12 +39,16 @@ class Verifier(Visitor):
         visit = self.visit
         visit.counts.moved += source.size
         found = destination and self._differences(source, destination)
-        if found is None:
+        if found is None or destination is None:
             visit.differs(source.name, "missing")
+            visit.record(source, "missing")
         elif found:
-            visit.differs(source.name, "differs", ", ".join(found))
+            self._differs(source.name, found, source, destination)
+            visit.record(source, "differs")
         else:
             visit.counts.matched += 1
+            visit.list_file("matched", source.name, source.size)
+            visit.record(source, "matched")
             if source.links > 1 and self.context.destination.traits.is_file_system:
                 visit.result.members.append(Member(visit.directory, source, destination, Verdict.SAME))
 
@@ -59,17 +70,24 @@ class Verifier(Visitor):
         found = [] if same else ["target" if source.kind is Kind.SYMLINK else "content"]
         return found + [what for what in metadata if what != "mtime" or source.times is Times.EXACT]
 
+    def _differs(self, name: str, aspects: list[str], source: Entry, destination: Entry) -> None:
+        visit = self.visit
+        values = _values(visit.source, source, aspects), _values(visit.destination, destination, aspects)
+        visit.differs(name, "differs", ", ".join(aspects), *values)
+
     def file_over_directory(self, source: Entry, destination: Entry, hint: object) -> None:
-        self.visit.differs(source.name, "differs", "kind")
+        self._differs(source.name, ["kind"], source, destination)
+        self.visit.record(source, "differs")
 
     def extra_files(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
             self.visit.differs(entry.name, "extra")
+            self.visit.record(entry, "extra")
 
     def extra_directory(self, unit: Enter, destination: Entry, listing: Listing) -> bool:
         # A bucket's prefix is nothing by itself: what is extra is the objects below it.
         is_real = self.context.destination.traits.is_file_system or (listing.marker and not listing.keys)
-        if is_real and self.context.filter.includes(join(self.visit.path, destination.name), True):
+        if is_real and self.context.selects_directory(join(self.visit.path, destination.name)):
             self.visit.differs(destination.name, "extra", "directory")
         return True
 
@@ -83,9 +101,28 @@ class Verifier(Visitor):
             if destination is None:
                 visit.differs("", "missing", "directory")
             elif same_kind is None:
-                visit.differs("", "differs", "kind")
+                self._differs("", ["kind"], source, destination)
             elif destination.mode is None:
                 visit.differs("", "differs", "no marker")
             else:
-                visit.differs("", "differs", ", ".join(visit.destination.differences(source, destination)))
+                aspects = visit.destination.differences(source, destination)
+                self._differs("", aspects, source, destination)
+                if aspects == ["mtime"]:
+                    visit.out.warnings["directory times"] = _DIRECTORY_TIMES
         return Opened(visit.directory, source, same_kind)
+
+
+def _values(folder: Folder, entry: Entry, aspects: Sequence[str]) -> dict[str, str]:
+    """One side's value of each aspect that differs."""
+    seconds, fraction = divmod(entry.mtime_ns, SECOND)
+    values = {
+        "kind": entry.kind.name.lower(),
+        "size": str(entry.size),
+        "mtime": format_moment(seconds * SECOND).replace("Z", f".{fraction:09}Z" if fraction else "Z"),
+        "mode": f"{(entry.mode or 0) & 0o7777:04o}",
+        "owner": f"{entry.uid}:{entry.gid}",
+        "target": entry.target,
+        "xattrs": ",".join(f"{name}={value!r}" for name, value in sorted((entry.xattrs or {}).items())),
+        "content": format_checksum(checksum_of(folder, entry, read=True)) if "content" in aspects else None,
+    }
+    return {aspect: value for aspect in aspects if (value := values.get(aspect)) is not None}

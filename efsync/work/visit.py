@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
 from efsync.core.errors import SourceChanged, Vanished
-from efsync.core.events import File
-from efsync.core.model import Entry, Kind, Place, join
+from efsync.core.events import Difference, File
+from efsync.core.model import Checksum, Entry, Kind, Place, join
 from efsync.stores.capabilities import Multipart, MultipartStore
 from efsync.stores.context import Pace
 from efsync.work.context import Context, retry_recoverable
 from efsync.work.outcome import Outcome, shown
-from efsync.work.results import DirectoryResult
+from efsync.work.results import DirectoryResult, Row
 from efsync.work.units import Directory
 
 T = TypeVar("T")
@@ -24,6 +24,7 @@ class Visit:
         self.out = out
         self.counts = out.counts
         self.result = DirectoryResult()
+        self.checksums: dict[str, Checksum] = {}  # of source files, found on the way, for the manifest
         self.source = context.source.folder(Place(self.path, self.path), out)
         self.destination = context.destination.folder(directory.place, out)
         self.writer = context.destination.writer(self.destination)
@@ -78,8 +79,15 @@ class Visit:
     def warn(self, name: str, message: str) -> None:
         self.out.warn(join(self.path, name), message)
 
-    def differs(self, name: str, kind: str, detail: str = "") -> None:
-        self.out.differs(join(self.path, name), kind, detail)
+    def record(self, source: Entry, result: str) -> None:
+        """Gives a file its row in the manifest."""
+        if self.context.options.manifest:
+            checksum = self.checksums.get(source.name, source.checksum)
+            path = shown(join(self.path, source.name))
+            self.out.rows.append(Row(path, result, source.size, source.mtime_ns, checksum))
+
+    def differs(self, name: str, kind: str, detail: str = "", *values: dict[str, str]) -> None:
+        self.out.events.append(Difference(shown(join(self.path, name)), kind, detail, *values))
 
     def fail(self, name: str, error: BaseException | str) -> None:
         if self.directory.extra:

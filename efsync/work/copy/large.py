@@ -1,7 +1,12 @@
 """The steps of a large file. They raise their errors, and engine/large.py decides what follows."""
 
+from efsync.core.checksums import WIDTHS, combine
 from efsync.core.errors import PartialLost
-from efsync.work.copy.transfer import count_copied
+from efsync.core.model import Checksum
+from efsync.work.content import ALGORITHM, crc_of
+from efsync.work.copy.backup import keep
+from efsync.work.copy.counting import count_copied
+from efsync.work.copy.growing import has_grown, open_source
 from efsync.work.results import Aborted, Begun, Committed, PartDone
 from efsync.work.units import Abort, Begin, Commit, Part
 from efsync.work.visit import Visit
@@ -29,20 +34,27 @@ def begin(visit: Visit, unit: Begin) -> Begun:
 
 
 def send_part(visit: Visit, unit: Part) -> PartDone:
-    with visit.source.open(unit.entry, whole=False) as reader:
+    with open_source(visit.source, unit.entry, False, unit.growing) as reader:
         if kept := unit.claimed and visit.multipart.check_part(unit.name, unit.partial, unit.claimed, reader):
             visit.counts.resumed += kept.size
             return PartDone(kept, reused=True)
         record = visit.multipart.put_part(unit.name, unit.partial, unit.extent, reader, visit.pace())
+        if visit.context.options.manifest and visit.context.between_file_systems:
+            record = record._replace(crc=record.sums[0][2] if record.sums else crc_of(reader, unit.extent))
     visit.counts.moved += record.size
     return PartDone(record, reused=False)
 
 
 def commit(visit: Visit, unit: Commit) -> Committed:
-    with visit.source.open(unit.entry, whole=False) as reader:
+    with open_source(visit.source, unit.entry, False, unit.growing) as reader:
         reader.confirm(tuple(piece for part in unit.parts for piece in part.sums))
+        keep(visit, unit.name)
         visit.multipart.commit(unit.name, unit.partial, unit.parts, reader)
-    count_copied(visit, unit.entry)
+    algorithm = unit.partial.algorithm or ALGORITHM
+    pieces = [(part.size, part.crc) for part in unit.parts if part.crc is not None]
+    if visit.context.options.manifest and algorithm in WIDTHS and len(pieces) == len(unit.parts):
+        visit.checksums[unit.entry.name] = Checksum(algorithm, combine(algorithm, pieces))
+    count_copied(visit, unit.entry, whole=not has_grown(reader))
     return Committed()
 
 

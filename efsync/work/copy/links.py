@@ -6,7 +6,9 @@ from efsync.core.errors import EfsyncError
 from efsync.core.model import join
 from efsync.stores.capabilities import HardLinks
 from efsync.stores.compare import Verdict
-from efsync.work.copy.transfer import Copier, count_copied, count_unchanged
+from efsync.work.copy.backup import keep
+from efsync.work.copy.counting import count_copied, count_unchanged
+from efsync.work.copy.transfer import Copier
 from efsync.work.units import Link, Member
 from efsync.work.visit import Visit
 
@@ -50,4 +52,7 @@ def _link_to(leader: Member, visit: Visit, member: Member) -> bool:
         stays = leader.destination if leader.verdict is Verdict.SAME else None
         return not (stays and stays.links >= EFS_LINK_LIMIT)
     existing = join(leader.directory.place.at, leader.source.name)
-    return visit.retry(visit.writer.link, visit.name_for(member.source, member.destination), existing)
+    name = visit.name_for(member.source, member.destination)
+    if member.destination:
+        keep(visit, name)
+    return visit.retry(visit.writer.link, name, existing, member.destination is not None)

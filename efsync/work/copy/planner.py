@@ -4,14 +4,17 @@ from collections.abc import Sequence
 
 from efsync.core.errors import ItemError
 from efsync.core.model import Entry, Kind, Listing, Place, Times
+from efsync.stores.capabilities import Archive
 from efsync.stores.compare import Verdict, decide
 from efsync.work.admission import can_arrive
-from efsync.work.content import same_content
+from efsync.work.content import checksum_of, same_content
+from efsync.work.copy.backup import keep
 from efsync.work.copy.batcher import Batcher
-from efsync.work.copy.transfer import Copier, count_unchanged, origin_scope
+from efsync.work.copy.counting import count_skipped, count_unchanged, origin_scope
+from efsync.work.copy.transfer import Copier
 from efsync.work.packing import pack_names
 from efsync.work.results import Opened
-from efsync.work.units import Begin, Delete, Directory, Enter, Member
+from efsync.work.units import Begin, Delete, Directory, Enter, Member, Pair
 from efsync.work.visit import Visit
 from efsync.work.walk.visitor import Visitor
 
@@ -20,6 +23,8 @@ class CopyPlanner(Visitor):
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
         self.batcher = Batcher(self)
+        self._look_unchanged: list[Pair] = []
+        self._restores = self.context.options.restore is not None
 
     @property
     def wants_extras(self) -> bool:
@@ -28,35 +33,73 @@ class CopyPlanner(Visitor):
     def file(self, source: Entry, destination: Entry | None) -> None:
         if not can_arrive(self.visit, source, destination):
             return
-        if destination is None and source.links == 1:
+        if destination is None and source.links == 1 and not self._restores:
             self.batcher.copy(source, None)
+            return
+        verdict = self.verdict(source, destination)
+        if self._takes_requests(source, verdict):
+            self.check_later(source, destination)
         else:
-            self._settle(source, destination, self._verdict(source, destination))
+            self._settle(source, destination, verdict)
+
+    def _takes_requests(self, source: Entry, verdict: Verdict) -> bool:
+        if verdict is Verdict.SAME:  # the manifest wants the checksum that a bucket has
+            return bool(self.context.options.manifest) and not self.context.between_file_systems
+        return verdict is not Verdict.KEEP and (verdict is not Verdict.COPY or self._is_archived(source))
+
+    def _is_archived(self, source: Entry) -> bool:
+        folder = self.visit.source
+        return self._restores and isinstance(folder, Archive) and folder.may_be_archived(source)
 
     def check(self, source: Entry, destination: Entry | None) -> None:
-        verdict = self._verdict(source, destination)
+        visit, verdict = self.visit, self.verdict(source, destination)
+        if verdict in (Verdict.COPY, Verdict.READ) and self._is_archived(source):
+            assert isinstance(visit.source, Archive)
+            if not visit.source.restore(source):
+                visit.counts.pending += 1
+                visit.counts.pending_bytes += source.size
+                visit.list_file("pending", source.name, source.size)
+                visit.record(source, "pending")
+                return
         if destination and verdict is Verdict.READ:
-            verdict = Verdict.SAME if same_content(self.visit, source, destination) else Verdict.COPY
+            verdict = Verdict.SAME if same_content(visit, source, destination) else Verdict.COPY
+        elif destination and verdict is Verdict.SAME and self.context.options.manifest:
+            sides = (visit.source, source), (visit.destination, destination)
+            if checksum := next(filter(None, (checksum_of(*side, read=False) for side in sides)), None):
+                visit.checksums[source.name] = checksum
         self._settle(source, destination, verdict)
 
-    def _verdict(self, source: Entry, destination: Entry | None) -> Verdict:
+    def verdict(self, source: Entry, destination: Entry | None) -> Verdict:
         if destination is None:
             return Verdict.COPY
         context = self.context
-        verdict = decide(source, destination, context.options, context.destination.time_resolution())
-        if verdict is Verdict.SAME and source.times is Times.UPLOADED and not context.options.size_only:
-            notes = context.stores.recall(origin_scope(self.visit), [source.name])
-            if notes.get(source.name, source.etag) != source.etag:
-                return Verdict.COPY
-        return verdict
+        return decide(source, destination, context.rule, context.destination.time_resolution())
+
+    def _settle_by_origin(self) -> None:
+        """Objects with no stored mtime that look unchanged. One look-up gives the ETags last downloaded."""
+        pairs, self._look_unchanged = self._look_unchanged, []
+        notes = self.context.stores.recall(origin_scope(self.visit), [source.name for source, _ in pairs])
+        for source, destination in pairs:
+            is_same = notes.get(source.name, source.etag) == source.etag
+            self._act(source, destination, Verdict.SAME if is_same else Verdict.COPY)
 
     def _settle(self, source: Entry, destination: Entry | None, verdict: Verdict) -> None:
+        rule = self.context.rule
+        by_time = not (rule.size_only or rule.checksum)
+        if verdict is Verdict.SAME and source.times is Times.UPLOADED and by_time:
+            self._look_unchanged.append((source, destination))
+        else:
+            self._act(source, destination, verdict)
+
+    def _act(self, source: Entry, destination: Entry | None, verdict: Verdict) -> None:
         visit = self.visit
-        if verdict is Verdict.KEEP:
-            visit.counts.skipped += 1
+        if destination and verdict is not Verdict.COPY:
+            visit.destination.note_unchanged(destination)
+        if destination and self.context.options.no_overwrite and verdict is Verdict.SAME:
+            count_unchanged(visit, source)  # only move compares a file that it may not change
             return
-        if verdict is Verdict.DESCRIBE or verdict is Verdict.READ:
-            self.check_later(source, destination)
+        if verdict is Verdict.KEEP or (destination and self.context.options.no_overwrite):
+            count_skipped(visit, source)
             return
         if verdict is Verdict.SAME and destination and self.context.options.size_only:
             # The content was not compared. Keep the old mtime, so that a later normal run copies the file.
@@ -74,7 +117,8 @@ class CopyPlanner(Visitor):
         if source.problem:
             self.file(source, None)
         elif self.context.options.no_overwrite:
-            self.file(source, source)  # the verdict is to keep what is there
+            self.visit.counts.found_files += 1
+            count_skipped(self.visit, source)
         else:
             unit = Enter(self.visit.directory, None, destination, hints=(None, hint), replacement=source)
             self.visit.result.follow.append(unit)
@@ -114,6 +158,8 @@ class CopyPlanner(Visitor):
         if directory.refusal or directory.unmade or not directory.place.new:
             return directory
         self._make_unmade()
+        if destination:
+            keep(visit, destination.name)
         stage = unit.stage if context.job.staging and not visit.directory.place.staged else None
         visit.result.touched = True
         return directory._replace(place=visit.retry(visit.writer.make_directory, source, destination, stage))
@@ -149,6 +195,8 @@ class CopyPlanner(Visitor):
 
     def flush(self) -> None:
         visit, result = self.visit, self.visit.result
+        if self._look_unchanged:
+            self._settle_by_origin()
         if visit.directory.unmade and (
             self.batcher.items or result.members or any(isinstance(unit, Begin) for unit in result.follow)
         ):

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 
 from efsync.core.errors import AlreadyThere, Corrupted, EfsyncError, SourceChanged, Unsupported
-from efsync.core.model import Entry, Kind, Times, join
+from efsync.core.model import Entry, Kind, join
 from efsync.stores.capabilities import BatchResult, BatchWriter
 from efsync.work.admission import skip_unsupported
 from efsync.work.context import TRIES
+from efsync.work.copy.backup import keep
+from efsync.work.copy.counting import count_copied, count_skipped, count_unchanged
+from efsync.work.copy.growing import has_grown, open_source
 from efsync.work.packing import Item, unpack_items
 from efsync.work.units import Begin, Transfer
 from efsync.work.visit import Visit
@@ -14,28 +17,6 @@ from efsync.work.visit import Visit
 
 def transfer(visit: Visit, unit: Transfer) -> None:
     Copier(visit).run(unpack_items(unit.packed))
-
-
-def origin_scope(visit: Visit) -> str:
-    """The index's notes in this scope say which version of an object each file was made from.
-
-    An object with no stored mtime can be overwritten within the second, and then only its ETag tells.
-    """
-    return f"origin {visit.context.job.destination_address}/{visit.path}"
-
-
-def count_copied(visit: Visit, source: Entry, action: str = "copied") -> None:
-    visit.counts.copied += 1
-    visit.list_file(action, source.name, source.size if action == "copied" else 0)
-    if source.etag:
-        if source.times is Times.UPLOADED:
-            visit.out.notes.append((origin_scope(visit), source.name, source.etag))
-    elif source.kind is Kind.SYMLINK and not visit.context.destination.traits.is_file_system:
-        visit.counts.symlinks += 1
-
-
-def count_unchanged(visit: Visit, source: Entry) -> None:
-    visit.counts.skipped += 1
 
 
 class Copier:
@@ -67,8 +48,11 @@ class Copier:
         writer = self._visit.writer
         if self._context.job.renamed or not isinstance(writer, BatchWriter):
             return {}
+        keeps_old = self._context.job.backup is not None
         entries = [
-            ours for ours, theirs, mend in items if not (mend or (theirs and theirs.name != ours.name))
+            ours
+            for ours, theirs, mend in items
+            if not (mend or (theirs and (keeps_old or theirs.name != ours.name)))
         ]
         existing = {theirs.name for _, theirs, _ in items if theirs}
         results = writer.put_batch(self._visit.source, entries, existing) if entries else ()
@@ -83,7 +67,7 @@ class Copier:
         if isinstance(error, Unsupported):
             skip_unsupported(visit, source, str(error))
         else:
-            visit.counts.skipped += 1
+            count_skipped(visit, source)
 
     def mend(self, source: Entry, destination: Entry, names: int = 1) -> bool:
         """False if it takes a copy."""
@@ -94,7 +78,7 @@ class Copier:
         if changed is None:
             visit.counts.found_bytes += source.size
             return False
-        count_unchanged(visit, source)
+        count_unchanged(visit, source, "mended" if changed else "unchanged")
         if changed:
             visit.counts.mended += 1
             visit.list_file("mended", source.name)
@@ -103,23 +87,25 @@ class Copier:
     def copy(self, source: Entry, destination: Entry | None, whole: bool) -> None:
         """Unless `whole`, a file that turns out to be large is handed on to go in parts."""
         visit, context = self._visit, self._context
-        name, tries = visit.name_for(source, destination), 0
+        name, tries, changed, grown = visit.name_for(source, destination), 0, False, False
         while not context.read_only:  # a dry run opens no file
             tries += 1
             if source.size > context.threshold and source.kind is Kind.FILE and not whole:
                 visit.result.follow.append(Begin(visit.directory, name, source))
                 return
             try:
-                with visit.source.open(source) as reader:
+                with open_source(visit.source, source, True, growing=changed) as reader:
+                    if destination:
+                        keep(visit, name)
                     visit.writer.put(name, reader, destination, self._pace)
-                source = reader.entry
+                source, grown = reader.entry, has_grown(reader)
                 break
             except (SourceChanged, Corrupted):
                 if tries == TRIES:
                     raise
-                source = visit.restat(source)
+                source, changed = visit.restat(source), True
             except OSError as error:
                 if tries == TRIES or not visit.recover(error):
                     raise
         visit.counts.moved += source.size
-        count_copied(visit, source)
+        count_copied(visit, source, whole=not grown)

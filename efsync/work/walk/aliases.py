@@ -12,7 +12,7 @@ from efsync.core.model import WHOLE, Listing, Span
 from efsync.work.visit import Visit
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return unicodedata.normalize("NFKD", name).upper().casefold().rstrip(". ")
 
 
@@ -36,10 +36,10 @@ def find_aliases(
             return source, destination, {}
         source = _completed(visit, source)  # the other spelling may be on any page
     ours, aliases = _names(source), {}
-    suspects = {_folded(name): name for name in theirs - ours}
+    suspects = {folded(name): name for name in theirs - ours}
     for name in sorted(ours - theirs) if suspects else ():
-        if _folded(name) in suspects and visit.retry(visit.destination.stat, name):
-            aliases[name] = suspects.pop(_folded(name))
+        if folded(name) in suspects and visit.retry(visit.destination.stat, name):
+            aliases[name] = suspects.pop(folded(name))
     if taken := set(aliases.values()):
         destination = destination._replace(keys=[k for k in destination.keys if k.rstrip("/") not in taken])
     return source, destination, aliases
@@ -50,7 +50,7 @@ def find_absent(visit: Visit, named: Collection[str]) -> dict[str, str]:
 
     Looking each one up could find the copy of the other, and take that for an older version.
     """
-    counts = Counter(map(_folded, named))
+    counts = Counter(map(folded, named))
     if (
         len(counts) == len(named)
         or visit.directory.place.new
@@ -58,7 +58,7 @@ def find_absent(visit: Visit, named: Collection[str]) -> dict[str, str]:
     ):
         return {}
     theirs = _names(visit.retry(visit.destination.scan, WHOLE))
-    return {name: "" for name in named if counts[_folded(name)] > 1 and name not in theirs}
+    return {name: "" for name in named if counts[folded(name)] > 1 and name not in theirs}
 
 
 def _ignores_spelling(visit: Visit, names: set[str]) -> bool:

@@ -7,13 +7,14 @@ from itertools import pairwise
 from efsync.core import hidden
 from efsync.core.errors import EfsyncError, ItemError, Vanished
 from efsync.core.model import MAX_DEPTH, WHOLE, Entry, Kind, Listing, Span, join
+from efsync.core.text import shell_word
 from efsync.stores.base import Folder, subplace
 from efsync.stores.capabilities import BatchComparer, Changes
 from efsync.work.results import Opened
-from efsync.work.units import Check, Directory, Enter, Scan
+from efsync.work.units import Check, Directory, Enter, Finish, Scan
 from efsync.work.visit import Visit
 from efsync.work.walk.aliases import find_absent, find_aliases
-from efsync.work.walk.pairing import Pairing, pair_marker_objects
+from efsync.work.walk.pairing import Pairing, pair_marker_objects, show_file
 from efsync.work.walk.visitor import Visitor
 
 _NOTHING = Listing()
@@ -61,22 +62,28 @@ def _enter(parent: Visitor, unit: Enter, entry: Entry, go_on: Callable[[Visit], 
             destination = _list_destination(visit, WHOLE, unit.hints[1])
         old = _with_marker(visit.destination, old, destination) if old else unit.destination
         empty = listed and not (source.keys or source.reached is not None or (changes and changes.unchanged))
+        source, destination = visitor.listed(source, destination)
         visit.counts.directories += 1
         opened = visitor.entered(entry, old, empty)
         above.result.below.append((opened, visit.result))
+        visit.result.touched |= bool(unit.losses)  # a lost attempt may have changed it since its stat
         stages = _note_leftovers(visit, destination)
         if unit.only is None:
             pair_marker_objects(visitor, source, destination)
             source, destination, aliases = find_aliases(visit, source, destination)
         else:
             aliases = find_absent(visit, unit.only)
-            if visit.context.job.rerun and not directory.place.new:  # nothing was listed that could tell
+            rerun = visit.context.job.rerun or unit.losses
+            if rerun and not directory.place.new:  # nothing was listed that could tell
                 visit.result.leftovers = visit.context.destination.traits.is_file_system
-        _scan(visitor, Scan(directory, WHOLE, source, destination, stages, unit.only, aliases))
+        _scan(
+            visitor,
+            Scan(directory, WHOLE, source, destination, stages, unit.only, aliases, min(unit.losses, 1)),
+        )
         go_on(visit)
     if visit.result.is_done and not (visit.out.unconfirmed or directory.unmade):
         if opened.stale or (opened.stale_if_touched and visit.result.touched):
-            above.retry(above.writer.finish_directory, directory.place, entry, opened.destination)
+            parent.finish(directory.place, opened.source or entry, opened.destination)
         above.result.below.pop()
 
 
@@ -105,13 +112,13 @@ def _enter_extra(parent: Visitor, unit: Enter, entry: Entry) -> None:
         if not parent.extra_directory(unit, entry, listing):
             return
         above.result.below.append((Opened(directory, unit.replacement, entry), visit.result))
-        wanted = context.filter.includes(visit.path, True)
+        wanted = context.selects_directory(visit.path)
         foreign = any(not hidden.belongs_to(name, context.job.id) for name in listing.hidden)
         if foreign and wanted:
             visit.warn(
                 "",
                 "it holds a hidden temporary of another job, so --delete leaves it; if that job is over, "
-                f"run: efsync gc {context.job.destination_address} --older-than 0s",
+                f"run: efsync gc {shell_word(context.job.destination_address)} --older-than 0s",
             )
         visit.result.spared = foreign or not wanted
         _note_leftovers(visit, listing)
@@ -183,9 +190,26 @@ def check(visitor: Visitor, unit: Check) -> None:
         visit.context.stores.checkpoint()
         try:
             source, destination = visit.source.describe(source), None
-            with suppress(Vanished):
-                destination = listed and visit.destination.describe(listed)
-            visitor.check(source, destination)
+            if not unit.unfiltered:
+                with suppress(Vanished):
+                    destination = listed and visit.destination.describe(listed)
+                visitor.check(source, destination)
+            elif visit.context.bounds.admits(source):
+                show_file(visitor, source, listed, _NOTHING)
+            else:
+                visit.counts.left_out += 1
         except (OSError, EfsyncError) as error:
             visit.fail(source.name, error)
     visitor.flush()
+
+
+def finish(visitor: Visitor, unit: Finish) -> None:
+    visit = visitor.visit
+    try:
+        try:
+            visitor.finish(unit.place, unit.source, unit.destination)
+        except FileNotFoundError:
+            if not (unit.losses and visit.destination.stat(unit.source.name)):  # a lost attempt published it
+                raise ItemError("it vanished from the destination during the run; run again") from None
+    except (OSError, EfsyncError) as error:
+        visit.out.fail(unit.place.path, error)

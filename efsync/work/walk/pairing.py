@@ -1,7 +1,9 @@
 """Pairs the entries of one span by name, applies the filters, and shows each pair to the visitor."""
 
+from contextlib import suppress
+
 from efsync.core import hidden
-from efsync.core.errors import EfsyncError
+from efsync.core.errors import EfsyncError, Vanished
 from efsync.core.model import NAMELESS, Entry, Kind, Listing, join
 from efsync.work.units import Enter, Scan
 from efsync.work.walk.stages import discard, if_complete
@@ -16,7 +18,7 @@ class Pairing:
         self._unit = unit
         self._sources = unit.source or Listing()
         self._destinations = unit.destination or Listing()
-        self._filters = self._context.filter.active
+        self._filters = self._context.filters
         self._takes_over = self._visit.takes_over_stage
 
     def run(self) -> None:
@@ -91,25 +93,36 @@ class Pairing:
             destination = None
         self._pair(source, destination)
 
-    def _admits(self, entry: Entry) -> bool:
-        return self._context.filter.admits(join(self._visit.path, entry.name), entry.kind is Kind.DIRECTORY)
+    def _admits(self, entry: Entry) -> bool | None:
+        """None if it takes the entry's stored metadata to say."""
+        is_directory = entry.kind is Kind.DIRECTORY
+        if not self._context.filter.admits(join(self._visit.path, entry.name), is_directory):
+            return False
+        return is_directory or self._context.bounds.admits(entry)
+
+    def _admits_extra(self, entry: Entry) -> bool:
+        if (admitted := self._admits(entry)) is None:
+            with suppress(Vanished):
+                admitted = self._admits(self._visit.destination.describe(entry))
+        return bool(admitted)
 
     def _pair(self, source: Entry, destination: Entry | None) -> None:
-        if self._filters and not self._admits(source):
-            self._visit.counts.left_out += 1
-            return
+        admitted = self._admits(source) if self._filters else True
         if destination and self._takes_over:
             destination = if_complete(self._visit, source, destination)
-        if source.kind is Kind.DIRECTORY:
+        if admitted is None:
+            self._visitor.filter_later(source, destination)
+        elif not admitted:
+            self._visit.counts.left_out += 1
+        elif source.kind is Kind.DIRECTORY:
             self._pair_directory(source, destination)
-        elif destination is None or destination.kind is not Kind.DIRECTORY:
-            self._visitor.file(source, destination)
         else:
-            hint = self._destinations.details.get(destination.key)
-            self._visitor.file_over_directory(source, destination, hint)
+            show_file(self._visitor, source, destination, self._destinations)
 
     def _pair_directory(self, source: Entry, destination: Entry | None) -> None:
         visit, context, stages = self._visit, self._context, self._unit.stages
+        if not self._visitor.directory(source):
+            return
         only = (self._unit.only or {}).get(source.name)
         if source.is_mount and context.options.one_file_system:
             only = {}  # the mount point itself is made, as by rsync
@@ -118,7 +131,10 @@ class Pairing:
             return
         stage = stages.get(hidden.stage_stem(context.job.id, source.name), "") if stages else ""
         hints = self._sources.details.get(source.key), self._destinations.details.get(source.key)
-        visit.result.follow.append(Enter(visit.directory, source, destination, stage, hints, only))
+        losses = min(self._unit.losses, 1)  # the lost attempt may have gone on below
+        visit.result.follow.append(
+            Enter(visit.directory, source, destination, stage, hints, only, None, losses)
+        )
 
     def _spare_vanished(self, sources: list[Entry], unpaired: dict[str, Entry]) -> None:
         for name in {key.rstrip("/") for key in self._sources.keys} - {entry.name for entry in sources}:
@@ -133,7 +149,7 @@ class Pairing:
         for entry in entries:
             if self._takes_over:
                 discard(visit, entry)
-            elif self._filters and not self._admits(entry):
+            elif self._filters and not self._admits_extra(entry):
                 visit.result.spared = True
             elif entry.kind is Kind.DIRECTORY:
                 hints = None, self._destinations.details.get(entry.key)
@@ -142,6 +158,14 @@ class Pairing:
                 files.append(entry)
         if files:
             self._visitor.extra_files(files)
+
+
+def show_file(visitor: Visitor, source: Entry, destination: Entry | None, listing: Listing) -> None:
+    """Shows the visitor a source entry that is no directory. `listing` is the destination's."""
+    if destination is None or destination.kind is not Kind.DIRECTORY:
+        visitor.file(source, destination)
+    else:
+        visitor.file_over_directory(source, destination, listing.details.get(destination.key))
 
 
 def pair_marker_objects(visitor: Visitor, source: Listing, destination: Listing) -> None:
@@ -153,4 +177,6 @@ def pair_marker_objects(visitor: Visitor, source: Listing, destination: Listing)
         visit.out.fail(visit.path + "/", "an object whose key ends in / holds data, which no directory can")
         return
     theirs = destination.marker and destination.marker._replace(name=NAMELESS, kind=Kind.FILE)
-    visitor.file(source.marker._replace(name=NAMELESS, kind=Kind.FILE), theirs)
+    ours = source.marker._replace(name=NAMELESS, kind=Kind.FILE)
+    if visit.context.filter.includes(visit.path, True):
+        visitor.filter_later(ours, theirs)

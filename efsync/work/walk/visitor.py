@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from efsync.core.model import Entry, Kind, Listing, join
+from efsync.core.model import Entry, Kind, Listing, Place, join
 from efsync.stores.base import subplace
 from efsync.work.packing import Item
 from efsync.work.results import Opened
@@ -24,6 +24,7 @@ class Visitor(ABC):
         self.visit = visit
         self.context = visit.context
         self._unsettled: list[Pair] = []
+        self._unfiltered: list[Pair] = []
 
     @property
     def wants_extras(self) -> bool:
@@ -49,6 +50,22 @@ class Visitor(ABC):
         """Says whether to go into a subdirectory that only the destination has."""
         raise NotImplementedError
 
+    def directory(self, source: Entry) -> bool:
+        """Says whether to go into a subdirectory of the source."""
+        return True
+
+    def listed(self, source: Listing, destination: Listing) -> tuple[Listing, Listing]:
+        """Sees the visited directory's first listings, and may change them."""
+        return source, destination
+
+    def finish(self, place: Place, source: Entry, destination: Entry | None) -> None:
+        """Gets a subdirectory (or the root) once all in it is done, if `entered` asked for that."""
+        self.visit.retry(self.visit.writer.finish_directory, place, source, destination)
+
+    def remove(self, items: Sequence[Item]) -> None:
+        """Gets the entries of a Remove unit."""
+        raise NotImplementedError
+
     def open_directory(self, unit: Enter, source: Entry) -> Directory:
         """Readies a subdirectory, whose source has been listed."""
         parent = self.visit.directory
@@ -61,7 +78,7 @@ class Visitor(ABC):
             return directory
         if refusal := parent.refusal or self.visit.destination.why_unwritable(source.name, source, None):
             return directory._replace(refusal=refusal)
-        if unit.destination is None and not self.context.filter.includes(path, True):
+        if unit.destination is None and not self.context.selects_directory(path):
             return directory._replace(unmade=(*parent.unmade, source))
         return directory
 
@@ -72,12 +89,17 @@ class Visitor(ABC):
     def check_later(self, source: Entry, destination: Entry | None) -> None:
         self._unsettled.append((source, destination))
 
+    def filter_later(self, source: Entry, destination: Entry | None) -> None:
+        self._unfiltered.append((source, destination))
+
     def flush(self) -> None:
         """Ends a span or a Check: turns what has been gathered into units, or does it now."""
         context, reads = self.context, self.context.compares_content
         buffers = context.source.traits.read_buffer + context.destination.traits.read_buffer
         for pairs, size in self.batches(self._unsettled, by_size=reads):
             self.visit.result.follow.append(Check(self.visit.directory, pairs, size, min(2 * size, buffers)))
+        for pairs, _ in self.batches(self._unfiltered, by_size=False):
+            self.visit.result.follow.append(Check(self.visit.directory, pairs, unfiltered=True))
 
     def batches(self, rows: Sequence[T], by_size: bool = True) -> Iterator[tuple[list[T], int]]:
         """Cuts rows into batches, each with the bytes that it moves."""

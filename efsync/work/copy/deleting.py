@@ -1,15 +1,16 @@
-"""The units that come after a directory's transfers: deleting, sweeping and finishing."""
+"""Removes from the destination what does not belong there: extra entries, and temporaries."""
 
-from efsync.core.errors import EfsyncError, ItemError
+from efsync.core.errors import EfsyncError
 from efsync.stores.capabilities import Staging
+from efsync.work.copy.backup import keep_or_fail
 from efsync.work.copy.planner import CopyPlanner
 from efsync.work.packing import unpack_names
-from efsync.work.units import Delete, Finish, Prune, Sweep
+from efsync.work.units import Delete, Prune, Sweep
 from efsync.work.visit import Visit
 
 
 def delete(visit: Visit, unit: Delete) -> None:
-    entries = unpack_names(unit.packed)
+    entries = [entry for entry in unpack_names(unit.packed) if keep_or_fail(visit, entry.name)]
     errors = visit.writer.remove(entries)
     for entry in entries:
         if entry.name in errors:
@@ -29,14 +30,3 @@ def prune(visit: Visit, unit: Prune) -> None:
 def sweep(visit: Visit, unit: Sweep) -> None:
     if isinstance(visit.writer, Staging):
         visit.retry(visit.writer.sweep, unit.keep, unit.stages)
-
-
-def finish(visit: Visit, unit: Finish) -> None:
-    try:
-        try:
-            visit.retry(visit.writer.finish_directory, unit.place, unit.source, unit.destination)
-        except FileNotFoundError:
-            if not (unit.losses and visit.destination.stat(unit.source.name)):  # a lost attempt published it
-                raise ItemError("it vanished from the destination during the run; run again") from None
-    except (OSError, EfsyncError) as error:
-        visit.out.fail(unit.place.path, error)

@@ -1,1 +1,0 @@
-from efsync.work.backlog import Backlog as Backlog

@@ -1,0 +1,1 @@
+"""What move does beyond a copy."""

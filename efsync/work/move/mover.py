@@ -1,0 +1,78 @@
+"""Plans a move: a copy by content, which leaves a receipt for each file that the destination then has."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from efsync.core import hidden
+from efsync.core.errors import ItemError
+from efsync.core.model import Entry, Kind, Listing, Times
+from efsync.stores.base import Folder
+from efsync.stores.compare import Verdict
+from efsync.work.copy.planner import CopyPlanner
+from efsync.work.move.probe import are_one_directory
+from efsync.work.move.removal import remove_moved
+from efsync.work.packing import Item
+from efsync.work.results import Opened, Receipt
+
+
+class Mover(CopyPlanner):
+    def listed(self, source: Listing, destination: Listing) -> tuple[Listing, Listing]:
+        """Removes the probes that a killed run left where no sweep looks."""
+        visit = self.visit
+        if self.context.destination.traits.keeps_markers:
+            destination = self._without_probes(visit.destination, destination)
+        return self._without_probes(visit.source, source), destination
+
+    def _without_probes(self, folder: Folder, listing: Listing) -> Listing:
+        job = self.context.job.id
+        ours = {
+            n for n in (*listing.hidden, *listing.keys) if hidden.is_hidden(n) and hidden.belongs_to(n, job)
+        }
+        if not ours:
+            return listing
+        folder.store.writer(folder).remove([Entry(name, Kind.FILE) for name in ours])
+        return listing._replace(keys=[key for key in listing.keys if key not in ours])
+
+    def entered(self, source: Entry, destination: Entry | None, empty: bool) -> Opened:
+        visit, rerun = self.visit, self.context.job.rerun
+        exists = destination is not None and destination.kind is Kind.DIRECTORY
+        if empty and visit.path and (self.context.selects_directory(visit.path) or (rerun and exists)):
+            visit.out.receipts.append(Receipt(visit.path, None))
+        if rerun and destination and exists and destination.times is Times.EXACT:
+            # The earlier run changed the mtime of one side, by adding files or by removing them.
+            source = source._replace(mtime_ns=min(source.mtime_ns, destination.mtime_ns))
+        return super().entered(source, destination, empty and not exists)
+
+    def file(self, source: Entry, destination: Entry | None) -> None:
+        if destination and self._why_unsafe:
+            self.visit.counts.found_files += 1
+            self.visit.fail(source.name, self._why_unsafe)
+        else:
+            super().file(source, destination)
+
+    @cached_property
+    def _why_unsafe(self) -> str:
+        """Asked when the destination already has a name of the source: it may be the very same file."""
+        visit, job = self.visit, self.context.job
+        if self.context.read_only or visit.directory.place.staged or job.renamed:
+            return ""  # for one file, the engine has asked
+        try:
+            visit.result.touched = True
+            if are_one_directory(visit.source, visit.destination):
+                return (
+                    "it stays, because its directory in the destination is this same one under another name"
+                )
+        except ItemError as error:
+            return str(error)
+        return ""
+
+    def verdict(self, source: Entry, destination: Entry | None) -> Verdict:
+        verdict = super().verdict(source, destination)
+        if destination and source.inode and verdict in (Verdict.READ, Verdict.SAME):
+            # It may be the source's own file, mounted there. Only a fresh copy is sure to be another one.
+            is_same_file = (source.inode, source.ctime_ns) == (destination.inode, destination.ctime_ns)
+            return Verdict.COPY if is_same_file else verdict
+        return verdict
+
+    def remove(self, items: Sequence[Item]) -> None:
+        remove_moved(self.visit, items)

@@ -1,0 +1,133 @@
+"""What ls, du and rm do with the entries that the walk finds. They have a source, and no destination."""
+
+from collections.abc import Sequence
+
+from efsync.core.events import Listed
+from efsync.core.model import NAMELESS, Entry, Kind, Listing, Place, join
+from efsync.core.quantities import format_moment
+from efsync.stores.base import subplace
+from efsync.work.packing import Item, pack_items
+from efsync.work.removing import count_removed, remove_directory
+from efsync.work.results import Opened, Share
+from efsync.work.units import Directory, Enter, Remove
+from efsync.work.visit import Visit
+from efsync.work.walk.visitor import Visitor
+
+_KINDS = [kind.name.lower() for kind in Kind]
+
+
+class _OneSided(Visitor):
+    def __init__(self, visit: Visit) -> None:
+        super().__init__(visit)
+        self.files: list[Entry] = []
+
+    def open_directory(self, unit: Enter, source: Entry) -> Directory:
+        """A new place tells the walk that there is no other side to list."""
+        parent = self.visit.directory
+        place = subplace(parent.place, source.name, new=True)
+        return Directory(place, place.path if source.is_mount else parent.volume)
+
+    def file(self, source: Entry, destination: Entry | None) -> None:
+        self.visit.counts.found_files += 1
+        self.files.append(source)
+
+
+class Measurer(_OneSided):
+    def entered(self, source: Entry, destination: Entry | None, empty: bool) -> Opened:
+        if self.context.selects_directory(self.visit.path):
+            self.visit.out.shares.append(Share(self.visit.path, "", 0, 0))
+        return Opened(self.visit.directory, source, None)
+
+    def file(self, source: Entry, destination: Entry | None) -> None:
+        if source.problem and not source.etag:  # an object's problem hinders only a copy of it
+            self.visit.fail(source.name, source.problem)
+        else:
+            super().file(source, destination)
+
+    def flush(self) -> None:
+        super().flush()
+        visit, classes = self.visit, dict[str, list[int]]()
+        for entry in self.files:
+            if entry.links > 1:
+                visit.out.shares.append(
+                    Share(visit.path, "", 1, entry.size, (visit.directory.volume, entry.inode))
+                )
+            else:
+                classes.setdefault(entry.storage_class, []).append(entry.size)
+        visit.out.shares += [
+            Share(visit.path, name, len(sizes), sum(sizes)) for name, sizes in classes.items()
+        ]
+        visit.counts.matched += len(self.files)
+
+
+class Lister(Measurer):
+    def directory(self, source: Entry) -> bool:
+        visit, recursive = self.visit, self.context.job.recursive
+        # A recursive listing of a bucket shows its objects. A prefix is nothing by itself.
+        is_shown = self.context.selects_directory(join(visit.path, source.name))
+        if not recursive or (is_shown and not self.context.source.traits.keeps_markers):
+            self._show(source)
+        visit.counts.directories += not recursive
+        return recursive
+
+    def file(self, source: Entry, destination: Entry | None) -> None:
+        super().file(source, destination)
+        if self.files and self.files[-1] is source:
+            self._show(source)
+
+    def _show(self, entry: Entry) -> None:
+        name, kind, size, mtime_ns, mode, uid, gid = entry[:7]
+        path = join(self.visit.path, name).replace(NAMELESS, "")
+        mtime = format_moment(mtime_ns) if mtime_ns or mode else ""
+        self.visit.out.events.append(
+            Listed(path, _KINDS[kind], size, mtime, mode, uid, gid, entry.target, entry.storage_class)
+        )
+
+
+class Remover(_OneSided):
+    def directory(self, source: Entry) -> bool:
+        address = self.context.source.address(join(self.visit.path, source.name))
+        if source.is_mount or address in self.context.mount_points:
+            self.visit.fail(source.name, "it is a mount point, and rm stays on one file system")
+            return False
+        return True
+
+    def listed(self, source: Listing, destination: Listing) -> tuple[Listing, Listing]:
+        """efsync's own temporaries go too, or their directory could not."""
+        if source.hidden and self.context.selects_directory(self.visit.path):
+            source = source._replace(keys=sorted([*source.keys, *source.hidden]))
+        return source, destination
+
+    def entered(self, source: Entry, destination: Entry | None, empty: bool) -> Opened:
+        context, path = self.context, self.visit.path
+        if context.job.renamed or context.read_only or not (path or context.source.traits.keeps_markers):
+            return Opened(self.visit.directory, source, None)  # the engine removes a real root
+        return Opened(self.visit.directory, source, None, context.selects_directory(path), bool(path))
+
+    def finish(self, place: Place, source: Entry, destination: Entry | None) -> None:
+        is_bare_prefix = self.context.source.traits.keeps_markers and not source.etag
+        self.visit.result.touched |= is_bare_prefix or remove_directory(self.visit, source.name)
+
+    def flush(self) -> None:
+        super().flush()
+        items: list[Item] = [(entry, None, False) for entry in self.files]
+        traits = self.context.source.traits
+        step = 1000 if traits.keeps_markers else 16 if traits.waits else 256
+        if len(items) <= step and not self.visit.result.follow:
+            self.remove(items)
+            return
+        for start in range(0, len(items), step):
+            batch = items[start : start + step]
+            self.visit.result.follow.append(Remove(self.visit.directory, pack_items(batch), len(batch)))
+
+    def remove(self, items: Sequence[Item]) -> None:
+        visit, entries = self.visit, [item[0] for item in items]
+        if not entries:
+            return
+        visit.result.touched = True
+        errors = self.context.source.writer(visit.source).remove(entries)
+        for entry in entries:
+            if entry.name in errors:
+                visit.fail(entry.name, errors[entry.name])
+            else:
+                count_removed(visit, entry, "deleted")
