@@ -138,7 +138,8 @@ def directory_bucket(proxy, bucket):
     def play(request, forward):
         if "session" in request.query:
             return Reply(200, {}, SESSION)
-        needs_iam_keys = "x-amz-copy-source" in request.headers or "lifecycle" in request.query
+        # On AWS, lifecycle calls go to an endpoint of their own: see tests/units/test_endpoints.py.
+        needs_iam_keys = "x-amz-copy-source" in request.headers
         if needs_iam_keys == ("session-key" in request.headers["authorization"]):
             return faults.deny(request, forward)
         if request.query.get("prefix", "/")[-1:] not in "/" or "start-after" in request.query:
@@ -187,3 +188,15 @@ def test_gc_of_a_directory_bucket(efsync, bucket, directory_bucket):
 
     [rule] = bucket.client.get_bucket_lifecycle_configuration(Bucket=bucket.name)["Rules"]
     assert (rule["Filter"], bucket.uploads()) == ({"Prefix": "t/"}, {})
+
+
+@pytest.mark.minio
+@pytest.mark.parametrize("as_on_aws", [False, True])
+def test_gc_finds_a_key_that_xml_cannot_hold(efsync, bucket, proxy, as_on_aws):
+    bucket.begin_upload("back\bspace")
+    if as_on_aws:
+        proxy.always(faults.edit_reply("\ufffd".encode(), b"&#x8;"))
+
+    result = efsync("gc", bucket.url(), "--json", "--older-than=0", env={"AWS_MAX_ATTEMPTS": 1})
+
+    assert (result.summary["aborted"], bucket.uploads()) == (1, {})

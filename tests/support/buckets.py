@@ -16,6 +16,7 @@ import pytest
 from botocore.config import Config
 
 from tests.support import needs
+from tests.support.identity import issuing
 from tests.support.proxy import fault_proxy
 from tests.support.routes import Route
 from tests.support.servers import minio_server, moto_server, seaweedfs_server
@@ -166,6 +167,12 @@ def proxy(bucket, efsync):
     """Only efsync goes through it: what the test does with `bucket` is neither logged nor faulted."""
     with fault_proxy(bucket.server) as running:
         efsync.env["AWS_ENDPOINT_URL"] = running.url
+        yield running
+
+
+@pytest.fixture
+def issuer():
+    with issuing() as running:
         yield running
 
 

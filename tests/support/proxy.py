@@ -18,13 +18,14 @@ import http.client
 import http.server
 import math
 import re
+import socket
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from tests.support import service_model
-from tests.support.servers import LOOPBACK
+from tests.support.servers import LOOPBACK, reserved_port
 
 ALWAYS = math.inf
 WAIT_SECONDS = 120
@@ -107,12 +108,16 @@ class Rule:
 
 
 class Proxy:
-    def __init__(self, upstream, url, second_url):
+    def __init__(self, upstream, listeners):
+        url, second_url = (f"http://{LOOPBACK}:{listener.server_port}" for listener in listeners)
         self.server = dataclasses.replace(upstream, url=url)
         self.url = url
         self.second_url = second_url  # The same proxy, which a client takes for another endpoint.
         self.log = []
         self.violations = set()
+        self.virtual_hosts = {}  # Their buckets. The server must be one that checks no signature.
+        self.is_away = False
+        self._listeners = listeners
         self._upstream = urlsplit(upstream.url).netloc
         self._rules = []
         self._unanswered = 0
@@ -143,6 +148,21 @@ class Proxy:
         with self._changed:
             assert self._changed.wait_for(lambda: not self._unanswered, WAIT_SECONDS)
             self.log = []
+
+    @contextlib.contextmanager
+    def away(self):
+        """Refuse connections, and drop each open one at its next request."""
+        self.is_away = True
+        for listener in self._listeners:
+            listener.shutdown()
+            listener.socket.shutdown(socket.SHUT_RD)  # It stops listening, and keeps its port.
+        try:
+            yield
+        finally:
+            self.is_away = False
+            for listener in self._listeners:
+                listener.server_activate()
+                listener.start()
 
     def requests(self, *operations):
         return [request for request in self.log if request.operation in operations]
@@ -199,7 +219,10 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         headers = {name.lower(): value for name, value in self.headers.items()}
         # A client that takes this for its http_proxy sends a whole URL. It gets the same upstream.
         target = re.sub(r"^http://[^/]*", "", self.path)
-        reply = self.server.proxy.answer(Request(self.command, target, headers, body))
+        proxy = self.server.proxy
+        if bucket := proxy.virtual_hosts.get(headers["host"]):
+            target, headers["host"] = f"/{bucket}{target}", LOOPBACK
+        reply = None if proxy.is_away else proxy.answer(Request(self.command, target, headers, body))
         self.close_connection = reply is None or reply.cut_at is not None
         if reply is None:
             return
@@ -235,16 +258,20 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 class _Listener(http.server.ThreadingHTTPServer):
     request_queue_size = 512
 
+    def start(self):
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
 
 @contextlib.contextmanager
 def fault_proxy(upstream):
     """A Proxy before `upstream`, a Server that speaks plain HTTP."""
-    with _Listener((LOOPBACK, 0), _Handler) as first, _Listener((LOOPBACK, 0), _Handler) as second:
-        listeners = first, second
-        proxy = Proxy(upstream, *(f"http://{LOOPBACK}:{listener.server_port}" for listener in listeners))
+    with contextlib.ExitStack() as stack:
+        ports = [stack.enter_context(reserved_port()) for _ in range(2)]
+        listeners = [stack.enter_context(_Listener((LOOPBACK, port), _Handler)) for port in ports]
+        proxy = Proxy(upstream, listeners)
         for listener in listeners:
             listener.proxy = proxy
-            threading.Thread(target=listener.serve_forever, args=(0.02,), daemon=True).start()
+            listener.start()
         try:
             yield proxy
         finally:

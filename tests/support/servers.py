@@ -78,7 +78,7 @@ class Server:
 
 @contextlib.contextmanager
 def moto_server():
-    with tempfile.TemporaryDirectory(prefix="efsync-moto-") as folder, _reserved_port() as port:
+    with tempfile.TemporaryDirectory(prefix="efsync-moto-") as folder, reserved_port() as port:
         server = Server(f"http://{LOOPBACK}:{port}")
         command = [sys.executable, "-c", RUN_MOTO, "--host", LOOPBACK, "--port", str(port)]
         with _running(command, {"TMPDIR": folder}, Path(folder), server, "/"):
@@ -88,7 +88,7 @@ def moto_server():
 @contextlib.contextmanager
 def minio_server(tls=False, parent=None, compress=False):
     """Run the `minio` on PATH, with its data in a temporary folder below `parent`."""
-    with tempfile.TemporaryDirectory(prefix="efsync-minio-", dir=parent) as name, _reserved_port() as port:
+    with tempfile.TemporaryDirectory(prefix="efsync-minio-", dir=parent) as name, reserved_port() as port:
         folder = Path(name)
         certificates = folder / "certificates"
         certificates.mkdir()
@@ -116,7 +116,7 @@ def seaweedfs_server():
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="efsync-weed-")))
         ports = {
-            f"{part}.port{kind}": stack.enter_context(_reserved_port())
+            f"{part}.port{kind}": stack.enter_context(reserved_port())
             for part in ("master", "volume", "filer", "s3")
             for kind in ("", ".grpc")
         }
@@ -149,7 +149,7 @@ def dead_server():
 
 
 @contextlib.contextmanager
-def _reserved_port():
+def reserved_port():
     """Bound but not listening: the kernel gives it to no one else, and a server may still ask for it."""
     with socket.socket() as held:
         held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 from urllib.parse import quote
 from xml.etree.ElementTree import Element
 
@@ -16,7 +16,7 @@ from efsync.stores.outage import Outage
 from efsync.stores.s3 import control, refusals, replies
 from efsync.stores.s3.choice import open_transport
 from efsync.stores.s3.config import Access, Endpoint, Keys
-from efsync.stores.s3.credentials import Credentials, CredentialsUnavailable, KeySource
+from efsync.stores.s3.credentials import Credentials, CredentialsUnavailable, Fetch, KeySource
 from efsync.stores.s3.replies import S3Error
 from efsync.stores.s3.retries import Retries
 from efsync.stores.s3.session import new_session, proxy_for, resolve
@@ -74,9 +74,7 @@ class Client:
         if kinds and endpoint.is_directory_bucket:
             kinds["session"] = self._source.bucket_session
         for kind, fetch in kinds.items():
-            # The orchestrator renews the keys once, for all the workers on its host.
-            renew = partial(context.ask, self._topic(kind)) if context.ask else fetch
-            self._credentials[kind] = Credentials(renew, keys.get(kind))
+            self._credentials[kind] = Credentials(partial(self._renew, kind, fetch), keys.get(kind))
         self.credentials = self._credentials.get("session") or self._credentials.get("identity")
         payer = context.options.request_payer
         self._common_headers = {"x-amz-request-payer": payer} if payer else {}
@@ -122,6 +120,11 @@ class Client:
         if keys is None:
             endpoint = endpoint._replace(proxy=proxy_for(endpoint.url))
         return cls(endpoint, context, keys=keys or {})
+
+    def _renew(self, kind: str, fetch: Fetch, rejected: Keys | None) -> Keys:
+        """The orchestrator renews the keys once, for all the workers on its host."""
+        ask = self.context.ask  # a worker gets it only after it has opened its stores
+        return cast(Keys, ask(self._topic(kind), rejected)) if ask else fetch(rejected)
 
     def _topic(self, kind: str) -> str:
         return f"{kind} keys of {self.endpoint.profile} for {self.endpoint.url}"

@@ -11,7 +11,7 @@ from efsync.stores.base import Reader
 from efsync.stores.s3 import headers, metadata, replies
 from efsync.stores.s3.client import Call, quoted
 from efsync.stores.s3.objects import ObjectReader, source_error
-from efsync.stores.s3.prefix import Prefix
+from efsync.stores.s3.prefix import WITH_CHECKSUM, Prefix
 from efsync.stores.s3.replies import S3Error
 from efsync.stores.s3.transport import Response
 
@@ -140,10 +140,19 @@ class ObjectCreator:
         copied = None
         if stored and not stored.part_size:  # a checksum of parts is not comparable: the copy has no parts
             copied = result.findtext("Checksum" + stored.algorithm.upper())
+            if not copied and self.settings.algorithm:  # MinIO keeps it, but leaves it out of this reply
+                copied = self._stored_checksum(name, stored.algorithm, result.findtext("ETag"))
             if copied and checksums.decode(stored.algorithm, copied) != stored.value:
                 raise Corrupted(f"the copy does not match the source's {stored.algorithm.upper()} checksum")
         self.remember(name, changed or source.entry, result.findtext("ETag"), response)
         return bool(copied)
+
+    def _stored_checksum(self, name: str, algorithm: str, etag: str | None) -> str | None:
+        try:
+            response = self.prefix.head(name, {**WITH_CHECKSUM, "if-match": f'"{replies.etag_of(etag)}"'})
+        except S3Error:
+            return None
+        return response and response.headers.get("x-amz-checksum-" + algorithm)
 
 
 def copy_source(source: ObjectReader) -> dict[str, str]:

@@ -4,11 +4,12 @@ import base64
 import os
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from efsync.core import checksums
-from efsync.core.errors import Denied
+from efsync.core.errors import Denied, ItemError
 from efsync.core.model import PartRecord
 from efsync.stores.base import Remarks
 from efsync.stores.s3 import replies
@@ -57,9 +58,19 @@ def uploads_below(client: Client, prefix: str) -> list[OpenUpload]:
 
 
 def _list_uploads(client: Client, prefix: str) -> list[OpenUpload]:
+    """SeaweedFS says that it has URL-encoded the keys when it has not, so only AWS is asked for that first."""
+    if client.endpoint.custom_url:
+        with suppress(ItemError):  # boto3 fails on a key with a character that XML cannot carry
+            found = _all_pages(client, prefix, {})
+            if not any("\ufffd" in upload.key for upload in found):  # MinIO's stand-in for such a character
+                return found
+    return _all_pages(client, prefix, {"EncodingType": "url"})
+
+
+def _all_pages(client: Client, prefix: str, encoding: dict[str, str]) -> list[OpenUpload]:
     """boto3's paginator would not do: it sends a URL-encoded marker back without decoding it."""
     found: dict[OpenUpload, None] = {}
-    request = {"Bucket": client.endpoint.bucket, "EncodingType": "url"}
+    request = {"Bucket": client.endpoint.bucket, **encoding}
     request |= {"Prefix": os.fsencode(prefix).decode()} if prefix else {}
     with client.boto() as s3:
         while True:
@@ -89,7 +100,8 @@ def uploads_of(client: Client, key: str, remarks: Remarks | None = None) -> list
     return [
         OpenUpload(key, replies.text_of(item, "UploadId"), replies.iso_time(item.findtext("Initiated")))
         for item in root.iterfind("Upload")
-        if replies.key_of(replies.text_of(item, "Key"), replies.is_url_encoded(root)) == key
+        # Not every server that is asked to encode the key does so, whatever its reply says.
+        if key in (replies.key_of(replies.text_of(item, "Key"), encoded) for encoded in (True, False))
     ]
 
 
