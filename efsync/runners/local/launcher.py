@@ -1,7 +1,7 @@
-"""The child side of the process runner: one fresh interpreter that imports once and forks the workers.
+"""The child side of the process runner: one process that imports once and forks the workers.
 
-Forking here is safe, as this process has no threads. Sixteen workers then cost little more than one,
-and the caller needs no main guard.
+Forking here is safe, as this process has no threads. Sixteen workers then cost little more than one.
+It is a copy of the command, or for a library's caller a fresh interpreter, which needs no main guard.
 """
 
 import gc
@@ -12,6 +12,7 @@ import socket
 import threading
 import time
 import traceback
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
@@ -25,7 +26,7 @@ from efsync.work.outcome import Outcome
 _HOLD_SECONDS = 0.02
 
 
-def main(control_descriptor: int, modules: list[str]) -> NoReturn:
+def main(control_descriptor: int, modules: Sequence[str]) -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # the orchestrator decides how a run ends
         signal.signal(number, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])

@@ -1,23 +1,19 @@
 """Runs units in worker processes on this host, and replaces a worker that dies."""
 
 import selectors
-import signal
 import socket
-import subprocess
-import sys
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from functools import partial
 
 from efsync.config.locations import PATH, S3, URL
-from efsync.core.errors import FatalError
 from efsync.runners.base import Done, Runner
 from efsync.runners.local.channel import Channel
+from efsync.runners.local.launching import Launcher
 from efsync.runners.local.link import Pause, Question, answer_soon
 from efsync.work.context import Context
 from efsync.work.units import Unit
 
-_BOOT = "import sys; sys.path[:] = {path!r}; from efsync.runners.local.launcher import main; main({fd}, {modules!r})"
 _EXIT_SECONDS = 3.0
 WORKER_MODULES = {
     PATH: ["efsync.stores.posix.store", "ctypes"],
@@ -41,41 +37,20 @@ class ProcessRunner(Runner):
         self._preload = list(preload)
         self._workers: list[_Worker] = []
         self._selector = selectors.DefaultSelector()
-        self._launchers: list[subprocess.Popen[bytes]] = []
+        self._launchers = [Launcher(self._preload, may_fork=True)]
         self._lease = 0.0
-        self._start_launcher()
-
-    def _start_launcher(self) -> None:
-        self._control, theirs = socket.socketpair()
-        boot = _BOOT.format(
-            path=[str(entry) for entry in sys.path], fd=theirs.fileno(), modules=self._preload
-        )
-        # It inherits this thread's mask, so a Ctrl-C cannot reach it before it ignores that.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-        try:
-            with theirs:
-                quiet = subprocess.DEVNULL
-                command = [sys.executable, "-P", "-X", f"utf8={sys.flags.utf8_mode}", "-c", boot]
-                self._launchers.append(
-                    subprocess.Popen(command, stdin=quiet, stdout=quiet, pass_fds=[theirs.fileno()])
-                )
-        except OSError as error:
-            raise FatalError(f"cannot start worker processes: {error.strerror}") from None
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def start(self, context: Context) -> None:
         self._job = context.job
         self._stores = context.stores
 
     def _add_worker(self) -> _Worker:
-        if self._launchers[-1].poll() is not None:
-            self._control.close()
-            self._start_launcher()
         ours, theirs = socket.socketpair()
         worker = _Worker(Channel(ours))
-        with theirs, suppress(ConnectionError):  # a failure shows as the end of its channel
-            socket.send_fds(self._control, [b"w"], [theirs.fileno()], getattr(socket, "MSG_NOSIGNAL", 0))
+        with theirs:
+            if not self._launchers[-1].fork_worker(theirs):
+                self._launchers.append(Launcher(self._preload, may_fork=False))
+                self._launchers[-1].fork_worker(theirs)  # a failure shows as the end of its channel
         self._workers.append(worker)
         self._selector.register(ours, selectors.EVENT_READ, worker)
         self._tell(worker, self._job)
@@ -142,12 +117,6 @@ class ProcessRunner(Runner):
         unused = not self._workers
         while self._workers:
             self._workers.pop().channel.socket.close()
-        self._control.close()
         self._selector.close()
         while self._launchers:
-            launcher = self._launchers.pop()
-            try:
-                launcher.wait(0 if unused else _EXIT_SECONDS)
-            except subprocess.TimeoutExpired:  # still importing, or a worker is stuck in the kernel
-                launcher.kill()
-                launcher.wait()
+            self._launchers.pop().close(0 if unused else _EXIT_SECONDS)
