@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from itertools import chain, count
 
-from efsync.work.units import Begin, Check, Delete, Enter, Part, Scan, Transfer, Unit
+from efsync.work.units import Begin, Check, Delete, Enter, Part, Remove, Scan, Transfer, Unit
 
 _MOST_WAITING_FILES = 20_000  # beyond this, scans are held back, which keeps memory flat
 _FEW_SCANS = 64
@@ -16,7 +16,7 @@ class _Lane:
     """The batches of one directory."""
 
     def __init__(self) -> None:
-        self.waiting: deque[Transfer | Delete] = deque()
+        self.waiting: deque[Transfer | Delete | Remove] = deque()
         self.running = 0
         self.stamp = -1  # of its one valid place in the heap
 
@@ -89,7 +89,7 @@ class Backlog:
 
     def add(self, unit: Unit) -> None:
         self.size += 1
-        if isinstance(unit, Transfer | Delete):
+        if isinstance(unit, Transfer | Delete | Remove):
             lane = self._lanes.get(unit.directory.place.path) or _Lane()
             self._lanes[unit.directory.place.path] = lane
             lane.waiting.append(unit)
@@ -154,7 +154,7 @@ class Backlog:
     def returned(self, unit: Unit) -> None:
         """Call when a unit that was taken has come back, or has been lost."""
         self._scans.returned(unit)
-        if isinstance(unit, Transfer | Delete):
+        if isinstance(unit, Transfer | Delete | Remove):
             lane = self._lanes[unit.directory.place.path]
             lane.running -= 1
             self._rank(lane)
