@@ -1,0 +1,94 @@
+"""--manifest, and what verify says of each file."""
+
+import csv
+import errno
+import os
+
+import pytest
+from awscrt.checksums import crc32c
+
+from tests.support import trees
+from tests.support.intercept import always, intercept, is_a
+from tests.support.routes import IN_PARTS, LARGE
+
+FILES = {"small": b"content", "d/large": LARGE}
+SUMS = {name: f"crc32c:{crc32c(content):08x}" for name, content in FILES.items()}
+
+
+@pytest.fixture
+def manifest(tmp_path):
+    return tmp_path / "manifest.csv"
+
+
+def column(manifest, name):
+    with open(manifest, encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert list(rows[0]) == ["path", "size", "mtime", "checksum", "result"]
+    assert len({row["path"] for row in rows}) == len(rows)
+    return {row["path"]: row[name] for row in rows}
+
+
+@pytest.mark.minio
+@pytest.mark.parametrize("direction", ["local", "upload", "download"])
+def test_each_command_gives_each_file_a_row_with_its_checksum(efsync, route, manifest, direction):
+    job = route(direction)
+    if direction == "download":
+        for name, content in FILES.items():
+            job.src.bucket.put(job.src.below + name, content, ChecksumAlgorithm="CRC32C")
+    else:
+        job.src.write(FILES)
+    runs = [("copy", "copied"), ("copy", "unchanged"), ("verify", "matched"), ("move", "moved")]
+    for command, result in runs:
+        manifest.unlink(missing_ok=True)
+        efsync(command, *job.arguments, "--manifest", manifest, *[IN_PARTS] * (command != "verify"))
+        assert column(manifest, "result") == dict.fromkeys(FILES, result)
+        assert column(manifest, "size") == {name: str(len(content)) for name, content in FILES.items()}
+        was_read = (direction, result) != ("local", "unchanged")
+        assert column(manifest, "checksum") == (SUMS if was_read else dict.fromkeys(FILES, ""))
+
+
+def test_names_stay_text_and_failures_have_rows(copy, src, dst, manifest):
+    risky = ["=1+1", "-2", "@x", "007", "1e5", "2024-01-02", "SEPT2", "TRUE", " lead"]
+    plain = ['say "hi", twice', "line\nbreak", "2024 report.txt", "marble.png", "né"]
+    trees.write(src, dict.fromkeys([*risky, *plain, b"\xff", "bad"], "x"))
+    trees.set_mtime(src / "né")
+    with intercept([src], always(is_a("open", named="bad"), errno.EIO)) as watch:
+        copy(src, dst, "--manifest", manifest, env=watch.env, code=1)
+    written = [*(f"./{name}" for name in risky), *plain, "\\xff"]
+    assert column(manifest, "result") == dict.fromkeys(written, "copied") | {"bad": "failed"}
+    assert column(manifest, "mtime")["né"] == "2020-09-13T12:26:40.123456Z"
+
+
+def test_a_second_move_adds_to_the_rows_of_the_first(efsync, src, dst, manifest):
+    for name in ("first", "second"):
+        efsync("move", trees.write(src, {name: "x"}), dst, "--manifest", manifest)
+    assert column(manifest, "result") == {"first": "moved", "second": "moved"}
+
+
+def test_a_manifest_that_cannot_be_written_or_would_be_removed_is_refused(efsync, src, dst):
+    trees.write(src, {"a": "1"})
+    assert "cannot write" in efsync("move", src, dst, "--manifest", dst / "no/m.csv", code=2).stderr
+    assert "--exclude '/m.csv'" in efsync("move", src, dst, "--manifest", src / "m.csv", code=2).stderr
+    assert os.listdir(src) == ["a"] and not dst.exists()
+
+
+def test_verify_lists_matches_and_shows_both_values(copy, efsync, src, dst, manifest):
+    trees.write(src, {"same": "1", "size": "1", "content": "1", "mode": "1", "missing": "1", "d/f": "1"})
+    (src / "mode").chmod(0o644)
+    trees.settle(src)
+    copy(src, dst)
+    trees.write(dst, {"size": "12", "content": "2", "extra": "1"})
+    trees.set_mtime(dst / "content", (src / "content").stat().st_mtime_ns)
+    trees.set_mtime(dst / "d", 10**9)
+    (dst / "mode").chmod(0o600)
+    (dst / "missing").unlink()
+    result = efsync("verify", src, dst, "-v", "--json", "--manifest", manifest, code=3)
+    assert sorted(event["path"] for event in result.of("file")) == ["d/f", "same"]
+    values = {event["path"]: (event["source"], event["destination"]) for event in result.of("difference")}
+    assert values["size"] == ({"size": "1"}, {"size": "2"})
+    assert values["mode"] == ({"mode": "0644"}, {"mode": "0600"})
+    assert values["content"] == tuple({"content": f"crc32c:{crc32c(data):08x}"} for data in (b"1", b"2"))
+    assert values["d"][1] == {"mtime": "1970-01-01T00:00:01Z"}
+    assert "--dir-markers all" in result.of("warning")[0]["message"]
+    results = column(manifest, "result")
+    assert [results[name] for name in ("same", "size", "missing", "extra")] == "matched differs missing extra".split()
