@@ -27,12 +27,12 @@ class Report:
         self._listener = listener
         self._started = self._last_progress = time.monotonic()
         self._topics: set[str] = set()
-        self._errors: list[Failure] = []
+        self.errors: list[Failure] = []
         self._differences: list[Difference] = []
 
     def emit(self, event: Event) -> None:
         if isinstance(event, Failure):
-            self._errors.append(event)
+            self.errors.append(event)
         elif isinstance(event, Difference):
             self._differences.append(event)
         self._listener(event)
@@ -116,7 +116,7 @@ class Report:
         """Sets the fields that every summary has."""
         if self.fatal:
             self.fail(str(self.fatal))
-        result.failed, result.bytes, result.errors = self.total.failed, self.total.moved, self._errors
+        result.failed, result.bytes, result.errors = self.total.failed, self.total.moved, self.errors
         result.seconds, result.interrupted = round(time.monotonic() - self._started, 3), bool(signal)
         result.exit_code = 128 + signal if signal else 1 if result.failed else 3 if differs else 0
 

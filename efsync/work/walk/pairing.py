@@ -74,6 +74,8 @@ class Pairing:
         ending = "/" if inside and unrelated else ""
         try:
             source, destination = visit.retry(visit.source.stat, name + ending), None
+            if source is None and context.options.retry_failed:
+                raise Vanished  # removing a file is one way to mend its failure
             if source is None or (inside and source.kind is not Kind.DIRECTORY):
                 cause = "does not exist" if source is None else "is no directory"
                 spaced = "; its name starts or ends with a space" * (name != name.strip())
