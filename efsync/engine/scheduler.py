@@ -75,7 +75,7 @@ class Scheduler:
         """Runs units to their end, and takes only a few of them into memory at a time."""
         for unit in units:
             self.submit(unit)
-            self.drain(leave=_FED_AT_ONCE)
+            self.drain(leave=max(_FED_AT_ONCE, self._runner.window or 0))
             if self.stopping:
                 return
         self.drain()

@@ -2,11 +2,12 @@
 
 import errno
 import os
+import signal
 
 import pytest
 
 from tests.support import mounts, needs, trees
-from tests.support.intercept import always, intercept, is_a
+from tests.support.intercept import Once, always, intercept, is_a
 from tests.support.routes import IN_PARTS, LARGE, OTHER_LARGE, Folder, Prefix
 from tests.support.trees import HardLink, Symlink
 
@@ -39,7 +40,9 @@ def test_the_old_file_is_linked_and_its_name_is_never_missing(copy, src, dst, tm
     (dst / "private").chmod(0o700)
     before, names = trees.snapshot(dst), ["private/a", "link", "one", "two"]
     inodes, missing = [(dst / name).lstat().st_ino for name in names], []
-    with intercept([dst], lambda call: missing.extend(n for n in names if not os.path.lexists(dst / n))) as watch:
+    with intercept(
+        [dst], lambda call: missing.extend(n for n in names if not os.path.lexists(dst / n))
+    ) as watch:
         copy(src, dst, "--backup-dir", tmp_path / "kept", env=watch.env)
     assert watch.calls and missing == []
     assert [(tmp_path / "kept" / name).lstat().st_ino for name in names] == inodes
@@ -61,7 +64,10 @@ def test_a_file_that_cannot_be_kept_is_neither_replaced_nor_deleted(copy, src, d
     trees.write(src, {"a": "newer"})
     trees.write(dst, {"a": "old", "extra": "1"})
     kept = trees.write(tmp_path / "kept", {"a/in the way": "", "extra/in the way": ""})
-    assert "--backup-dir cannot take it" in copy(src, dst, "--backup-dir", kept, code=1).of("error")[0]["message"]
+    assert (
+        "--backup-dir cannot take it"
+        in copy(src, dst, "--backup-dir", kept, code=1).of("error")[0]["message"]
+    )
     copy(src, dst, "--backup-dir", kept, "--delete", "--exclude", "a", code=1)
     assert trees.read(dst) == {"a": b"old", "extra": b"1"}
 
@@ -83,3 +89,19 @@ def test_a_place_that_the_run_itself_would_change_is_refused(copy, src, dst, tmp
             assert words in copy(src, dst, "--backup-dir", place, code=2).of("error")[0]["message"]
     copy(src, dst, "--delete", "--backup-dir", dst / ".old/today", "--exclude", "/.old")
     assert trees.read(dst) == {"a": b"newer", ".old/today/a": b"old"}
+
+
+@pytest.mark.parametrize("content", [b"newer", LARGE], ids=["small", "large"])
+def test_a_second_attempt_does_not_keep_the_new_file_over_the_old(efsync, src, dst, tmp_path, content):
+    trees.write(src, {"a": content})
+    trees.write(dst, {"a": "old"})
+
+    def publish_and_die(call):
+        (dst / trees.hidden(dst)[0]).rename(dst / "a")
+        os.kill(call.pid, signal.SIGKILL)
+
+    death = Once(is_a("rename", named="a", below=dst), publish_and_die)
+    with intercept([dst], death) as watch:
+        efsync("copy", src, dst, "--backup-dir", tmp_path / "kept", IN_PARTS, env=watch.env)
+    assert death.call and trees.read(dst) == {"a": content}
+    assert trees.read(tmp_path / "kept") == {"a": b"old"}

@@ -5,18 +5,19 @@ The old file is linked or copied, never moved, so its name does not go missing e
 
 from contextlib import suppress
 
-from efsync.core.errors import EfsyncError, ItemError, explain, is_fatal
+from efsync.core.errors import EfsyncError, ItemError, SourceChanged, Vanished, explain, is_fatal
 from efsync.core.model import Entry, Kind, Place, join
 from efsync.core.quantities import GIB
 from efsync.stores.base import Folder, Reader
 from efsync.stores.capabilities import HardLinks, Multipart, MultipartStore
 from efsync.stores.context import Pace
+from efsync.work.content import same_content
 from efsync.work.visit import Visit
 
 _LARGEST_WHOLE = 5 * GIB  # that S3 copies with one request
 
 
-def keep(visit: Visit, name: str) -> None:
+def keep(visit: Visit, name: str, replacement: Entry | None = None) -> None:
     """Keeps whatever file has the name now. Raises if it cannot: then that file must stay."""
     context = visit.context
     if not context.job.backup or context.read_only or visit.directory.place.staged:
@@ -25,17 +26,26 @@ def keep(visit: Visit, name: str) -> None:
         old = visit.retry(visit.destination.stat, name)
         if old is not None and old.kind is not Kind.DIRECTORY:
             with context.backup.folder(Place(visit.path, visit.path), visit.out) as folder:
+                if replacement and _is_replaced_already(visit, old, replacement, folder):
+                    return
                 try:
                     _duplicate(visit, old, folder)
                 except (FileNotFoundError, NotADirectoryError):
                     _make_directories(visit)
                     _duplicate(visit, old, folder)
     except (OSError, ItemError) as error:
-        if is_fatal(error):
+        if is_fatal(error) or isinstance(error, SourceChanged | Vanished):
             raise
         raise ItemError(
             f"it stays as it was, because --backup-dir cannot take it: {explain(error)}"
         ) from None
+
+
+def _is_replaced_already(visit: Visit, old: Entry, replacement: Entry, folder: Folder) -> bool:
+    """An earlier attempt may have published the new file. That must not take the place of the old one's backup."""
+    if (old.kind, old.size) != (replacement.kind, replacement.size) or not folder.stat(old.name):
+        return False
+    return old.kind is Kind.SPECIAL or bool(same_content(visit, replacement, old))
 
 
 def keep_or_fail(visit: Visit, name: str) -> bool:

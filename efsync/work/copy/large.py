@@ -48,7 +48,7 @@ def send_part(visit: Visit, unit: Part) -> PartDone:
 def commit(visit: Visit, unit: Commit) -> Committed:
     with open_source(visit.source, unit.entry, False, unit.growing) as reader:
         reader.confirm(tuple(piece for part in unit.parts for piece in part.sums))
-        keep(visit, unit.name)
+        keep(visit, unit.name, unit.entry)
         visit.multipart.commit(unit.name, unit.partial, unit.parts, reader)
     algorithm = unit.partial.algorithm or ALGORITHM
     pieces = [(part.size, part.crc) for part in unit.parts if part.crc is not None]

@@ -54,5 +54,5 @@ def _link_to(leader: Member, visit: Visit, member: Member) -> bool:
     existing = join(leader.directory.place.at, leader.source.name)
     name = visit.name_for(member.source, member.destination)
     if member.destination:
-        keep(visit, name)
+        keep(visit, name, member.source)
     return visit.retry(visit.writer.link, name, existing, member.destination is not None)

@@ -96,7 +96,7 @@ class Copier:
             try:
                 with open_source(visit.source, source, True, growing=changed) as reader:
                     if destination:
-                        keep(visit, name)
+                        keep(visit, name, source)
                     visit.writer.put(name, reader, destination, self._pace)
                 source, grown = reader.entry, has_grown(reader)
                 break
