@@ -157,3 +157,19 @@ class BatchComparer(ABC):
     @abstractmethod
     def compare(self, source: Folder) -> Changes | None:
         """None if it does not apply. Raises nothing: `scan` meets any error again, and words it."""
+
+
+class Filled(NamedTuple):
+    files: int
+    directories: int
+    size: int
+    passed_over: Sequence[str]  # keys that are left to the walk
+    reached: int  # how many of the keys it looked at, which is at least one
+
+
+class BatchFiller(ABC):
+    """Of a Writer that can copy ordinary files and whole small subtrees into a new directory by itself."""
+
+    @abstractmethod
+    def fill(self, source: Folder, keys: Sequence[str], largest: int) -> Filled | None:
+        """Works for a short while, with the same promises as `put`. None if it does not apply."""
