@@ -43,8 +43,8 @@ def test_the_most_threads_work_within_the_usual_descriptor_limit(copy, src, dst)
 @pytest.mark.parametrize("limit", ["-n 256", "-v 1000000"])
 def test_the_defaults_fit_a_tight_ulimit(copy, src, tmp_path, limit, data_path):
     needs.fuse()
-    trees.write(src, {f"d{n // 2}/f{n}": "x" for n in range(400)})
-    with mounts.slowfs(tmp_path / "backing", tmp_path / "efs", write_ms=10) as efs:  # so that work piles up
+    trees.write(src, {f"d{n % 11}/e{n % 121}/f{n}": "x" for n in range(600)})
+    with mounts.slowfs(tmp_path / "backing", tmp_path / "efs", write_ms=5) as efs:  # so that work piles up
         result = copy(src, efs.path, "-P1", prefix=("sh", "-c", f'ulimit {limit}; exec "$@"', "sh"))
     assert result.of("warning") == []
     trees.assert_mirror(src, efs.backing)

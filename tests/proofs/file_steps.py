@@ -6,19 +6,22 @@ Threads make the order of calls differ between runs. A step is therefore not "ca
 
 import errno
 import os
+import shutil
 from collections import Counter
 from typing import NamedTuple
 
 import pytest
 
-from tests.support.intercept import intercept
-from tests.support.sampling import sample, soaking
+from efsync import native
+from tests.support.intercept import CHANGING, fail_at, intercept, kill_at
+from tests.support.sampling import cover, soaking
 from tests.support.trees import HIDDEN_NAME
 
 # A full sweep is split into tests of a few minutes, which run side by side.
 SHARDS = 8 if soaking() else 1
 in_shards = pytest.mark.parametrize("shard", range(SHARDS))
-each_errno = pytest.mark.parametrize("code", [errno.EIO, errno.ENOSPC, errno.ESTALE], ids=errno.errorcode.get)
+DATA_PATHS = ["native", "python"] if native.AVAILABLE else ["python"]
+ERRNOS = errno.EIO, errno.ENOSPC, errno.ESTALE
 
 
 class Step(NamedTuple):
@@ -34,15 +37,6 @@ def _stable_path(call):
     return HIDDEN_NAME.sub("(hidden)", str(call.path))
 
 
-def record(efsync, args, roots, wanted=lambda call: True):
-    """Run the job undisturbed and return its steps."""
-    with intercept(roots) as watch:
-        efsync(*args, env=watch.env)
-    steps = sorted(step for step, call in numbered(watch.calls) if wanted(call))
-    assert steps, "no call was intercepted"
-    return steps
-
-
 def numbered(calls):
     """Each call, with the step that it is."""
     seen = Counter()
@@ -52,7 +46,68 @@ def numbered(calls):
         seen[key] += 1
 
 
-def assert_failed_by_cause(result, code):
+class Job:
+    """A command that can be struck at any step. A subclass says what must hold then, and at the end."""
+
+    roots = ()  # The folders whose calls are steps.
+
+    def __init__(self, efsync, args, data_path):
+        self.efsync, self.args, self.data_path = efsync, [*args, "-P1", "--json"], data_path
+
+    def __repr__(self):
+        return f"{type(self).__name__}({self.args[1:3]}, {self.data_path})"
+
+    def lay_out(self):
+        raise NotImplementedError
+
+    def assert_no_harm(self):
+        raise NotImplementedError
+
+    def assert_done(self):
+        raise NotImplementedError
+
+    def reset(self):
+        self.efsync.env["EFSYNC_PURE_PYTHON"] = "1" if self.data_path == "python" else None
+        shutil.rmtree(self.efsync.state_dir, ignore_errors=True)
+        self.lay_out()
+
+    def record(self):
+        """Runs the job undisturbed, and returns its steps, each with its call."""
+        self.reset()
+        with intercept([*self.roots, self.efsync.state_dir]) as watch:
+            self.efsync(*self.args, env=watch.env)
+        self.assert_done()
+        assert watch.calls, "no call was intercepted"
+        return sorted(numbered(watch.calls), key=lambda pair: pair[0])
+
+    def side(self, call):
+        """The number of the root that the call is in, or "journal"."""
+        return next((number for number, root in enumerate(self.roots) if call.below(root)), "journal")
+
+    def rerun(self):
+        self.efsync(*self.args)
+
+    def kill_and_rerun(self, step):
+        self.reset()
+        watched = [*self.roots, self.efsync.state_dir]
+        reached = kill_at(self.efsync, self.args, watched, step.matches, step.earlier)
+        self.assert_no_harm()
+        self.rerun()
+        self.assert_done()
+        return reached
+
+    def fail_and_rerun(self, step, code):
+        self.reset()
+        result, reached = fail_at(self.efsync, self.args, self.roots, step.matches, step.earlier, code)
+        self.assert_no_harm()
+        if result.code != 0:
+            _assert_failed_by_cause(result, code)
+            self.rerun()
+        self.assert_done()
+        return reached
+
+
+def _assert_failed_by_cause(result, code):
     assert result.code == 1, str(result)
     messages = [error["message"].lower() for error in result.of("error")]
     # A root that cannot be looked at just before deleting counts as gone.
@@ -60,16 +115,47 @@ def assert_failed_by_cause(result, code):
     assert any(cause in message for cause in causes for message in messages), messages
 
 
-def sweep(steps, shard, count, strike):
-    """Call `strike(step)`, which says whether the run reached the step, for a sample or for all."""
-    chosen = sample(steps[shard::SHARDS], count)
+def _steps(jobs):
+    """A body is read and written in many pieces, whose number varies. The first few stand for all."""
+    return [
+        (job, step, job.side(call))
+        for job in jobs
+        for step, call in job.record()
+        if step.kind not in ("read", "write") or step.earlier < 3 or job.side(call) == "journal"
+    ]
+
+
+def sweep_kills(jobs, shard):
+    """Kills before each change. A kill before a call that only reads leaves what the next one leaves."""
+    steps = [(job, step, side) for job, step, side in _steps(jobs) if step.kind in CHANGING]
+
+    def facets(case):
+        job, step, side = case
+        return job, side, side != "journal" and step.kind, step.kind == "remove" and side
+
+    _strike(cover(steps[shard::SHARDS], facets), lambda job, step, side: job.kill_and_rerun(step))
+
+
+def sweep_faults(jobs, shard):
+    steps = [(job, step, side, code) for job, step, side in _steps(jobs) for code in ERRNOS]
+
+    def facets(case):
+        job, step, side, code = case
+        return job, side, step.kind, step.kind == "remove" and side, code
+
+    chosen = cover([case for case in steps if case[2] != "journal"][shard::SHARDS], facets)
+    _strike(chosen, lambda job, step, side, code: job.fail_and_rerun(step, code))
+
+
+def _strike(cases, strike):
+    """`strike` says whether the run reached the step."""
     reached, breaches = 0, []
-    for step in chosen:
+    for case in cases:
         try:
-            reached += bool(strike(step))
+            reached += bool(strike(*case))
         except AssertionError as error:
-            breaches.append(f"at {step}: {error}")
-    print(f"struck {reached + len(breaches)} of {len(chosen)} steps")
+            breaches.append(f"at {case}: {error}")
+    print(f"struck {reached + len(breaches)} of {len(cases)} steps")
     if breaches:
         pytest.fail("\n\n".join(breaches))
-    assert reached >= len(chosen) / 2, "the runs differ too much for this sweep to prove anything"
+    assert reached >= len(cases) / 2, "the runs differ too much for this sweep to prove anything"

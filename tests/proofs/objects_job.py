@@ -4,31 +4,41 @@ from tests.support.routes import IN_PARTS, LARGE, PART
 
 SOURCE = {"new": b"new" * 100, "d/changed": b"new version", "d/large": LARGE[: PART + 1000]}
 BEFORE = {"d/changed": b"old", "d/large": b"old", "stale": b"stale"}
-FLAGS = IN_PARTS, "--delete", "--page-size=2"
+FLAGS = IN_PARTS, "--page-size=2"
 
 
-def prepared(route, direction):
-    job = route(direction)
-    job.src.write(SOURCE)
-    job.dst.write(BEFORE)
-    job.proxy.reset()
-    return job
+class Copy:
+    def __init__(self, route, direction):
+        self.route = route(direction)
+        self.src, self.dst = self.route.src, self.route.dst
+        self.efsync, self.proxy = self.route.efsync, self.route.proxy
+        self.args = ["copy", *self.route.arguments, *FLAGS, "--delete"]
+        self.src.write(SOURCE)
+        self.dst.write(BEFORE)
+        self.proxy.reset()
+
+    def run(self, *flags, code=0):
+        return self.efsync(*self.args, *flags, code=code)
+
+    def assert_no_harm(self, step):
+        """Whatever is visible is the whole old file or the whole new one, and nothing went too early."""
+        found = self.dst.read()
+        wrong = [name for name, data in found.items() if data not in (SOURCE.get(name), BEFORE.get(name))]
+        assert wrong == [], step
+        assert {"d/changed", "d/large"} <= found.keys(), step
+        assert "stale" in found or found == SOURCE, step
+
+    def assert_done(self):
+        self.route.assert_holds(SOURCE)
+        assert self.src.read() == SOURCE
+        # The server keeps its objects until the test ends, and a sweep makes many.
+        for side in (self.src, self.dst):
+            side.remove("d/large")
 
 
-def assert_whole_versions(job, step):
-    """Whatever is visible is the whole old file or the whole new one, and nothing went too early."""
-    found = job.dst.read()
-    assert [name for name, data in found.items() if data not in (SOURCE.get(name), BEFORE.get(name))] == [], (
-        step
-    )
-    assert {"d/changed", "d/large"} <= found.keys(), step
-    assert "stale" in found or found == SOURCE, step
-
-
-def assert_finished(job):
-    job.assert_holds(SOURCE)
-    assert job.src.read() == SOURCE
-    # The server keeps its objects until the test ends, and a sweep makes many.
-    for side in (job.src, job.dst):
-        for name in SOURCE:
-            side.remove(name)
+def requests_of(job):
+    """A request is named by its operation and its place among those, which parallel runs agree on."""
+    job.run()
+    counts = sorted(job.proxy.counts().items())
+    job.assert_done()
+    return [(operation, nth) for operation, count in counts for nth in range(1, count + 1)]

@@ -27,6 +27,19 @@ def parents(name):
     return {str(parent) for parent in PurePosixPath(name).parents[:-1]}
 
 
+class FoldedFolder(Folder):
+    """On a mount that ignores case. The model knows its names in lower case."""
+
+    def read(self):
+        return {name.lower(): data for name, data in super().read().items()}
+
+    def respell(self, dice):
+        for name in reversed(trees.walk(self.path)):
+            path = self.path / name
+            spelling = dice.choice([path.name.upper(), path.name.lower()])
+            path.rename(path.with_name("between")).rename(path.with_name(spelling))
+
+
 class Side:
     """A real folder or prefix, and the dictionary of what it should hold."""
 
@@ -65,7 +78,7 @@ def kinds_collide(source, destination):
     """Is a file on one side a directory on the other?"""
     directories = {parent for name in source.files | destination.files for parent in parents(name)}
     if isinstance(destination.real, Folder):
-        directories |= trees.walk(destination.real.path).keys() - destination.files.keys()
+        directories |= set(map(str.lower, trees.walk(destination.real.path))) - destination.files.keys()
     return bool(directories & (source.files.keys() | destination.files.keys()))
 
 
@@ -82,6 +95,19 @@ def test_histories_agree_with_the_model(route, proxy, direction, record_property
     record_property("steps", len(histories) * (ROUNDS + 1))
 
 
+@pytest.mark.minio
+@pytest.mark.timeout(1200)
+@pytest.mark.parametrize("direction", ["local", "download"])
+def test_histories_agree_where_the_destination_ignores_case(route, with_habit, direction, record_property):
+    mount, histories = with_habit("nocase"), sample(8, 1)
+    for history in histories:
+        job = route(direction)
+        job.dst = FoldedFolder(mount.path / str(history))
+        job.arguments[1] = job.dst.location
+        play(job, random.Random(f"{seed()} {direction} {history} nocase"))
+    record_property("steps", len(histories) * (ROUNDS + 1))
+
+
 def play(job, dice):
     source, destination = Side(job.src, dice), Side(job.dst, dice)
     for _ in range(ROUNDS):
@@ -93,8 +119,11 @@ def play(job, dice):
         delete = collide or dice.random() < 0.6
         pattern = None if collide else dice.choice([None, *EXCLUDES])
         flags = [f"--page-size={dice.randint(1, 3)}", f"-P{dice.randint(1, 2)}"]
-        flags += [f"--transport={dice.choice(['crt', 'boto3'])}"]
+        flags += [f"--transport={dice.choice(['auto', 'boto3'])}"]
         flags += ["--delete"] * delete + [f"--exclude={pattern}"] * bool(pattern)
+        if isinstance(job.dst, FoldedFolder):
+            job.dst.respell(dice)
+            flags += [f"--exclude={pattern.upper()}"] if pattern else []
         flags += ["--part-size=1K"] * isinstance(job.dst, Folder)
         print(flags, sorted(source.files), sorted(destination.files), sep="\n  ")
 

@@ -4,10 +4,11 @@ import collections
 
 import pytest
 
-from tests.proofs.objects_job import FLAGS, assert_finished, assert_whole_versions, prepared
+from tests.proofs.file_steps import SHARDS, in_shards
+from tests.proofs.objects_job import Copy, requests_of
 from tests.support import faults
 from tests.support.routes import DIRECTIONS
-from tests.support.sampling import sample
+from tests.support.sampling import cover
 
 pytestmark = [pytest.mark.minio, pytest.mark.timeout(1800)]
 
@@ -27,40 +28,38 @@ ON_DATA = {
 }
 
 
-def steps_of(counts):
-    """A request is named by its operation and its place among those, which parallel runs agree on."""
-    return [
-        (operation, nth, name, make)
-        for operation, count in sorted(counts.items())
-        for nth in range(1, count + 1)
+@in_shards
+@pytest.mark.parametrize(("kind", "directions"), [(Copy, DIRECTIONS)], ids=["copy"])
+def test_each_fault_at_each_request(route, proxy, kind, directions, shard, record_property):
+    steps = [
+        (direction, transport, operation, name, nth, make)
+        for direction in directions
+        for operation, nth in requests_of(kind(route, direction))
         for name, make in (ON_ANY_REQUEST | ON_DATA.get(operation, {})).items()
+        for transport in ("auto", "boto3")
     ]
-
-
-@pytest.mark.parametrize("direction", DIRECTIONS)
-def test_each_fault_at_each_request(route, proxy, direction, transport, record_property):
-    flags = *FLAGS, transport, "--timeout=2s"
-    prepared(route, direction).copy(*flags)
     exits = collections.Counter()
 
-    for operation, nth, name, make in sample(steps_of(proxy.counts()), 2):
-        print(step := f"{name} at {operation} number {nth}")
-        job = prepared(route, direction)
+    for direction, transport, operation, name, nth, make in cover(
+        steps[shard::SHARDS], lambda step: step[:4]
+    ):
+        print(step := f"{direction}, {transport}: {name} at {operation} number {nth}")
+        job, flags = kind(route, direction), (f"--transport={transport}", "--timeout=2s")
         rule = proxy.on(make(), operation, nth=nth)
-        result = job.copy(*flags, code=None)
+        result = job.run(*flags, code=None)
         proxy.reset()
         if rule.hits:
             exits[result.code] += 1
 
-        assert_whole_versions(job, step)
+        job.assert_no_harm(step)
         if result.code != 0:
             assert result.code == 1, result
             assert name in ("a denial", "a flipped bit"), f"{step} was not retried: {result}"
             assert result.of("error"), result
             nameless = [error for error in result.of("error") if error["path"] is None]
             assert [error for error in nameless if "s3://" not in error["message"]] == []
-            job.copy(*flags)
-        assert_finished(job)
+            job.run(*flags)
+        job.assert_done()
 
     assert exits
     record_property("steps", exits.total())

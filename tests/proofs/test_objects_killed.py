@@ -6,21 +6,22 @@ import signal
 
 import pytest
 
-from tests.proofs.objects_job import FLAGS, assert_finished, assert_whole_versions, prepared
+from tests.proofs.file_steps import SHARDS, in_shards
+from tests.proofs.objects_job import Copy, requests_of
 from tests.support import intercept
 from tests.support.command import wait_until
 from tests.support.faults import Hold
 from tests.support.routes import DIRECTIONS, LARGE
-from tests.support.sampling import sample
+from tests.support.sampling import cover, sample, soaking
 
 pytestmark = [pytest.mark.minio, pytest.mark.timeout(1200)]
 
 
-def kill_at_request(job, number, served):
+def kill_at_request(job, operation, nth, served):
     """Returns the request, or None if the run ended before making that many."""
     hold = Hold(served)
-    rule = job.proxy.on(hold, nth=number)
-    running = job.start(*FLAGS)
+    rule = job.proxy.on(hold, operation, nth=nth)
+    running = job.efsync.start(*job.args)
     wait_until(lambda: hold.reached.is_set() or running.poll() is not None, "the request")
     running.kill()
     running.wait(code=None if rule.hits else 0)
@@ -28,20 +29,24 @@ def kill_at_request(job, number, served):
     return rule.hits[0] if rule.hits else None
 
 
-@pytest.mark.parametrize("direction", DIRECTIONS)
-def test_kill_at_each_request(route, proxy, direction, record_property):
-    prepared(route, direction).copy(*FLAGS)
-    steps = [(number + 1, served) for number in range(len(proxy.log)) for served in (False, True)]
+@in_shards
+@pytest.mark.parametrize(("kind", "directions"), [(Copy, DIRECTIONS)], ids=["copy"])
+def test_kill_at_each_request(route, kind, directions, shard, record_property):
+    steps = [
+        (direction, operation, served, nth)
+        for direction in directions
+        for operation, nth in requests_of(kind(route, direction))
+        for served in (False, True)
+    ]
     kills = 0
 
-    for number, served in sample(steps, 2):
-        job = prepared(route, direction)
-        request = kill_at_request(job, number, served)
-        print(f"killed {'after' if served else 'before'} request {number}: {request}")
-        kills += bool(request)
-        assert_whole_versions(job, request)
-        job.copy(*FLAGS)
-        assert_finished(job)
+    for direction, operation, served, nth in cover(steps[shard::SHARDS], lambda step: step[:3]):
+        print(step := f"{direction}: killed {'after' if served else 'before'} {operation} number {nth}")
+        job = kind(route, direction)
+        kills += bool(kill_at_request(job, operation, nth, served))
+        job.assert_no_harm(step)
+        job.run()
+        job.assert_done()
 
     assert kills
     record_property("steps", kills)
@@ -50,19 +55,20 @@ def test_kill_at_each_request(route, proxy, direction, record_property):
 @pytest.mark.parametrize("direction", DIRECTIONS)
 def test_kill_at_each_journal_write(route, efsync, direction, record_property):
     watched = [efsync.state_dir], intercept.journal_write(efsync)
-    steps = intercept.count_steps(efsync, ["copy", *prepared(route, direction).arguments, *FLAGS], *watched)
+    steps = intercept.count_steps(efsync, Copy(route, direction).args, *watched)
     kills = 0
 
-    for step in sample(steps, 2):
+    # The last few writes come in some runs only, and a sample of one must not miss.
+    for step in sample(steps if soaking() else steps * 3 // 4, 1):
         shutil.rmtree(efsync.state_dir)  # Making the journal is among the steps.
-        job = prepared(route, direction)
-        call = intercept.kill_at(efsync, ["copy", *job.arguments, *FLAGS], *watched, step)
+        job = Copy(route, direction)
+        call = intercept.kill_at(efsync, job.args, *watched, step)
         print(f"killed before journal write {step}: {call}")
         kills += bool(call)
         job.proxy.reset()
-        assert_whole_versions(job, call)
-        assert job.copy(*FLAGS).of("warning") == [], "the journal did not survive"
-        assert_finished(job)
+        job.assert_no_harm(call)
+        assert job.run().of("warning") == [], "the journal did not survive"
+        job.assert_done()
 
     assert kills
     record_property("steps", kills)

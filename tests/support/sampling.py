@@ -21,7 +21,26 @@ def sample(steps, count):
     steps = list(range(steps) if isinstance(steps, int) else steps)
     if soaking() or len(steps) <= count:
         return steps
-    # With the test's name in the seed, sweeps of the same length do not all pick the same steps.
-    test = os.environ.get("PYTEST_CURRENT_TEST", "")
-    chosen = random.Random(f"{seed()} {test}").sample(range(len(steps)), count)
+    chosen = _dice().sample(range(len(steps)), count)
     return [steps[index] for index in sorted(chosen)]
+
+
+def cover(steps, facets):
+    """A seeded few of the steps that show every value of each facet; all of them under EFSYNC_TEST_SOAK=1.
+
+    `facets(step)` is a tuple, such as the kind of call and the fault that it meets.
+    """
+    steps = list(steps)
+    if soaking():
+        return steps
+    _dice().shuffle(steps)
+    chosen, unseen = [], {pair for step in steps for pair in enumerate(facets(step))}
+    while unseen:
+        chosen.append(max(steps, key=lambda step: len(unseen.intersection(enumerate(facets(step))))))
+        unseen -= set(enumerate(facets(chosen[-1])))
+    return chosen
+
+
+def _dice():
+    """With the test's name in the seed, sweeps of the same length do not all pick the same steps."""
+    return random.Random(f"{seed()} {os.environ.get('PYTEST_CURRENT_TEST', '')}")
