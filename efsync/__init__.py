@@ -7,15 +7,17 @@ from efsync.core.errors import EfsyncError, FatalError, SourceNotFoundError, Usa
 from efsync.version import __version__
 
 if TYPE_CHECKING:
-    from efsync.api import copy, du, forget, gc, ls, move, resume, rm, status, verify
+    from efsync.api import copy, du, forget, gc, history, ls, move, resume, rm, status, verify
     from efsync.core.events import (
         Difference,
+        Estimate,
         Event,
         Failure,
         File,
         JobStatus,
         Listed,
         Notice,
+        PastRun,
         Progress,
         Start,
         Temporary,
@@ -38,6 +40,7 @@ __all__ = [
     "CopyResult",
     "Difference",
     "EfsyncError",
+    "Estimate",
     "Event",
     "Failure",
     "FatalError",
@@ -47,6 +50,7 @@ __all__ = [
     "Listed",
     "MoveResult",
     "Notice",
+    "PastRun",
     "Progress",
     "RemoveResult",
     "SourceNotFoundError",
@@ -63,6 +67,7 @@ __all__ = [
     "du",
     "forget",
     "gc",
+    "history",
     "ls",
     "move",
     "resume",

@@ -1,11 +1,13 @@
 """What Python programs and the command call. Nothing here prints, or touches signals or the umask."""
 
-from typing import Any, Literal, TypeVar, Unpack
+from typing import Literal, Unpack
 
-from efsync.config.commands import CLEANING, COPYING, LISTING, MOVING, REMOVING, VERIFYING
+from efsync.call import Call
+from efsync.config.commands import COLLECTING, COPYING, FORGETTING, LISTING, MOVING, REMOVING, VERIFYING
 from efsync.config.keywords import (
     ConnectionOptions,
     CopyOptions,
+    GcOptions,
     ListOptions,
     MoveOptions,
     RemoveOptions,
@@ -15,27 +17,22 @@ from efsync.config.keywords import (
     check_type,
 )
 from efsync.config.locations import locate, parse_location
-from efsync.config.options import Options, read_options
 from efsync.core.errors import UsageError
-from efsync.core.events import JobStatus, Listener
-from efsync.core.pipes import reserve_standard_descriptors
+from efsync.core.events import JobStatus, Listener, PastRun
 from efsync.core.quantities import parse_duration
 from efsync.core.results import (
     CopyResult,
     GcResult,
     MoveResult,
     RemoveResult,
-    Summary,
     UsageResult,
     VerifyResult,
 )
 from efsync.engine.control import Control
-from efsync.engine.report import Report
+from efsync.engine.resume import resume_all, retry_failed
 from efsync.engine.run import run_job
 from efsync.journal.journal import Journal
-from efsync.selection.mistakes import futile_exceptions
-
-R = TypeVar("R", bound=Summary)
+from efsync.work.context import Command
 
 
 def copy(
@@ -52,9 +49,9 @@ def copy(
     arguments or a refusal, and FatalError for a fault that stops the run.
     """
     check_keywords("copy", options, COPYING)
-    settings, report, control = _prepare(options, on_event, control)
-    run_job(locate(src), locate(dst), settings, report, control)
-    return _deliver(report, report.copy_result(control.signal, settings.dry_run))
+    with Call(options, on_event, control, lists_changes=True, estimates=True) as call:
+        _transfer(call, src, dst, "copy")
+        return call.deliver(call.report.copy_result(call.control.signal, call.options.dry_run))
 
 
 def move(
@@ -67,9 +64,14 @@ def move(
 ) -> MoveResult:
     """Copies, and removes each file from `src` once its copy is checked and durable."""
     check_keywords("move", options, MOVING)
-    settings, report, control = _prepare(options, on_event, control)
-    run_job(locate(src), locate(dst), settings, report, control, "move")
-    return _deliver(report, report.move_result(control.signal, settings.dry_run))
+    with Call(options, on_event, control, lists_changes=True, estimates=True) as call:
+        _transfer(call, src, dst, "move")
+        return call.deliver(call.report.move_result(call.control.signal, call.options.dry_run))
+
+
+def _transfer(call: Call, src: StrPath, dst: StrPath, command: Command) -> None:
+    run = retry_failed if call.options.retry_failed else run_job
+    run(locate(src), locate(dst), call.options, call.report, call.control, command)
 
 
 def resume(
@@ -80,14 +82,12 @@ def resume(
     **options: Unpack[CopyOptions],
 ) -> CopyResult:
     """Finishes the journal's interrupted jobs, without deleting. `options` outrank the stored ones."""
-    from efsync.engine.resume import resume_all
-
     check_keywords("resume", options, COPYING)
     if direction not in ("all", "upload", "download"):
         raise UsageError(f"the direction must be 'all', 'upload' or 'download', not {direction!r}")
-    settings, report, control = _prepare(options, on_event, control)
-    resume_all(direction, settings, report, control)
-    return _deliver(report, report.copy_result(control.signal, settings.dry_run))
+    with Call(options, on_event, control, lists_changes=True, estimates=True) as call:
+        resume_all(direction, call.options, call.report, call.control)
+        return call.deliver(call.report.copy_result(call.control.signal, call.options.dry_run))
 
 
 def verify(
@@ -100,9 +100,9 @@ def verify(
 ) -> VerifyResult:
     """Compares content and kept metadata, and changes nothing. See `result.differences`."""
     check_keywords("verify", options, VERIFYING)
-    settings, report, control = _prepare(options, on_event, control)
-    run_job(locate(src), locate(dst), settings, report, control, "verify")
-    return _deliver(report, report.verify_result(control.signal))
+    with Call(options, on_event, control) as call:
+        run_job(locate(src), locate(dst), call.options, call.report, call.control, "verify")
+        return call.deliver(call.report.verify_result(call.control.signal))
 
 
 def ls(
@@ -118,8 +118,10 @@ def ls(
 
     check_keywords("ls", options, LISTING)
     check_type("recursive", recursive, bool)
-    settings, report, control = _prepare(options, on_event, control)
-    return _deliver(report, list_entries(parse_location(target), recursive, settings, report, control))
+    with Call(options, on_event, control) as call:
+        return call.deliver(
+            list_entries(parse_location(target), recursive, call.options, call.report, call.control)
+        )
 
 
 def du(
@@ -137,8 +139,10 @@ def du(
     check_type("depth", depth, int)
     if depth < 0:
         raise UsageError(f"the depth must be 0 or more, not {depth}")
-    settings, report, control = _prepare(options, on_event, control)
-    return _deliver(report, disk_usage(parse_location(target), depth, settings, report, control))
+    with Call(options, on_event, control) as call:
+        return call.deliver(
+            disk_usage(parse_location(target), depth, call.options, call.report, call.control)
+        )
 
 
 def rm(
@@ -156,8 +160,10 @@ def rm(
     keywords = {**options, "force": force}
     check_keywords("rm", keywords, (*REMOVING, "force"))
     check_type("recursive", recursive, bool)
-    settings, report, control = _prepare(keywords, on_event, control)
-    return _deliver(report, remove(parse_location(target), recursive, settings, report, control))
+    with Call(keywords, on_event, control, lists_changes=True) as call:
+        return call.deliver(
+            remove(parse_location(target), recursive, call.options, call.report, call.control)
+        )
 
 
 def gc(
@@ -167,27 +173,33 @@ def gc(
     set_lifecycle: int | None = None,
     dry_run: bool = False,
     on_event: Listener | None = None,
-    **options: Unpack[ConnectionOptions],
+    **options: Unpack[GcOptions],
 ) -> GcResult:
     """Aborts stale uploads, in the journal or below an s3:// target, or removes a path's temporaries."""
     from efsync.housekeeping.gc import collect_garbage
 
     keywords = {**options, "dry_run": dry_run}
-    check_keywords("gc", keywords, CLEANING)
+    check_keywords("gc", keywords, COLLECTING)
     check_type("set_lifecycle", set_lifecycle, int)
-    settings, report, _ = _prepare(keywords, on_event)
-    location = None if target is None else parse_location(target)
-    result = collect_garbage(location, parse_duration(older_than), set_lifecycle, settings, report.emit)
-    return _deliver(report, result)
+    with Call(keywords, on_event) as call:
+        location, age = None if target is None else parse_location(target), parse_duration(older_than)
+        return call.deliver(collect_garbage(location, age, set_lifecycle, call.options, call.report.emit))
 
 
-def status(*, state_dir: StrPath | None = None) -> list[JobStatus]:
-    """The unfinished jobs. Needs no network."""
+def status(*, state_dir: StrPath | None = None, verbose: bool = False) -> list[JobStatus]:
+    """The unfinished jobs; with `verbose`, also what each failed on. Needs no network."""
     from efsync.housekeeping import jobs
 
-    settings, _, _ = _prepare({"state_dir": state_dir})
-    with Journal.existing(settings.state_dir) as journal:
-        return jobs.statuses(journal)
+    with Call({"state_dir": state_dir}) as call, Journal.existing(call.options.state_dir) as journal:
+        return jobs.statuses(journal, verbose)
+
+
+def history(*, state_dir: StrPath | None = None) -> list[PastRun]:
+    """The last runs of copy and move, the oldest first."""
+    from efsync.housekeeping import jobs
+
+    with Call({"state_dir": state_dir}) as call, Journal.existing(call.options.state_dir) as journal:
+        return jobs.history(journal)
 
 
 def forget(job: str, *, dry_run: bool = False, **options: Unpack[ConnectionOptions]) -> JobStatus:
@@ -195,26 +207,6 @@ def forget(job: str, *, dry_run: bool = False, **options: Unpack[ConnectionOptio
     from efsync.housekeeping import jobs
 
     keywords = {**options, "dry_run": dry_run}
-    check_keywords("forget", keywords, CLEANING)
-    settings, _, _ = _prepare(keywords)
-    with Journal.existing(settings.state_dir) as journal:
-        return jobs.forget(journal, job, settings)
-
-
-def _prepare(
-    keywords: Any, listener: Listener | None = None, control: Control | None = None
-) -> tuple[Options, Report, Control]:
-    reserve_standard_descriptors()
-    options = read_options(keywords)
-    report = Report(listener or (lambda event: None))
-    for message in futile_exceptions(options.exclude, options.include):
-        report.warn(message)
-    return options, report, control or Control()
-
-
-def _deliver(report: Report, result: R) -> R:
-    """The listener gets the result even if a fault stopped the run."""
-    report.emit(result)
-    if report.fatal:
-        raise report.fatal
-    return result
+    check_keywords("forget", keywords, FORGETTING)
+    with Call(keywords) as call, Journal.existing(call.options.state_dir) as journal:
+        return jobs.forget(journal, jobs.find(journal, job), call.options)

@@ -7,12 +7,14 @@ from typer import Argument, Option
 import efsync
 from efsync.cli.flags import library_keywords, takes
 from efsync.cli.output import Output
-from efsync.config.commands import CLEANING
+from efsync.config.commands import COLLECTING, FORGETTING
+from efsync.core.errors import UsageError
+from efsync.core.events import JobStatus
 from efsync.core.results import GcResult
 from efsync.core.text import counted
 
 
-@takes(CLEANING)
+@takes(COLLECTING)
 def gc(
     target: Annotated[str | None, Argument(metavar="[TARGET]")] = None,
     older_than: Annotated[str, Option(metavar="DURATION", help="How long it must have been idle.")] = "7d",
@@ -42,29 +44,59 @@ def gc(
         efsync.gc(target, older_than=older_than, set_lifecycle=set_lifecycle, on_event=output, **keywords)
 
 
-@takes(CLEANING)
+@takes(FORGETTING)
 def status(
-    forget: Annotated[str | None, Option(metavar="ID", help="Drop this job and abort its uploads.")] = None,
+    more: Annotated[list[str] | None, Argument(metavar="[ID]...", hidden=True)] = None,
+    history: Annotated[bool, Option("--history", help="List the last 100 runs instead.")] = False,
+    forget: Annotated[
+        list[str] | None, Option(metavar="ID...", help="Drop these jobs and abort their uploads.")
+    ] = None,
     **flags: Any,
 ) -> None:
-    """List unfinished jobs. Needs no network.
+    """List the jobs that are running, were interrupted or had failures.
+
+    It needs no network. -v names the files that failed.
 
     \b
     Examples:
-      efsync status
-      efsync status --forget 3f2a9c1b77d0
+      efsync status -v
+      efsync status --history
+      efsync status --forget 3f2a9c1b77d0 8be1
     """
-    output = Output(flags)
+    output, state_dir = Output(flags), flags.get("state_dir")
     with output.session():
-        if forget is not None:
-            job = efsync.forget(forget, **library_keywords(flags))
-            verb = "Would forget" if output.dry_run else "Forgot"
-            output.say(f"{verb} job {job.id} and its {counted(job.open_transfers, 'open transfer')}.")
-        found = efsync.status(state_dir=flags.get("state_dir"))
-        for each in found if forget is None or output.json else ():
+        if (more and not forget) or (history and forget):
+            raise UsageError("give --history, or --forget with ids, or neither; see `efsync status --help`")
+        if forget:
+            _forget([*forget, *(more or ())], flags, output)
+            if not output.json:
+                return
+        jobs = efsync.status(state_dir=state_dir, verbose=output.verbose and not history)
+        runs = efsync.history(state_dir=state_dir) if history else []
+        for each in runs if history else jobs:
             output(each)
         if output.json:
-            output.record({"event": "summary", "jobs": len(found)})
-        elif forget is None:
-            idle = any(each.state == "interrupted" for each in found)
-            output.say("To finish them: efsync copy --resume" if idle else "No interrupted jobs.")
+            output.record({"event": "summary", "jobs": len(jobs)} | ({"runs": len(runs)} if history else {}))
+        for line in ["No runs yet."] * (not runs) if history else _next_steps(jobs):
+            output.say(line)
+
+
+def _forget(wanted: list[str], flags: dict[str, Any], output: Output) -> None:
+    keywords = library_keywords(flags)
+    # A mistyped id is refused before any job is dropped.
+    trial: dict[str, Any] = keywords | {"dry_run": True}
+    ids = {efsync.forget(each, **trial).id: None for each in wanted}
+    for job in (efsync.forget(each, **keywords) for each in ids):
+        transfers = f" and its {counted(job.open_transfers, 'open transfer')}" * bool(job.open_transfers)
+        output.say(f"{'Would forget' if output.dry_run else 'Forgot'} job {job.id}{transfers}.")
+
+
+def _next_steps(jobs: list[JobStatus]) -> list[str]:
+    steps = {
+        ("copy", "interrupted"): "To finish the copies: efsync copy --resume",
+        ("copy", "failed"): "To try only the files that failed: efsync copy --retry-failed",
+        ("move", "interrupted"): "To finish a move, run its command again.",
+        ("move", "failed"): "To try a move's failed files again: efsync move SRC DST --retry-failed",
+    }
+    present = {(job.command, job.state) for job in jobs}
+    return [step for kind, step in steps.items() if kind in present] or ["No interrupted jobs."]

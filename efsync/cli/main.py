@@ -9,6 +9,7 @@ import typer
 from efsync.cli import bench, doctor, housekeeping, survey, transfer
 from efsync.cli.flags import Command
 from efsync.cli.standard_streams import prepare_standard_streams
+from efsync.host import process
 from efsync.version import __version__
 
 COMMANDS = {
@@ -69,6 +70,7 @@ def build(wanted: str = "") -> typer.Typer:
 
 
 def main() -> None:
+    process.claim()
     gc.set_threshold(20_000)  # a run makes many objects and next to no cycles
     prepare_standard_streams()
     try:

@@ -10,11 +10,12 @@ from contextlib import contextmanager
 from typing import Any, TextIO
 
 from efsync.cli.progress import ProgressBar
-from efsync.cli.wording import lines_for, progress_line
 from efsync.core.errors import EfsyncError, explain
-from efsync.core.events import Difference, Event, Failure, Notice, Progress, Usage
+from efsync.core.events import Difference, Estimate, Event, Failure, Notice, Progress, Usage
+from efsync.core.quantities import format_now
 from efsync.core.results import Summary, UsageResult
 from efsync.core.text import printable
+from efsync.core.wording import complaint, lines_for, progress_line
 from efsync.engine.control import Control
 
 _PLAIN_PROGRESS_SECONDS = 10.0
@@ -37,6 +38,7 @@ class Output:
         self._text = sys.stderr if data_on_stdout and not self.json else sys.stdout
         self._has_summary = False
         self._warnings: Counter[str] = Counter()  # how many paths each message was about
+        self._estimate: Estimate | None = None
         self._rows: list[str] = []
         self._bar = ProgressBar()
         self._progress_at = time.monotonic()
@@ -53,6 +55,8 @@ class Output:
         self._wind_up()
         if self.json or not silently:
             self._show(result)
+        if self._estimate:  # people get it last, and also under --quiet
+            self._print(self._estimate)
 
     def _show(self, event: Event) -> None:
         if isinstance(event, Progress):
@@ -61,13 +65,17 @@ class Output:
             self.record(event.as_dict())
         elif isinstance(event, Failure | Notice):
             self._complain(event)
+        elif isinstance(event, Estimate):
+            self._estimate = event
         elif not self.quiet or isinstance(event, Difference | Usage | UsageResult):
-            for line in lines_for(event, self.dry_run):
-                self._write(self._text, printable(line))
+            self._print(event)
+
+    def _print(self, event: Event) -> None:
+        for line in lines_for(event, self.dry_run):
+            self._write(self._text, printable(line))
 
     def record(self, fields: Mapping[str, Any]) -> None:
-        """One JSON line. It is ASCII, so a name that is not UTF-8 stays valid as \\udcXX escapes."""
-        self._write(self._text, json.dumps(fields))
+        self._write(self._text, _json_line(fields))
 
     def say(self, line: str) -> None:
         """A line for people, unless they asked for JSON or for quiet."""
@@ -76,7 +84,7 @@ class Output:
 
     def row(self, event: Event, line: str) -> None:
         """One of very many lines, which go out in batches."""
-        self._rows.append(json.dumps(event.as_dict()) if self.json else printable(line))
+        self._rows.append(_json_line(event.as_dict()) if self.json else printable(line))
         if len(self._rows) >= _ROWS_IN_A_WRITE:
             self.flush()
 
@@ -101,8 +109,7 @@ class Output:
             self._warnings[event.message] += bool(event.path and not self.verbose)
             if self._warnings[event.message] > _LIKE_WARNINGS_SHOWN:
                 return
-        where = f"{event.path}: " if event.path else ""
-        self._write(sys.stderr, printable(f"efsync: {event.event}: {where}{event.message}"))
+        self._write(sys.stderr, printable(f"efsync: {complaint(event)}"))
 
     def _wind_up(self) -> None:
         """Takes the progress bar away, and counts the warnings that were held back."""
@@ -162,3 +169,8 @@ class Output:
         where = getattr(error, "filename", None)
         self(Failure(explain(error) + hint, where and str(where)))
         self.exit_code = error.exit_code if isinstance(error, EfsyncError) else 1
+
+
+def _json_line(fields: Mapping[str, Any]) -> str:
+    """It is ASCII, so a name that is not UTF-8 stays valid as \\udcXX escapes."""
+    return json.dumps({**fields, "time": format_now()})

@@ -7,9 +7,9 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from efsync.cli.wording import progress_line
 from efsync.core.events import Progress
 from efsync.core.quantities import format_size
+from efsync.core.wording import progress_line
 
 _WITH_TOTAL = "{percentage:3.0f}%|{bar}| {desc}, ETA {remaining}"
 

@@ -9,7 +9,6 @@ from typer import Argument, Option
 import efsync
 from efsync.cli.flags import library_keywords, takes
 from efsync.cli.output import Output
-from efsync.cli.wording import listing_line
 from efsync.config.commands import LISTING, REMOVING
 from efsync.config.flags import Group
 from efsync.config.locations import parse_location
@@ -18,6 +17,7 @@ from efsync.core.errors import UsageError
 from efsync.core.events import Event, Listed, Progress
 from efsync.core.results import RemoveResult, UsageResult
 from efsync.core.text import printable
+from efsync.core.wording import listing_line
 
 Target = Annotated[str, Argument(metavar="TARGET")]
 

@@ -45,7 +45,7 @@ def copy_command(spelling: str) -> Callable[..., None]:
     ) -> None:
         output = Output(flags, data_on_stdout=_is_stdout(dst))
         with output.session(CopyResult(dry_run=output.dry_run)):
-            if src is None and flags.get("resume"):
+            if src is None and (flags.get("resume") or flags.get("retry_failed")):
                 _resume(spelling, flags, output)
             elif src is None or dst is None:
                 raise UsageError(f"give SRC and DST, or --resume alone; see `efsync {spelling} --help`")
@@ -90,7 +90,7 @@ def _copy(spelling: str, src: str, dst: str, flags: dict[str, Any], output: Outp
 def _resume(spelling: str, flags: dict[str, Any], output: Output) -> None:
     def show(event: efsync.Event) -> None:
         if isinstance(event, CopyResult) and not (output.events or output.json):
-            output.say("Nothing to resume.")
+            output.say("Nothing to retry." if flags.get("retry_failed") else "Nothing to resume.")
         else:
             output(event)
 

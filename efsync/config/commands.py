@@ -10,10 +10,13 @@ def _options(*wanted: Group | str, but: str = "") -> tuple[str, ...]:
 
 COPYING = _options(*Group)
 MOVING = _options(*Group, but="delete max_delete allow_empty_source force as_of size_only follow_symlinks")
-VERIFYING = _options(Group.SELECTION, Group.METADATA, Group.SPEED, Group.OTHER_SIDE, *CONNECTING, "manifest")
+VERIFYING = _options(
+    Group.SELECTION, Group.METADATA, Group.SPEED, Group.OTHER_SIDE, Group.RECORDS, *CONNECTING
+)
 LISTING = _options(Group.SELECTION, Group.SPEED, "storage_options", *CONNECTING, but="bwlimit")
-REMOVING = _options(*LISTING, Group.DRY_RUN, but="as_of follow_symlinks one_file_system")
-CLEANING = _options(Group.DRY_RUN, *CONNECTING)
+REMOVING = _options(*LISTING, Group.DRY_RUN, "log_file", but="as_of follow_symlinks one_file_system")
+FORGETTING = _options(Group.DRY_RUN, *CONNECTING)
+COLLECTING = _options(*FORGETTING, "log_file")
 
 # Why a command lacks an option that people might expect of it.
 WHY_NOT = {

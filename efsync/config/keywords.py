@@ -31,8 +31,11 @@ class ConnectionOptions(TypedDict, total=False):
     page_size: int
     state_dir: StrPath | None
     verbose: bool
-    log_file: StrPath | None
     debug: bool
+
+
+class GcOptions(ConnectionOptions, total=False):
+    log_file: StrPath | None
 
 
 class _WalkOptions(ConnectionOptions, total=False):
@@ -54,6 +57,7 @@ class _WalkOptions(ConnectionOptions, total=False):
 
 class RemoveOptions(_WalkOptions, total=False):
     dry_run: bool
+    log_file: StrPath | None
 
 
 class ListOptions(_WalkOptions, total=False):
@@ -65,6 +69,7 @@ class ListOptions(_WalkOptions, total=False):
 class _PairOptions(TypedDict, total=False):
     bwlimit: Size
     manifest: StrPath | None
+    log_file: StrPath | None
     owner: bool | None
     xattrs: bool
     dir_markers: Literal["auto", "all", "none"]

@@ -178,7 +178,9 @@ class Options:
     verbose: bool = _switch(
         Group.OUTPUT, "List each file.", spellings="--verbose -v", everyday=True, stored=False
     )
-    log_file: str | None = _option(Group.OUTPUT, path("FILE"), "Append timestamped lines.", stored=False)
+    log_file: str | None = _option(
+        Group.RECORDS, path("FILE"), "Append each change and error, dated.", stored=False
+    )
     manifest: str | None = _option(
         Group.RECORDS, path("FILE"), "Write a CSV row for each file.", stored=False
     )

@@ -123,8 +123,42 @@ class JobStatus(Event):
     id: str
     source: str
     destination: str
-    state: str  # running or interrupted
+    state: str  # running, interrupted or failed
     bytes_done: int
     open_transfers: int
     idle_seconds: float
     lifecycle_deadline: str | None
+    command: str = "copy"
+    failed: int = 0
+    files_done: int = 0
+    files_total: int | None = None  # None if the scan has not ended
+    bytes_total: int | None = None
+    failures: dict[str, str] = field(default_factory=dict)  # the message for each path, if asked for
+
+
+@dataclass
+class PastRun(Event):
+    event = "run"
+    job: str
+    command: str
+    source: str
+    destination: str
+    started: str  # ISO, in UTC
+    seconds: float | None  # None if it has not ended in order
+    outcome: str  # done, failed, interrupted, killed or running
+    copied: int
+    failed: int
+    bytes: int
+
+
+@dataclass
+class Estimate(Event):
+    """Of a dry run. The costs are dollars at list prices."""
+
+    event = "estimate"
+    requests: int = 0  # to S3
+    cost: float = 0.0  # once
+    monthly_cost: float = 0.0  # to keep what would be copied
+    priced_as: list[str] = field(default_factory=list)  # S3, EFS, EBS
+    least_seconds: float | None = None  # onto NFS: the least time that the fullest directory allows
+    fullest_directory: str | None = None

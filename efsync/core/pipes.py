@@ -32,7 +32,7 @@ def is_stdin(name: object) -> bool:
 
 
 def open_stream(name: str, mode: str) -> AbstractContextManager[Any]:
-    """Opens `-`, a descriptor's path or any other file, with the mode "rb" or "wb".
+    """Opens `-`, a descriptor's path or any other file, with the mode "rb", "wb" or "ab".
 
     A descriptor is duplicated. Opening its path again would lose its position, and fail for a socket.
     """

@@ -62,6 +62,10 @@ def format_moment(mtime_ns: int) -> str:
         return ""
 
 
+def format_now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
 def format_size(size: float) -> str:
     for unit in ("B", "KiB", "MiB", "GiB"):
         if size < 1024:

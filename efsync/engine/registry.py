@@ -1,7 +1,10 @@
-"""A job's entry in the journal: its lock, what a later `--resume` needs, and who overwrote whom."""
+"""A job's entry in the journal: its lock, what a later `--resume` needs, its failures, and who overwrote whom."""
 
+import dataclasses
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import PurePosixPath
 
 from efsync.config.locations import URL, mask_secrets
 from efsync.config.options import stored_options
@@ -10,6 +13,7 @@ from efsync.engine.guards import look_up
 from efsync.engine.plan import Sides
 from efsync.engine.report import Report
 from efsync.host.mounts import is_within
+from efsync.journal.history import WHOLE_JOB
 from efsync.journal.journal import JobRecord, Journal
 from efsync.work.context import Command
 
@@ -49,11 +53,28 @@ def running(journal: Journal, record: JobRecord) -> Iterator[None]:
 
 def narrowed(journal: Journal, record: JobRecord, sides: Sides) -> Sides:
     """For --retry-failed: the same job, with only the files that it failed on."""
-    return sides
+    if not sides.options.retry_failed:
+        if not sides.destination.context.read_only:
+            journal.history.set_failures(record.id, 0, ())  # if this run is cut short, the list is not all
+        return sides
+    failed = {os.path.normpath(each.path or WHOLE_JOB) for each in journal.history.failures(record.id)}
+    if not failed:
+        raise UsageError("--retry-failed: this job has no failures on record; see `efsync status`")
+    if sides.renamed or WHOLE_JOB in failed:
+        return sides
+    # In a list, a directory stands for all in it only if no name below it is there too.
+    names = tuple(sorted(name for name in failed if failed.isdisjoint(map(str, PurePosixPath(name).parents))))
+    return sides._replace(options=dataclasses.replace(sides.options, files_from=names))
 
 
 def record_end(journal: Journal, record: JobRecord, report: Report, finished: bool) -> None:
-    if finished and not report.total.failed:
+    total = report.total
+    failed = total.failed + bool(report.fatal)
+    outcome = "interrupted" if not (finished or report.fatal) else "failed" if failed else "done"
+    journal.history.end_run(record.id, outcome, total.copied, failed, total.moved)
+    if finished and failed:
+        journal.history.set_failures(record.id, failed, report.copy_result(0, False).errors)
+    elif finished:
         journal.drop_job(record.id)
 
 

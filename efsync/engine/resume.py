@@ -1,9 +1,10 @@
-"""A bare `--resume`: finishes the journal's interrupted jobs with the options they were started with."""
+"""Runs the journal's jobs again, with the options they were started with: --resume and --retry-failed."""
 
+from dataclasses import replace
 from functools import partial
 
 from efsync.config.flags import DURATION, Group
-from efsync.config.locations import S3, parse_location
+from efsync.config.locations import S3, Location, parse_location
 from efsync.config.options import FLAGS, Options, flag, flags_in
 from efsync.config.stored import merge_options
 from efsync.core.errors import EfsyncError, UsageError
@@ -13,6 +14,7 @@ from efsync.engine.report import Report
 from efsync.engine.run import run_job
 from efsync.host.mounts import same_mount
 from efsync.journal.journal import JobRecord, Journal
+from efsync.work.context import Command
 
 _DELETING = flags_in([Group.DELETION])
 
@@ -22,7 +24,9 @@ def resume_all(direction: str, given: Options, report: Report, control: Control)
         if name in given.given and (getattr(given, name) or name == "files_from"):
             raise UsageError(f"{flag(name)} needs SRC and DST; a bare --resume uses each job's own")
     with Journal.existing(given.state_dir) as journal:
-        jobs = [job for job in journal.jobs() if _goes(job, direction)]
+        jobs = [
+            job for job in journal.jobs() if _goes(job, direction) and (job.failed or not given.retry_failed)
+        ]
         running = {job.id for job in jobs if journal.lock(job.id).is_held()}
         journal.insist()
     for job in jobs:
@@ -30,18 +34,62 @@ def resume_all(direction: str, given: Options, report: Report, control: Control)
         if job.id in running:
             report.warn(f"job {name} is still running")
             continue
-        if job.settings.get("command") == "move":
+        if job.command == "move":
             report.warn(f"--resume never removes from SRC. To finish job {job.id}, run: {command_of(job)}")
             continue
+        own = Report(report.emit)  # whether a job may delete, or is done, depends on its own failures
+        own.has_manifest = report.has_manifest
         try:
-            _resume(job, given, report, control)
+            _resume(job, given, own, control)
         except EfsyncError as error:
-            report.fail(f"passed over job {name}: {error}. `efsync status --forget {job.id}` drops it")
-        if report.fatal:
-            report.fail(str(report.fatal))
-            report.fatal = None
+            own.fail(f"passed over job {name}: {error}. `efsync status --forget {job.id}` drops it")
+        if own.fatal:
+            own.fail(str(own.fatal))
+        report.total.add(own.total)
+        report.has_manifest = own.has_manifest
         if control.signal:
             break
+
+
+class _Resolved(Exception):
+    """Carries the record of a job that was started only to learn what its SRC and DST stand for."""
+
+
+def retry_failed(
+    source: Location,
+    destination: Location,
+    given: Options,
+    report: Report,
+    control: Control,
+    command: Command,
+) -> None:
+    """Finds the failed job by its two ends, so that none of its flags need be typed again."""
+
+    def stop(record: JobRecord) -> None:
+        raise _Resolved(record)
+
+    try:
+        run_job(source, destination, replace(given, scheduler="inline"), report, control, command, stop)
+    except _Resolved as resolved:
+        job = _failed_job(resolved.args[0], given)
+        _run_again(job, source, destination, given, report, control)
+
+
+def _failed_job(wanted: JobRecord, given: Options) -> JobRecord:
+    def ends(job: JobRecord) -> tuple[object, ...]:
+        return job.command, job.source, job.destination, job.settings.get("service")
+
+    with Journal.existing(given.state_dir) as journal:
+        jobs = [job for job in journal.jobs() if ends(job) == ends(wanted)]
+    jobs = [job for job in jobs if job.id == wanted.id] or jobs
+    if len(jobs) > 1:
+        commands = "; ".join(f"{command_of(job)} --retry-failed" for job in jobs)
+        raise UsageError(f"several jobs have this SRC and DST; add the filters of one: {commands}")
+    if not jobs:
+        raise UsageError(f"no {wanted.command} with this SRC and DST has failures; see `efsync status`")
+    if not jobs[0].failed:
+        raise UsageError("this job did not run to its end, so more is left to do; leave out --retry-failed")
+    return jobs[0]
 
 
 def _goes(job: JobRecord, direction: str) -> bool:
@@ -52,15 +100,22 @@ def _goes(job: JobRecord, direction: str) -> bool:
 def _resume(job: JobRecord, given: Options, report: Report, control: Control) -> None:
     if job.settings.get("obstacle"):
         raise UsageError(job.settings["obstacle"])
+    _run_again(job, parse_location(job.source), parse_location(job.destination), given, report, control)
+
+
+def _run_again(
+    job: JobRecord, source: Location, destination: Location, given: Options, report: Report, control: Control
+) -> None:
     if job.overwritten_by:
         raise UsageError(f"a later job has overwritten its destination from {job.overwritten_by}")
     stored = job.settings.get("options", {})
-    source, destination = parse_location(job.source), parse_location(job.destination)
     harmless = {name: value for name, value in stored.items() if name not in _DELETING}
     options = merge_options(harmless, given, to_bucket=destination.scheme == S3)
-    run_job(source, destination, options, report, control, approve=partial(_approve, job))
+    command: Command = "move" if job.command == "move" else "copy"
+    run_job(source, destination, options, report, control, command, partial(_approve, job))
     if stored.get("delete"):
-        report.warn(f"--resume never deletes. To delete as this job would have, run: {command_of(job)}")
+        asked = "--retry-failed" if given.retry_failed else "--resume"
+        report.warn(f"{asked} never deletes. To delete as this job would have, run: {command_of(job)}")
 
 
 def _approve(stored: JobRecord, now: JobRecord) -> None:
@@ -68,16 +123,18 @@ def _approve(stored: JobRecord, now: JobRecord) -> None:
         if not same_mount(before, after):
             raise UsageError(f"its mounts have changed, from {before} to {after}")
     if now.id != stored.id:
-        raise UsageError("its paths or endpoint now lead somewhere else")
+        raise UsageError("its paths, endpoint or filters are no longer the same")
     now.settings["options"] |= {
         name: value for name, value in stored.settings["options"].items() if name in _DELETING
     }
 
 
 def command_of(job: JobRecord) -> str:
-    words = ["efsync", job.settings.get("command", "copy"), job.source, job.destination]
+    words = ["efsync", job.command, job.source, job.destination]
     for name, value in job.settings.get("options", {}).items():
-        if isinstance(value, bool):
+        if name == "files_from":
+            words += [flag(name), "LIST"]  # only its names were stored
+        elif isinstance(value, bool):
             words.append(flag(name if value else "no_" + name))
         elif isinstance(value, dict):
             words += [word for key, text in value.items() for word in (flag(name), f"{key}={text}")]

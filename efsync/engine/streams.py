@@ -24,6 +24,7 @@ from efsync.core.pipes import is_stdin, named_descriptor, open_stream, read_into
 from efsync.core.quantities import MIB
 from efsync.engine import plan, registry
 from efsync.engine.background import Background
+from efsync.engine.pauses import Pauses
 from efsync.engine.report import Report
 from efsync.host.limits import current_umask
 from efsync.journal.journal import JobRecord, Journal
@@ -44,14 +45,15 @@ NOT_RESUMABLE = "a stream cannot be resumed"
 def run_stream(source: Location, destination: Location, options: Options, report: Report) -> None:
     if source.scheme == destination.scheme:
         raise UsageError("only one side can be a stream")
-    if options.delete or options.files_from is not None:
-        raise UsageError("--delete and --files-from need a directory as the source")
+    if options.delete or options.files_from is not None or options.retry_failed:
+        raise UsageError("--delete, --files-from and --retry-failed need a directory as the source")
     incoming = source.scheme == STREAM
     if incoming and is_stdin(source.path) and any(map(is_stdin, options.exclude_from)):
         raise UsageError("the data and --exclude-from cannot both come from standard input")
     stream, other = (source, destination) if incoming else (destination, source)
     buffers, out = Buffers(options.max_memory // 4), Outcome()
     context = StoreContext(options, umask=current_umask(), from_objects=True, buffers=buffers)
+    context.on_pause = Pauses(report.announce_pause)
     with closing(open_store(other, context, not incoming)) as store:
         entry = (
             Entry(plan.place_one_file(store, _own_name(stream)), Kind.FILE)

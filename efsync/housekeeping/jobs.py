@@ -8,8 +8,9 @@ from efsync.config.locations import S3, parse_location
 from efsync.config.options import Options
 from efsync.config.stored import merge_options
 from efsync.core.errors import EfsyncError, FatalError, ItemError, UsageError, explain
-from efsync.core.events import JobStatus
+from efsync.core.events import JobStatus, PastRun
 from efsync.core.model import Place, split
+from efsync.core.quantities import format_moment
 from efsync.host.mounts import same_mount
 from efsync.journal.journal import JobRecord, Journal, TransferRecord
 from efsync.stores import open_store
@@ -18,8 +19,33 @@ from efsync.stores.capabilities import MultipartStore
 from efsync.stores.context import StoreContext
 
 
-def statuses(journal: Journal) -> list[JobStatus]:
+def history(journal: Journal) -> list[PastRun]:
+    runs, found = journal.history.runs(), []
+    newest = {run.job: run for run in runs}
+    for run in runs:
+        is_running = newest[run.job] is run and journal.lock(run.job).is_held()
+        found.append(
+            PastRun(
+                run.job,
+                run.command,
+                run.source,
+                run.destination,
+                format_moment(int(run.started) * 10**9),
+                run.ended and round(run.ended - run.started, 3),
+                run.outcome or ("running" if is_running else "killed"),
+                run.copied,
+                run.failed,
+                run.bytes,
+            )
+        )
+    journal.insist()
+    return found
+
+
+def statuses(journal: Journal, with_failures: bool) -> list[JobStatus]:
     found = [_status(journal, job) for job in journal.jobs()]
+    for job in found if with_failures else ():
+        job.failures = {each.path or "": each.message for each in journal.history.failures(job.id)}
     journal.insist()
     return found
 
@@ -34,11 +60,16 @@ def _status(journal: Journal, job: JobRecord) -> JobStatus:
         job.id,
         job.source,
         job.destination,
-        "running" if journal.lock(job.id).is_held() else "interrupted",
+        "running" if journal.lock(job.id).is_held() else "failed" if job.failed else "interrupted",
         max(job.bytes_done, in_parts),
         len(rows),
         round(max(0.0, time.time() - job.updated), 1),
         None if deadline is None else datetime.fromtimestamp(deadline, UTC).isoformat(),
+        job.command,
+        job.failed,
+        job.files_done,
+        job.files_total,
+        job.bytes_total,
     )
 
 
@@ -73,14 +104,18 @@ def source_has_changed(job: JobRecord, row: TransferRecord, given: Options) -> b
     return entry is not None and not entry.problem and entry.version != row.version
 
 
-def forget(journal: Journal, wanted: str, given: Options) -> JobStatus:
-    """Aborts a job's open transfers and drops it. Returns what it was."""
+def find(journal: Journal, wanted: str) -> JobRecord:
     matching = [job for job in journal.jobs() if wanted and job.id.startswith(wanted)]
     if len(matching) != 1:
         raise UsageError(
             f"{'several jobs have' if matching else 'no job has'} the id {wanted}; see `efsync status`"
         )
-    job, lock = matching[0], journal.lock(matching[0].id)
+    return matching[0]
+
+
+def forget(journal: Journal, job: JobRecord, given: Options) -> JobStatus:
+    """Aborts a job's open transfers and drops it. Returns what it was."""
+    lock = journal.lock(job.id)
     before = _status(journal, job)
     try:
         if not lock.acquire():

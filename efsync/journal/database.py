@@ -11,11 +11,10 @@ from efsync.core.errors import explain
 from efsync.host.mounts import mount_of
 
 FILE_NAME = "journal.sqlite3"
-VERSION = 1
 _BUSY_SECONDS = 10.0
 
-# A stored format. A change needs a new VERSION, and a migration from every earlier one.
-_SCHEMA = (
+# A stored format. Never change these statements: add a migration.
+_TO_VERSION_1 = (
     """CREATE TABLE jobs (
         id TEXT PRIMARY KEY, source BLOB NOT NULL, destination BLOB NOT NULL, settings TEXT NOT NULL,
         updated REAL NOT NULL, bytes_done INTEGER NOT NULL DEFAULT 0, overwritten_by BLOB)""",
@@ -27,8 +26,21 @@ _SCHEMA = (
         crcs TEXT NOT NULL, PRIMARY KEY (transfer, number)) WITHOUT ROWID""",
     """CREATE TABLE notes (
         scope INTEGER NOT NULL, name BLOB NOT NULL, value TEXT NOT NULL, UNIQUE (scope, name))""",
-    f"PRAGMA user_version = {VERSION}",
 )
+_TO_VERSION_2 = (
+    "ALTER TABLE jobs ADD failed INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE jobs ADD files_done INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE jobs ADD files_total INTEGER",
+    "ALTER TABLE jobs ADD bytes_total INTEGER",
+    """CREATE TABLE failures (
+        job TEXT NOT NULL, path BLOB NOT NULL, message BLOB NOT NULL, PRIMARY KEY (job, path)) WITHOUT ROWID""",
+    """CREATE TABLE runs (
+        id INTEGER PRIMARY KEY, job TEXT NOT NULL, command TEXT NOT NULL, source BLOB NOT NULL,
+        destination BLOB NOT NULL, started REAL NOT NULL, ended REAL, outcome TEXT,
+        copied INTEGER NOT NULL DEFAULT 0, failed INTEGER NOT NULL DEFAULT 0, bytes INTEGER NOT NULL DEFAULT 0)""",
+)
+_MIGRATIONS = (_TO_VERSION_1, _TO_VERSION_2)
+VERSION = len(_MIGRATIONS)
 
 
 def state_directory(chosen: str | None) -> str:
@@ -99,8 +111,9 @@ class Database:
         connection.execute(f"PRAGMA synchronous = {'NORMAL' if self._in_wal else 'FULL'}")
         if version < VERSION:
             connection.execute("BEGIN IMMEDIATE")
-            if not connection.execute("PRAGMA user_version").fetchone()[0]:
-                for statement in _SCHEMA:
+            version = connection.execute("PRAGMA user_version").fetchone()[0]  # another job may have done it
+            for number, statements in enumerate(_MIGRATIONS[version:], version + 1):
+                for statement in (*statements, f"PRAGMA user_version = {number}"):
                     connection.execute(statement)
             connection.execute("COMMIT")
         connection.execute("SELECT count(*) FROM jobs JOIN transfers ON job = jobs.id").fetchall()

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 from efsync.core.errors import FatalError
 from efsync.core.model import OpenTransfer, PartRecord
 from efsync.journal.database import Database, state_directory
+from efsync.journal.history import History
 from efsync.journal.locks import JobLock
 
 
@@ -20,6 +21,14 @@ class JobRecord(NamedTuple):
     updated: float = 0.0
     bytes_done: int = 0
     overwritten_by: str | None = None
+    failed: int = 0  # the failures of its last run, if that ran to its end
+    files_done: int = 0
+    files_total: int | None = None  # None until the scan has ended
+    bytes_total: int | None = None
+
+    @property
+    def command(self) -> str:
+        return str(self.settings.get("command", "copy"))
 
 
 class TransferRecord(NamedTuple):
@@ -33,6 +42,7 @@ class TransferRecord(NamedTuple):
 class Journal:
     def __init__(self, directory: str | None, warn: Callable[[str], None], create: bool = True) -> None:
         self.database = Database(state_directory(directory), warn, create)
+        self.history = History(self.database)
 
     @classmethod
     def existing(cls, directory: str | None) -> Self:
@@ -55,16 +65,14 @@ class Journal:
         return JobLock(self.database.directory, job)
 
     def jobs(self) -> list[JobRecord]:
-        rows = self.database.read(
-            "SELECT id, source, destination, settings, updated, bytes_done, overwritten_by FROM jobs ORDER BY updated"
-        )
+        rows = self.database.read(f"SELECT {', '.join(JobRecord._fields)} FROM jobs ORDER BY updated")
         text = os.fsdecode
         try:
             return [
                 JobRecord(
-                    job, text(source), text(target), json.loads(settings), updated, done, by and text(by)
+                    job, text(src), text(dst), json.loads(settings), updated, done, by and text(by), *rest
                 )
-                for job, source, target, settings, updated, done, by in rows
+                for job, src, dst, settings, updated, done, by, *rest in rows
             ]
         except (ValueError, TypeError) as error:
             self.database.give_up(error)
@@ -86,27 +94,44 @@ class Journal:
                 [row],
             )
         )
+        if "command" in job.settings:  # a stream has none, and no history
+            self.history.begin_run(job.id, job.command, job.source, job.destination)
 
     def mark_overwritten(self, jobs: Sequence[str], by_source: str) -> None:
         rows = [(os.fsencode(by_source), job) for job in jobs]
         self.database.write(("UPDATE jobs SET overwritten_by = ? WHERE id = ?", rows))
 
     def record_progress(
-        self, job: str, bytes_done: int, parts: Sequence[tuple[int, PartRecord]] = ()
+        self,
+        job: str,
+        bytes_done: int,
+        parts: Sequence[tuple[int, PartRecord]] = (),
+        totals: tuple[int, int | None, int | None] | None = None,
     ) -> None:
-        """Each part is given with its transfer's id, and must already be safe in the destination."""
+        """Each part is given with its transfer's id, and must already be safe in the destination.
+
+        `totals` are the job's files_done, files_total and bytes_total.
+        """
         rows = [
             (row, part.number, part.size, part.etag, json.dumps([part.crc, part.sums])) for row, part in parts
         ]
         self.database.write(
             ("INSERT OR REPLACE INTO parts VALUES (?, ?, ?, ?, ?)", rows),
             ("UPDATE jobs SET updated = ?, bytes_done = ? WHERE id = ?", [(time.time(), bytes_done, job)]),
+            (
+                "UPDATE jobs SET files_done = ?, files_total = ?, bytes_total = ? WHERE id = ?",
+                [(*totals, job)] if totals else [],
+            ),
         )
 
     def drop_job(self, job: str) -> None:
         """Unless it still has open transfers: those must stay findable."""
         query = "DELETE FROM jobs WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM transfers WHERE job = ?1)"
-        self.database.write((query, [(job,)]))
+        self.database.write(
+            ("DELETE FROM failures WHERE job = ?", [(job,)]),
+            ("UPDATE jobs SET failed = 0 WHERE id = ?", [(job,)]),
+            (query, [(job,)]),
+        )
 
     def transfers(self, job: str) -> list[TransferRecord]:
         rows = self.database.read(

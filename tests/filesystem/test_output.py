@@ -5,6 +5,7 @@ import os
 import re
 import termios
 import threading
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -46,6 +47,8 @@ def test_json_runs_from_start_to_summary(copy, src, dst):
     assert (start["event"], start["processes"], start["threads"]) == ("start", 3, 5)
     assert start["job"] and start["source_kind"] and start["destination_kind"]
     assert summary.pop("seconds") > 0
+    times = [datetime.fromisoformat(event.pop("time")) for event in result.events]
+    assert times == sorted(times) and abs(datetime.now(UTC) - times[0]) < timedelta(minutes=5)
     nothing = ["skipped", "deleted", "failed", "bytes_resumed", "mended", "unchecked", "exit_code"]
     nothing += ["unsupported", "pending", "pending_bytes"]
     expected = {"event": "summary", "copied": 2, "bytes": 8, "dry_run": False, "interrupted": False}

@@ -8,6 +8,7 @@ import subprocess
 from contextlib import closing
 from pathlib import Path
 
+import efsync as library
 from efsync.bench.stored import read_results
 from tests.support import needs
 from tests.support.routes import LARGE, PART
@@ -78,6 +79,26 @@ def test_an_interrupted_upload_and_download_are_finished(route, efsync, bucket, 
     up.assert_holds({"large": LARGE})
     down.assert_holds({"large": LARGE})
     assert efsync("status", "--json").summary["jobs"] == 0
+    assert [run["outcome"] for run in efsync("status", "--history", "--json").of("run")] == ["done"] * 2
+
+
+def test_the_migration_keeps_every_row(tmp_path):
+    def rows():
+        with closing(sqlite3.connect(tmp_path / "journal.sqlite3")) as database:
+            tables = ("jobs", "transfers", "parts", "notes")
+            return [row for table in tables for row in database.execute(f"SELECT * FROM {table}")]
+
+    dump = string.Template((HERE.parent / "proofs/journal_schema_1.sql").read_text())
+    with closing(sqlite3.connect(tmp_path / "journal.sqlite3")) as database:
+        database.executescript(dump.substitute(dict.fromkeys(dump.get_identifiers(), "7")))
+        database.execute("INSERT INTO notes VALUES (1, x'ff', 'a note')")
+        database.commit()
+    before = rows()
+
+    (job,) = library.status(state_dir=tmp_path)
+
+    assert (job.id, job.state, job.command, job.files_total) == ("7", "interrupted", "copy", None)
+    assert [new[: len(old)] for old, new in zip(before, rows(), strict=True)] == before
 
 
 def holds(found, stored):

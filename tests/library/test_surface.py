@@ -12,8 +12,8 @@ import typer
 import efsync
 from efsync.cli.main import build
 from efsync.config.keywords import (
-    ConnectionOptions,
     CopyOptions,
+    GcOptions,
     ListOptions,
     MoveOptions,
     RemoveOptions,
@@ -23,7 +23,7 @@ from efsync.config.options import FLAGS
 from tests.support import trees
 
 NAMES = """
-    move ls du rm Listed Usage MoveResult RemoveResult UsageResult
+    move ls du rm history Estimate PastRun Listed Usage MoveResult RemoveResult UsageResult
     copy resume verify gc status forget Control __version__ Summary CopyResult VerifyResult GcResult
     EfsyncError UsageError FatalError SourceNotFoundError
     Event Start Progress File Notice Failure Difference Upload Temporary JobStatus
@@ -86,7 +86,7 @@ def test_result_fields(result, fields):
     [
         ("copy", CopyOptions, CONNECTION + VERIFYING + COPYING),
         ("verify", VerifyOptions, CONNECTION + VERIFYING),
-        ("gc", ConnectionOptions, CONNECTION),
+        ("gc", GcOptions, CONNECTION),
     ],
 )
 def test_keywords_are_the_command_s_flags(flags, function, declared, names):

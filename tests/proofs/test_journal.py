@@ -1,14 +1,9 @@
 """Whatever happens to the journal costs time, never data."""
 
 import contextlib
-import hashlib
-import json
 import os
 import sqlite3
 import stat
-import string
-import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -69,40 +64,6 @@ def test_journal_of_a_newer_version_is_left_as_it_is(job, efsync, journal):
     assert "newer" in efsync("status", code=None).stderr
     assert journal.read_bytes() == before
     job.assert_holds({"large": LARGE})
-
-
-def test_upload_in_a_journal_of_schema_1_is_resumed(job, efsync, bucket, proxy, journal):
-    source, destination = job.src.location, f"{job.dst.location}/"
-    key, status = f"{job.dst.below}large", (job.src.path / "large").stat()
-    upload = bucket.begin_upload(key, ChecksumAlgorithm="CRC32C", ChecksumType="FULL_OBJECT")
-    for number in (1, 3):
-        body = LARGE[(number - 1) * PART :][:PART]
-        bucket.client.upload_part(**bucket.at(key), UploadId=upload, PartNumber=number, Body=body)
-    # How a job's id and a mount are spelled is part of the stored format, so neither is asked of efsync.
-    identity = [[source, destination], "", proxy.url, [["*.tmp"], [], None, False, False]]
-    findmnt = [needs.program("findmnt"), "--json", "--output=FSTYPE,TARGET", "--target", source]
-    mount = json.loads(subprocess.check_output(findmnt))["filesystems"][-1]
-    dump = string.Template(Path(__file__).with_name("journal_schema_1.sql").read_text()).substitute(
-        job=hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:12],
-        source=source,
-        destination=destination,
-        endpoint=proxy.url,
-        mount=f"{mount['fstype']} on {mount['target']}",
-        mtime_ns=status.st_mtime_ns,
-        ctime_ns=status.st_ctime_ns,
-        inode=status.st_ino,
-        upload=upload,
-    )
-    efsync.state_dir.mkdir()
-    with opened(journal) as database:
-        database.executescript(dump)
-    job.src.write({"excluded.tmp": b""})
-
-    result = efsync("upload", "--resume", "--json")
-
-    assert (result.of("warning"), job.parts_moved()) == ([], [2])
-    job.assert_holds({"large": LARGE})
-    assert efsync("status", "--json").summary["jobs"] == 0
 
 
 def assert_goes_on_without_a_journal(job, **how):

@@ -52,6 +52,22 @@ def test_failed_stream_publishes_nothing_and_aborts_its_upload(efsync, bucket, p
     assert (bucket.keys(), bucket.uploads()) == ([], {})
 
 
+def test_a_stream_waits_for_a_server_that_is_away(efsync, bucket, proxy):
+    hold = faults.Hold()
+    proxy.on(hold, "UploadPart")
+    running = efsync.start(
+        "upload", "-", bucket.url("stream"), IN_PARTS, "--json", input=LARGE, env={"AWS_MAX_ATTEMPTS": 2}
+    )
+    hold.wait()
+    away = proxy.always(faults.bad_gateway)
+    hold.hang_up()
+    running.wait_for_event(lambda event: "paused" in event.get("message", ""))
+    away.times = 0
+
+    running.wait()
+    assert bucket.contents() == {"stream": LARGE}
+
+
 def test_interrupted_stream_aborts_its_upload(efsync, bucket, proxy, transport):
     hold = faults.Hold(served=True)
     proxy.on(hold, "UploadPart")

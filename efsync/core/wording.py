@@ -4,10 +4,14 @@ import stat
 
 from efsync.core.events import (
     Difference,
+    Estimate,
     Event,
+    Failure,
     File,
     JobStatus,
     Listed,
+    Notice,
+    PastRun,
     Progress,
     Start,
     Temporary,
@@ -34,7 +38,7 @@ def _action(action: str, dry_run: bool) -> str:
 
 
 def _dollars(amount: float) -> str:
-    return f"${amount:,.2f} a month" if amount >= 0.005 or not amount else "under $0.01 a month"
+    return f"${amount:,.2f}" if amount >= 0.005 or not amount else "under $0.01"
 
 
 def lines_for(event: Event, dry_run: bool) -> list[str]:
@@ -46,7 +50,7 @@ def lines_for(event: Event, dry_run: bool) -> list[str]:
         case Difference():
             return [_difference(event)]
         case Upload():
-            facts = f"{format_size(event.bytes)}, {_dollars(event.monthly_cost)}"
+            facts = f"{format_size(event.bytes)}, {_dollars(event.monthly_cost)} a month"
             return [
                 f"{_action(event.action, dry_run)} s3://{event.bucket}/{event.key}: {event.reason} ({facts})"
             ]
@@ -55,15 +59,11 @@ def lines_for(event: Event, dry_run: bool) -> list[str]:
                 f"{_action(event.action, dry_run)} {event.path}: {event.reason} ({format_size(event.bytes)})"
             ]
         case JobStatus():
-            facts = f"{format_size(event.bytes_done)} done, idle {format_duration(event.idle_seconds)}"
-            deadline = [f"  a lifecycle rule aborts it at {event.lifecycle_deadline}"] * bool(
-                event.lifecycle_deadline
-            )
-            return [
-                f"{event.id}  {event.state}, {facts}",
-                f"  {event.source} -> {event.destination}",
-                *deadline,
-            ]
+            return _job(event)
+        case PastRun():
+            return _past_run(event)
+        case Estimate():
+            return _estimate(event)
         case Usage():
             return [] if event.path == "." else [_usage_line(event.bytes, event.files, event.path)]
         case UsageResult():
@@ -77,7 +77,7 @@ def lines_for(event: Event, dry_run: bool) -> list[str]:
             line = f"{_counts(counts, 1)}; {format_size(event.bytes)}"
             return [f"Dry run: {line}" if event.dry_run else f"{line} in {format_duration(event.seconds)}"]
         case CopyResult():
-            return [_copy_summary(event), *_pending(event)]
+            return [_copy_summary(event)]
         case VerifyResult():
             counts = {
                 "match": event.matched,
@@ -104,6 +104,49 @@ def _opening(event: Start) -> list[str]:
     return [f"{line}; {NOTE}" if NOTE else line, *staging]
 
 
+def complaint(event: Failure | Notice) -> str:
+    return f"{event.event}: {event.path + ': ' if event.path else ''}{event.message}"
+
+
+def _job(job: JobStatus) -> list[str]:
+    state = f"failed ({counted(job.failed, 'error')})" if job.state == "failed" else job.state
+    done = format_size(job.bytes_done)
+    if job.files_total is not None and job.bytes_total is not None:
+        done = f"{job.files_done:,} of {counted(job.files_total, 'file')}, {done} of {format_size(job.bytes_total)}"
+    elif job.files_done:
+        done = f"{counted(job.files_done, 'file')}, {done}"
+    idle = "" if job.state == "running" else f", idle {format_duration(job.idle_seconds)}"
+    return [
+        f"{job.id}  {job.command} {state}{idle}",
+        f"  {job.source} -> {job.destination}",
+        f"  {done} done",
+        *[f"  a lifecycle rule aborts it at {job.lifecycle_deadline}"] * bool(job.lifecycle_deadline),
+        *(f"  {path}: {message}" for path, message in job.failures.items()),
+    ]
+
+
+def _past_run(run: PastRun) -> list[str]:
+    line = f"{run.started}  {run.command} {run.outcome}"
+    if run.seconds is not None:
+        counts = _counts({"copied": run.copied, "failed": run.failed}, 1)
+        line += f": {counts}; {format_size(run.bytes)} in {format_duration(run.seconds)}"
+    return [line, f"  {run.source} -> {run.destination}"]
+
+
+def _estimate(event: Estimate) -> list[str]:
+    if not event.priced_as:
+        return ["Estimate: no prices are known for this storage."]
+    requests = f"about {counted(event.requests, 'S3 request')}; " if event.requests else ""
+    lines = [
+        f"Estimate: {requests}{_dollars(event.cost)} once, {_dollars(event.monthly_cost)} a month",
+        f"  at the list prices of {' and '.join(event.priced_as)} in us-east-1",
+    ]
+    if event.least_seconds:
+        where = "DST itself" if event.fullest_directory == "." else event.fullest_directory
+        lines.append(f"  On EFS, at least {format_duration(event.least_seconds)} for the files in {where}")
+    return lines
+
+
 def _difference(event: Difference) -> str:
     aspects = [aspect for aspect in event.detail.split(", ") if aspect and aspect not in event.source]
     aspects += [f"{name} {ours} -> {event.destination.get(name)}" for name, ours in event.source.items()]
@@ -121,15 +164,6 @@ def listing_line(entry: Listed, long: bool) -> str:
 
 def _usage_line(size: int, files: int, what: str) -> str:
     return f"{format_size(size):>10} {files:>11,} {'file ' if files == 1 else 'files'} {what}"
-
-
-def _pending(result: CopyResult) -> list[str]:
-    if not result.pending:
-        return []
-    what = f"{counted(result.pending, 'archived object')} ({format_size(result.pending_bytes)})"
-    if result.dry_run:
-        return [f"{what} would have to be restored first."]
-    return [f"Waiting for the restore of {what}; run this again later."]
 
 
 def _counts(counts: dict[str, int], always: int) -> str:
@@ -168,7 +202,7 @@ def _gc_summary(result: GcResult) -> str:
     if result.temporaries:
         removed = counted(result.removed, "temporary", "temporaries")
         deeds.append(f"{_action('removed', result.dry_run)} {removed}")
-    cost = f", {_dollars(result.monthly_cost)}" if result.aborted else ""
+    cost = f", {_dollars(result.monthly_cost)} a month" if result.aborted else ""
     failed = f", {result.failed:,} failed" if result.failed else ""
     done = " and ".join(deeds).capitalize()
     return f"{done} ({format_size(result.bytes)}{cost}); {result.kept:,} kept{failed}"

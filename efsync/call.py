@@ -1,0 +1,74 @@
+"""One call of the library: its options, and the way of its events to the caller, the log and the estimate."""
+
+from collections.abc import Mapping
+from typing import Any, Self, TypeVar
+
+from efsync.config.options import read_options
+from efsync.core.errors import explain
+from efsync.core.events import Event, Failure, File, Listener, Notice
+from efsync.core.logfile import LogFile
+from efsync.core.pipes import reserve_standard_descriptors
+from efsync.core.results import Summary
+from efsync.engine.control import Control
+from efsync.engine.report import Report
+from efsync.housekeeping.estimate import Estimator
+from efsync.selection.mistakes import futile_exceptions
+
+R = TypeVar("R", bound=Summary)
+
+
+class Call:
+    def __init__(
+        self,
+        keywords: Mapping[str, Any],
+        listener: Listener | None = None,
+        control: Control | None = None,
+        lists_changes: bool = False,
+        estimates: bool = False,
+    ) -> None:
+        """With `lists_changes`, a log gets each file even if the listener did not ask for them."""
+        reserve_standard_descriptors()
+        self._listener = listener
+        self._hides_files = not (keywords.get("verbose") or keywords.get("dry_run"))
+        if lists_changes and keywords.get("log_file"):
+            keywords = {**keywords, "verbose": True}
+        self.options = options = read_options(keywords)
+        self.control = control or Control()
+        self.report = Report(self._hear)
+        self._estimator = Estimator(options) if estimates and options.dry_run else None
+        self._log = LogFile(options.log_file, options.dry_run) if options.log_file else None
+        self._is_delivered = False
+
+    def __enter__(self) -> Self:
+        for message in futile_exceptions(self.options.exclude, self.options.include):
+            self.report.warn(message)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self._log:
+            if error and not self._is_delivered:
+                self._log(Failure(explain(error)) if isinstance(error, Exception) else Notice("interrupted"))
+            self._log.close()
+
+    def _hear(self, event: Event) -> None:
+        if self._estimator:
+            self._estimator(event)
+        if self._log:
+            self._log(event)
+        if self._listener and not (self._hides_files and isinstance(event, File)):
+            self._listener(event)
+
+    def deliver(self, result: R) -> R:
+        """The listener gets the result even if a fault stopped the run."""
+        report, total = self.report, self.report.total
+        if self._estimator and not (result.interrupted or report.fatal):
+            for event in self._estimator.finish(total.directories, total.found_files, total.skipped):
+                report.emit(event)
+        if self._log and self._log.failure:
+            result.failed, result.exit_code = result.failed + 1, result.exit_code or 1
+            report.emit(self._log.failure)
+        self._is_delivered = True
+        report.emit(result)
+        if report.fatal:
+            raise report.fatal
+        return result
