@@ -30,7 +30,9 @@ def test_archived_objects_are_asked_for_once_and_copied_later(route, proxy, buck
     assert job.copy(*flags, "--dry-run", code=None).counts("pending", "pending_bytes") == pending
     assert proxy.requests(RESTORE) == []
 
-    assert job.copy(*flags, code=1).counts("copied", "failed", "pending", "pending_bytes") == (1, 0, *pending)
+    first = job.copy(*flags, code=1)
+    assert first.counts("copied", "pending", "pending_bytes") == (1, *pending)
+    assert ["again" in error["message"] for error in first.of("error")] == [True]
     # moto restores at once.
     under_way = proxy.always(with_headers({"x-amz-restore": 'ongoing-request="true"'}), "HeadObject")
     assert job.copy(*flags, code=1).counts("copied", "pending") == (0, 2)
@@ -58,7 +60,7 @@ def test_each_kind_of_archive_is_asked_in_its_own_way(route, proxy, bucket):
     result = job.copy("--restore=expedited", code=1)
 
     assert asked == {"flexible": ["7", "Expedited"], "deep": ["7", "Standard"], "idle": ["Expedited"]}
-    assert result.counts("pending", "failed") == (4, 0)
+    assert (result.summary["pending"], [error["path"] for error in result.of("error")]) == (4, [None])
     job.assert_holds({"instant": b"x", "used": b"x"})
 
 

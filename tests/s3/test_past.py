@@ -49,6 +49,7 @@ def test_random_past_moments_agree_with_the_model(route, bucket):
         for turn, as_of in enumerate(dice.sample(sorted(moments), 4)):
             # With a filter, directories are listed by delimiter.
             flags = as_of, f"--page-size={dice.randint(1, 4)}", "--delete", *["--exclude=none"] * (turn % 2)
+            flags += (f"--transport={dice.choice(['auto', 'boto3'])}",)
             files = moments[as_of]
             if turn < 2:
                 job.copy(*flags)
@@ -61,13 +62,13 @@ def test_random_past_moments_agree_with_the_model(route, bucket):
 
 
 @pytest.mark.minio
-def test_a_backup_comes_back_after_it_mirrored_an_accident(efsync, bucket, proxy, tmp_path, transport):
+def test_a_backup_comes_back_after_it_mirrored_an_accident(efsync, bucket, proxy, tmp_path):
     bucket.keep_versions()
     entries = {"large": LARGE, "d/private": b"p", "lost/file": b"f", "link": trees.Symlink("d/private")}
     good, bad = trees.write(tmp_path / "good", entries), tmp_path / "bad"
     trees.write(bad, {"large": OTHER_LARGE, "d/private": b"p", "link": b"a file", "later/file": b""})
     (good / "d/private").chmod(0o600)
-    url, flags = bucket.url("t"), (IN_PARTS, transport, "--json")
+    url, flags = bucket.url("t"), (IN_PARTS, "--json")
     efsync("copy", good, url, *flags)
     as_of = mark()
     efsync("copy", bad, url, "--delete", *flags)
@@ -79,14 +80,16 @@ def test_a_backup_comes_back_after_it_mirrored_an_accident(efsync, bucket, proxy
     result = efsync("copy", url, tmp_path / "past", as_of, *flags)
     assert_good(tmp_path / "past")
     assert (result.summary["unchecked"], result.of("warning")) == (0, [])
-    assert efsync("copy", bucket.url("t/large"), "-", as_of, transport).stdout_bytes == LARGE
+    assert efsync("copy", bucket.url("t/large"), "-", as_of, "--transport=boto3").stdout_bytes == LARGE
+
+    assert efsync("du", url, as_of, "--json").counts("files", "bytes") == (4, len(LARGE) + 11)
 
     proxy.reset()
     before = len(bucket.versions())
     efsync("copy", url, url, as_of, "--delete", "--checksum-algorithm=none", *flags)
     assert proxy.requests("GetObject", "PutObject", "UploadPart") == []
     assert len(bucket.versions()) == before + len(entries) + 1
-    assert efsync("verify", url, url, as_of, *flags).summary["matched"] == len(entries)
+    assert efsync("verify", url, url, as_of, "--json").summary["matched"] == len(entries)
     efsync("copy", url, tmp_path / "now", *flags)
     assert_good(tmp_path / "now")
 

@@ -11,7 +11,7 @@ from efsync.core.quantities import KIB, MIB
 from efsync.stores.base import Identity, Remarks, Traits
 from efsync.stores.capabilities import MultipartStore
 from efsync.stores.context import StoreContext
-from efsync.stores.s3 import headers, metadata
+from efsync.stores.s3 import batches, headers, metadata
 from efsync.stores.s3.client import Client, Handover
 from efsync.stores.s3.creation import ObjectCreator, UploadSettings
 from efsync.stores.s3.folder import S3Folder
@@ -38,7 +38,13 @@ class S3Store(MultipartStore):
         self.prefix = handover.prefix if handover else key + "/" if key and key[-1] != "/" else key
         share = max(256 * KIB, options.max_memory // 4)
         self._largest_buffer = min(32 * MIB, share)
-        self.traits = Traits("S3", keeps_symlinks=True, keeps_markers=True, read_buffer=min(16 * MIB, share))
+        self.traits = Traits(
+            "S3",
+            keeps_symlinks=True,
+            keeps_markers=True,
+            read_buffer=min(16 * MIB, share),
+            batches_below=batches.size_limit(options),
+        )
         if not is_source and (options.part_size or MIN_PART) < MIN_PART:
             raise UsageError("--part-size is below S3's limit of 5 MiB")
 
