@@ -126,7 +126,9 @@ class Scheduler:
             save_notes(self._journal.database, notes)
         if not self._context.read_only:
             self.large.record()
-            self._journal.record_progress(self._context.job.id, total.moved + total.resumed)
+            done = total.copied + total.skipped
+            totals = (done, None, None) if self._scans else (done, total.found_files, total.found_bytes)
+            self._journal.record_progress(self._context.job.id, total.moved + total.resumed, totals=totals)
 
     def _lost(self, unit: Unit) -> None:
         destination = self._context.destination.traits
