@@ -1,7 +1,7 @@
-"""Directories and batches of small files. Both functions release the GIL, and ask `stopped` as they go."""
+"""Directories and batches of small files. Each function releases the GIL, and asks `stopped` as it goes."""
 
 from collections.abc import Callable, Sequence
-from typing import Final, TypeAlias
+from typing import Final, Protocol, TypeAlias
 
 _Status: TypeAlias = tuple[str, int, int, int, int, int, int, int, int, str | None, bool]
 """Name, size, mtime_ns, mode, uid, gid, ctime_ns, inode, links, a symlink's target, and if it has holes."""
@@ -40,3 +40,21 @@ def put(
     stopped: Callable[[], bool],
 ) -> tuple[bytes, str | None]:
     """Writes the items up to the first that fails. Returns the state of each, and a panic's message."""
+
+class _Rules(Protocol):
+    prefix: str  # a subtree that holds a name which starts with it is passed over
+    stem: str  # five hex digits make it a hidden name
+    largest: int
+    changed_before: int  # a file with a later ctime_ns is passed over
+    only_even_seconds: bool  # so is a file with any other mtime
+    own_inode: int  # and this directory
+    plan: Callable[[int, int, int], _Plan | None]  # from st_mode, uid and gid; None passes the entry over
+
+def fill(
+    source: int, target: int, keys: Sequence[str], rules: _Rules, stopped: Callable[[], bool]
+) -> tuple[tuple[int, int, int], list[int], int, str | None]:
+    """Copies ordinary files and small subtrees that `target` lacks, for a short while.
+
+    Returns the files, directories and bytes that it published, the places of the keys that it passed over,
+    how many keys it looked at, and the hidden name of anything unfinished, which the caller must remove.
+    """

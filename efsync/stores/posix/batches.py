@@ -4,19 +4,25 @@ Python decides here what each file should become. The extension only makes the s
 back whatever does not go smoothly. The general path then meets the same trouble, and words it.
 """
 
+import stat
 import time
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from functools import cache
+from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
 from efsync import native
+from efsync.config.options import Options
 from efsync.core import hidden
 from efsync.core.errors import ItemError
-from efsync.core.model import SECOND, Entry, Kind, Listing
+from efsync.core.model import MAX_DEPTH, SECOND, Entry, Kind, Listing
+from efsync.core.quantities import MIB
 from efsync.host.limits import usable_cpus
 from efsync.stores.base import Folder
-from efsync.stores.capabilities import BatchReader, BatchResult, Changes
+from efsync.stores.capabilities import BatchReader, BatchResult, Changes, Filled
 from efsync.stores.context import StoreContext
+from efsync.stores.posix import names
 from efsync.stores.posix.directory import Directory
 
 if TYPE_CHECKING:
@@ -26,19 +32,22 @@ _CLOCK_TICK_NS = 20_000_000
 _TIME_LIMIT_NS = 2**63  # the extension counts in 64 bits
 _NETWORK_THREADS = 32
 _SUBTREE_BUDGET = 20_000  # entries below a directory that one call may compare; workers share the rest
+_LARGEST_FILLED = 8 * MIB
 _FILE, _SYMLINK = Kind.FILE, Kind.SYMLINK
 _cpus = cache(usable_cpus)
 
 
 def compare(target: Directory, source: Directory) -> Changes | None:
     context = target.root.context
+    waits = source.root.waits or target.root.waits
     if not native.AVAILABLE or context.options.xattrs or source.follows_symlinks:
         return None
+    if target.place.new and not waits:
+        return None  # `fill` needs only the names
     try:
         directories = source.fd, None if target.place.new else target.fd
     except OSError:
         return None
-    waits = source.root.waits or target.root.waits
     # On a network mount, subdirectories are better entered side by side than by this one thread.
     threads, budget = (_NETWORK_THREADS, 0) if waits else (_cpus(), _SUBTREE_BUDGET)
     found = native.files.compare(*directories, hidden.PREFIX, threads, budget, context.stop.is_set)
@@ -75,16 +84,53 @@ def _listing(side: "_Side") -> Listing:
     return Listing(keys, entries, hidden=temporaries)
 
 
+def _is_plain(options: Options) -> bool:
+    extras = options.no_overwrite or options.fsync or options.xattrs or options.bwlimit or options.sparse
+    return native.AVAILABLE and not extras
+
+
+def fill(target: Directory, source: Directory, keys: Sequence[str], largest: int) -> Filled | None:
+    context, attributes = target.root.context, target.root.attributes
+    is_deep = target.place.path.count("/") > MAX_DEPTH // 2  # only the walk minds the limit
+    if not _is_plain(context.options) or source.follows_symlinks or is_deep:
+        return None
+    try:
+        directories = source.fd, target.fd
+        if target.folds_case():
+            return None
+    except OSError:
+        return None
+
+    def plan(mode: int, uid: int, gid: int) -> "_Plan | None":
+        kind = Kind.DIRECTORY if stat.S_ISDIR(mode) else _SYMLINK if stat.S_ISLNK(mode) else _FILE
+        return attributes.plan(Entry("", kind, mode=mode, uid=uid, gid=gid), target.remarks)
+
+    largest = min(largest, _LARGEST_FILLED)
+    rules = SimpleNamespace(
+        prefix=hidden.PREFIX,
+        stem=target.temporary_name()[:-5],
+        largest=largest,
+        changed_before=time.time_ns() - _CLOCK_TICK_NS - 2 * largest,  # see _wait_out_fresh_changes
+        only_even_seconds=attributes.wants_probe(Entry("", _FILE, mtime_ns=1)),
+        own_inode=(source.root.destination_identity or (0, 0))[1],
+        plan=plan,
+    )
+    counts, passed_over, reached, unfinished = native.files.fill(*directories, keys, rules, context.stop.is_set)
+    with suppress(OSError):
+        if unfinished:
+            names.remove_tree(target.fd, unfinished)
+            unfinished = None
+    return Filled(*counts, [keys[place] for place in passed_over], reached, bool(unfinished))
+
+
 def put_batch(
-    target: Directory, source: Directory | Folder, entries: Sequence[Entry], existing: Collection[str] = ()
+    target: Directory, source: Directory | Folder, entries: Sequence[Entry], existing: Collection[str]
 ) -> Sequence[BatchResult]:
     results: list[BatchResult] = [None] * len(entries)
     context = target.root.context
-    options = context.options
     # The general path gains from this too, as `open` hands the same readers out.
     readers = source.fetch_batch(entries) if isinstance(source, BatchReader) else ()
-    extras = options.no_overwrite or options.fsync or options.xattrs or options.bwlimit or options.sparse
-    if extras or not native.AVAILABLE or not (isinstance(source, Directory) or any(readers)):
+    if not (_is_plain(context.options) and (isinstance(source, Directory) or any(readers))):
         return results
     try:
         directory, origin = target.fd, source.fd if isinstance(source, Directory) else None

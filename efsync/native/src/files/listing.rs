@@ -1,7 +1,7 @@
 //! Reads the names in a directory, and the status of a file.
 
 use std::ffi::{OsStr, OsString};
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use pyo3::prelude::*;
@@ -11,8 +11,12 @@ use rustix::io::{Errno, Result};
 use super::{Stop, nanoseconds};
 
 pub fn open(parent: BorrowedFd, name: &OsStr) -> Result<Dir> {
+    Dir::new(open_descriptor(parent, name)?)
+}
+
+pub fn open_descriptor(parent: BorrowedFd, name: &OsStr) -> Result<OwnedFd> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    Dir::new(fs::openat(parent, name, flags, Mode::empty())?)
+    fs::openat(parent, name, flags, Mode::empty())
 }
 
 #[derive(Default, PartialEq)]
@@ -61,9 +65,21 @@ pub fn directory_key(mut name: OsString) -> OsString {
     name
 }
 
-/// A regular file or a symlink.
+/// A regular file or a symlink. files.pyi names the fields.
 #[derive(IntoPyObject)]
-pub struct Status(OsString, i64, i64, u32, u32, u32, i64, u64, u64, Option<OsString>, bool);
+pub struct Status(
+    pub OsString,
+    pub i64,
+    pub i64,
+    pub u32,
+    pub u32,
+    pub u32,
+    pub i64,
+    pub u64,
+    pub u64,
+    pub Option<OsString>,
+    pub bool,
+);
 
 impl Status {
     #[allow(clippy::useless_conversion)] // the widths in `Stat` differ between platforms

@@ -12,6 +12,7 @@ use rustix::io::{Errno, Result};
 
 mod compare;
 mod data;
+mod fill;
 mod listing;
 mod put;
 mod subtree;
@@ -23,6 +24,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("UNFINISHED", put::State::Unfinished as u8)?;
     module.add("PUBLISHED", put::State::Published as u8)?;
     module.add_function(wrap_pyfunction!(compare::compare, module)?)?;
+    module.add_function(wrap_pyfunction!(fill::fill, module)?)?;
     module.add_function(wrap_pyfunction!(put::put, module)?)
 }
 

@@ -26,11 +26,20 @@ pub enum State {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-struct Plan {
-    first_mode: Mode,
+pub struct Plan {
+    pub first_mode: Mode,
     mode: Mode,
     uid: Option<u32>,
     gid: Option<u32>,
+}
+
+impl<'py> FromPyObject<'_, 'py> for Plan {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let (first_mode, mode, uid, gid) = object.extract()?;
+        Ok(Self { first_mode: Mode::from_raw_mode(first_mode), mode: Mode::from_raw_mode(mode), uid, gid })
+    }
 }
 
 impl Plan {
@@ -42,26 +51,28 @@ impl Plan {
     }
 }
 
-enum Content {
+pub enum Content {
     /// That of the source's file of the same name.
     File(Version),
     Bytes(PyBackedBytes),
     Symlink(OsString),
+    /// Only fill.rs writes one.
+    Directory,
 }
 
-struct Item {
-    name: OsString,
-    /// None in a stage, where a file is written under its final name.
-    temporary: Option<OsString>,
-    replaces: bool,
-    mtime: i64,
-    plan: Plan,
-    content: Content,
+pub struct Item {
+    pub name: OsString,
+    /// None in a hidden directory, where a file is written under its final name.
+    pub temporary: Option<OsString>,
+    pub replaces: bool,
+    pub mtime: i64,
+    pub plan: Plan,
+    pub content: Content,
 }
 
 impl Item {
     fn from_python(item: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let (name, temporary, replaces, mtime, (first_mode, mode, uid, gid), content) = item.extract()?;
+        let (name, temporary, replaces, mtime, plan, content) = item.extract()?;
         let content: Bound<'_, PyAny> = content;
         let content = if content.is_instance_of::<PyTuple>() {
             let (size, ctime, inode) = content.extract()?;
@@ -71,11 +82,10 @@ impl Item {
         } else {
             Content::Bytes(content.extract()?)
         };
-        let (first_mode, mode) = (Mode::from_raw_mode(first_mode), Mode::from_raw_mode(mode));
-        Ok(Self { name, temporary, replaces, mtime, plan: Plan { first_mode, mode, uid, gid }, content })
+        Ok(Self { name, temporary, replaces, mtime, plan, content })
     }
 
-    fn working_name(&self) -> &OsStr {
+    pub fn working_name(&self) -> &OsStr {
         self.temporary.as_ref().unwrap_or(&self.name)
     }
 
@@ -88,9 +98,9 @@ impl Item {
     }
 }
 
-struct Batch<'a> {
-    source: Option<BorrowedFd<'a>>,
-    target: BorrowedFd<'a>,
+pub struct Batch<'a> {
+    pub source: Option<BorrowedFd<'a>>,
+    pub target: BorrowedFd<'a>,
     source_waits: bool,
     target_waits: bool,
     stop: Stop<'a>,
@@ -99,7 +109,13 @@ struct Batch<'a> {
     born_right: Option<Plan>,
 }
 
-impl Batch<'_> {
+impl<'a> Batch<'a> {
+    /// Between local file systems.
+    pub fn new(source: Option<BorrowedFd<'a>>, target: BorrowedFd<'a>, stopped: &'a Py<PyAny>) -> Self {
+        let (stop, copier) = (Stop::new(stopped), Copier::new());
+        Self { source, target, source_waits: false, target_waits: false, stop, copier, born_right: None }
+    }
+
     fn run(&mut self, items: &[Item], states: &mut [State]) {
         let written = items.iter().zip(&mut *states).map_while(|(item, state)| self.write(item, state).ok());
         let written = written.count();
@@ -110,10 +126,11 @@ impl Batch<'_> {
         }
     }
 
-    fn write(&mut self, item: &Item, state: &mut State) -> Result<()> {
+    pub fn write(&mut self, item: &Item, state: &mut State) -> Result<()> {
         self.stop.check()?;
         let file = match &item.content {
             Content::Symlink(target) => return self.make_symlink(item, target, state),
+            Content::Directory => return Err(Errno::ISDIR),
             Content::Bytes(bytes) => {
                 let file = self.create(item, state)?;
                 write_all(&file, bytes)?;
@@ -139,8 +156,9 @@ impl Batch<'_> {
     }
 
     /// Sets the mtime last: in a stage, a file with the right size and mtime counts as complete.
-    fn seal(&mut self, item: &Item, file: &OwnedFd) -> Result<()> {
-        if self.born_right != Some(item.plan) {
+    pub fn seal(&mut self, item: &Item, file: &OwnedFd) -> Result<()> {
+        // A directory can be born with more than a file is: its parent's setgid bit.
+        if self.born_right != Some(item.plan) || matches!(item.content, Content::Directory) {
             let born = fs::fstat(file)?;
             let change = item.plan.owner_change(&born);
             if let Some((uid, gid)) = change {
@@ -167,7 +185,7 @@ impl Batch<'_> {
         fs::utimensat(directory, name, &item.times(), itself)
     }
 
-    fn publish(&mut self, item: &Item) -> Result<()> {
+    pub fn publish(&mut self, item: &Item) -> Result<()> {
         let (directory, Some(temporary)) = (self.target, &item.temporary) else { return Ok(()) };
         self.stop.check()?;
         if !item.replaces {
@@ -202,15 +220,8 @@ pub fn put(
 ) -> PyResult<(Vec<u8>, Option<String>)> {
     let items = items.iter().map(Item::from_python).collect::<PyResult<Vec<_>>>()?;
     let mut states = vec![State::Untouched; items.len()];
-    let mut batch = Batch {
-        source: source.map(borrow).transpose()?,
-        target: borrow(target)?,
-        source_waits,
-        target_waits,
-        stop: Stop::new(&stopped),
-        copier: Copier::new(),
-        born_right: None,
-    };
+    let local = Batch::new(source.map(borrow).transpose()?, borrow(target)?, &stopped);
+    let mut batch = Batch { source_waits, target_waits, ..local };
     let panic = py.detach(|| catch_unwind(AssertUnwindSafe(|| batch.run(&items, &mut states))).err());
     let message = panic.map(|payload| match payload.downcast::<String>() {
         Ok(text) => *text,

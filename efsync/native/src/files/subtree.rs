@@ -1,6 +1,6 @@
 //! Finds small subdirectories that are equal all the way down, so that Python need not enter them.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::fd::BorrowedFd;
 
 use rustix::fs::{self, AtFlags, Stat};
@@ -16,9 +16,43 @@ const MOST_LEVELS: usize = 8;
 const DIFFERS: Errno = Errno::AGAIN;
 
 /// The source's names. They are read first, because listing costs far less than statting.
-struct Tree {
-    names: Names,
-    subtrees: Vec<Tree>,
+pub struct Tree {
+    pub names: Names,
+    pub subtrees: Vec<Tree>,
+}
+
+impl Tree {
+    /// Fails unless it is small, and holds only files, symlinks and directories. Adds its entries to `seen`.
+    pub fn read(
+        parent: BorrowedFd,
+        name: &OsStr,
+        prefix: &str,
+        seen: &mut usize,
+        stop: &mut Stop,
+    ) -> Result<Self> {
+        let mut allowance = MOST_ENTRIES;
+        let tree = Self::read_within(parent, name, prefix, &mut allowance, MOST_LEVELS, stop);
+        *seen += MOST_ENTRIES - allowance;
+        tree
+    }
+
+    fn read_within(
+        parent: BorrowedFd,
+        name: &OsStr,
+        prefix: &str,
+        allowance: &mut usize,
+        levels: usize,
+        stop: &mut Stop,
+    ) -> Result<Self> {
+        let below = levels.checked_sub(1).ok_or(DIFFERS)?;
+        let mut directory = listing::open(parent, name)?;
+        let names = Names::read(&mut directory, prefix, allowance, stop)?;
+        if !(names.specials.is_empty() && names.reserved.is_empty()) {
+            return Err(DIFFERS);
+        }
+        let read = |name: &OsString| Self::read_within(directory.fd()?, name, prefix, allowance, below, stop);
+        Ok(Self { subtrees: names.directories.iter().map(read).collect::<Result<_>>()?, names })
+    }
 }
 
 pub struct Subtrees<'a> {
@@ -36,28 +70,10 @@ impl Subtrees<'_> {
         }
         let top = fs::fstat(source).ok()?;
         same_directory(source, target, name, &top).ok()?;
-        let mut allowance = MOST_ENTRIES;
-        let tree = self.read(source, name, &mut allowance, MOST_LEVELS);
-        self.budget -= MOST_ENTRIES - allowance;
+        let mut seen = 0;
+        let tree = Tree::read(source, name, self.prefix, &mut seen, &mut self.stop);
+        self.budget -= seen;
         self.count(source, target, name, &tree.ok()?, &top).ok().filter(|&files| files > 0)
-    }
-
-    fn read(
-        &mut self,
-        parent: BorrowedFd,
-        name: &OsStr,
-        allowance: &mut usize,
-        levels: usize,
-    ) -> Result<Tree> {
-        let below = levels.checked_sub(1).ok_or(DIFFERS)?;
-        let mut directory = listing::open(parent, name)?;
-        let names = Names::read(&mut directory, self.prefix, allowance, &mut self.stop)?;
-        if !(names.specials.is_empty() && names.reserved.is_empty()) {
-            return Err(DIFFERS);
-        }
-        let subtrees =
-            names.directories.iter().map(|name| self.read(directory.fd()?, name, allowance, below));
-        Ok(Tree { subtrees: subtrees.collect::<Result<_>>()?, names })
     }
 
     fn count(

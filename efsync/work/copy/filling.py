@@ -1,0 +1,34 @@
+"""Lets the store copy the ordinary part of a new directory by itself, with no Python step for each file."""
+
+from efsync.core.model import Listing, Span
+from efsync.stores.capabilities import BatchFiller
+from efsync.work.units import Scan
+from efsync.work.visit import Visit
+
+
+def fill_new(visit: Visit, unit: Scan) -> Scan:
+    """Returns the part of the scan that is left for now. What was not reached becomes new scans."""
+    context, directory, listing = visit.context, visit.directory, unit.source
+    # Nothing but a count may be needed of each file, as of one that is unchanged.
+    is_plain = context.drops_unchanged and not (context.lists_files or context.waits or directory.refusal)
+    if not (is_plain and directory.place.new and listing and listing.keys and isinstance(visit.writer, BatchFiller)):
+        return unit
+    filled = visit.writer.fill(visit.source, listing.keys, context.threshold)
+    if filled is None:
+        return unit
+    counts = visit.counts
+    counts.found_files += filled.files
+    counts.copied += filled.files
+    counts.found_bytes += filled.size
+    counts.moved += filled.size
+    counts.directories += filled.directories
+    visit.result.touched = True
+    visit.result.leftovers |= filled.leftovers
+    span, later = unit.span, listing.keys[filled.reached :]
+    if later:  # in two halves, so that another worker can take one
+        last, middle = listing.keys[filled.reached - 1], later[(len(later) - 1) // 2]
+        for half in (Span(middle, span.until), Span(last, middle)):
+            if (keys := listing.within(half)) and keys.keys:
+                visit.result.follow.append(unit._replace(span=half, source=keys))
+        span = Span(span.after, last)
+    return unit._replace(span=span, source=Listing(filled.passed_over, listing.details))
