@@ -127,7 +127,9 @@ def test_a_file_whose_close_fails_is_not_published(extension, copy, small, dst):
     trees.write(dst, {"old": None})
 
     def fail(call):
-        return errno.EIO if call.kind == "close" and call.path.is_file() and call.path.stat().st_size else None
+        return (
+            errno.EIO if call.kind == "close" and call.path.is_file() and call.path.stat().st_size else None
+        )
 
     with intercept([dst], fail) as watch:
         copy(small, dst, "--exclude=/new", *ONE_BY_ONE, env=watch.env, code=1)

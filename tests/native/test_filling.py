@@ -6,9 +6,10 @@ import shutil
 
 import pytest
 
-from tests.proofs.file_steps import assert_failed_by_cause, in_shards, record, sweep
+from tests.proofs.file_steps import Job
 from tests.support import needs, trees
-from tests.support.intercept import Once, fail_at, intercept, is_a, kill_at, returning
+from tests.support.intercept import CHANGING, Once, intercept, is_a, returning
+from tests.support.sampling import cover, sample
 
 ONE_BY_ONE = ("-P1", "--threads=1")
 FILES = {"top": b"top", "tree/f": trees.noise(5000), "tree/deep/g": b"g", "tree/deep/nothing": b""}
@@ -36,7 +37,9 @@ def test_one_rename_publishes_a_subtree(copy, ordinary, dst):
         result = copy(ordinary, dst, *ONE_BY_ONE, env=watch.env)
     trees.assert_mirror(ordinary, dst)
     assert result.counts("copied", "bytes") == (len(FILES) + 1, sum(map(len, FILES.values())) + len("f"))
-    assert [(call.path, call.native) for call in watch.calls if call.kind == "rename"] == [(dst / "new", True)]
+    assert [(call.path, call.native) for call in watch.calls if call.kind == "rename"] == [
+        (dst / "new", True)
+    ]
 
 
 def test_a_subtree_with_anything_unusual_is_left_to_the_walk(extension, copy, src, dst):
@@ -77,25 +80,35 @@ def test_a_file_that_changes_on_the_way_and_a_panic_publish_nothing_stale(copy, 
         with_round_times(ordinary)
 
 
-@in_shards
-@pytest.mark.parametrize("strike", ["kill", "fail"])
-def test_each_native_call_is_struck_in_turn(efsync, ordinary, dst, strike, shard):
-    args, roots = ["copy", ordinary, dst, *ONE_BY_ONE, "--json"], [ordinary, dst]
-    steps = record(efsync, args, roots, lambda call: call.native)
-    assert {step.kind for step in steps} >= {"mkdir", "create", "write", "symlink", "chown", "utime", "rename"}
+class Filling(Job):
+    def __init__(self, efsync, src, dst):
+        super().__init__(efsync, ["copy", src, dst, "--threads=1"], "native")
+        self.roots = self.src, self.dst = src, dst
 
-    def run(step):
-        shutil.rmtree(dst)
-        if strike == "kill":
-            reached = kill_at(efsync, args, roots, step.matches, step.earlier)
-            assert not (dst / "new").exists()
-            efsync(*args)
-        else:
-            result, reached = fail_at(efsync, args, roots, step.matches, step.earlier, errno.EIO)
-            if result.code:
-                assert_failed_by_cause(result, errno.EIO)
-                efsync(*args)
-        trees.assert_mirror(ordinary, dst)
-        return reached
+    def lay_out(self):
+        shutil.rmtree(self.dst, ignore_errors=True)
 
-    sweep(steps, shard, 5, run)
+    def assert_no_harm(self):
+        visible = {name: data for name, data in trees.read(self.dst).items() if not trees.is_hidden(name)}
+        assert visible.items() <= trees.read(self.src).items()
+
+    def assert_done(self):
+        trees.assert_mirror(self.src, self.dst)
+
+
+def test_each_kind_of_native_call_fails_and_is_killed(efsync, ordinary, dst):
+    job = Filling(efsync, ordinary, dst)
+    steps = [step for step, call in job.record() if call.native]
+    assert {step.kind for step in steps} >= {
+        "mkdir",
+        "create",
+        "write",
+        "symlink",
+        "chown",
+        "utime",
+        "rename",
+    }
+    for step in cover(steps, lambda step: [step.kind]):
+        assert job.fail_and_rerun(step, errno.EIO).native
+    for step in sample([step for step in steps if step.kind in CHANGING], 3):
+        assert job.kill_and_rerun(step).native

@@ -115,7 +115,9 @@ def fill(target: Directory, source: Directory, keys: Sequence[str], largest: int
         own_inode=(source.root.destination_identity or (0, 0))[1],
         plan=plan,
     )
-    counts, passed_over, reached, unfinished = native.files.fill(*directories, keys, rules, context.stop.is_set)
+    counts, passed_over, reached, unfinished = native.files.fill(
+        *directories, keys, rules, context.stop.is_set
+    )
     with suppress(OSError):
         if unfinished:
             names.remove_tree(target.fd, unfinished)
@@ -143,7 +145,7 @@ def put_batch(
         _wait_out_fresh_changes(context, entries)
         contents = [(entry, (entry.size, entry.ctime_ns, entry.inode)) for entry in entries]
     else:
-        contents = [reader and (reader.entry, bytes(reader.held or b"")) for reader in readers]
+        contents = [(reader.entry, bytes(reader.held or b"")) if reader else None for reader in readers]
 
     chosen = _choose(target, contents, existing)
     items = [item for _, _, item in chosen]

@@ -11,7 +11,13 @@ def fill_new(visit: Visit, unit: Scan) -> Scan:
     context, directory, listing = visit.context, visit.directory, unit.source
     # Nothing but a count may be needed of each file, as of one that is unchanged.
     is_plain = context.drops_unchanged and not (context.lists_files or context.waits or directory.refusal)
-    if not (is_plain and directory.place.new and listing and listing.keys and isinstance(visit.writer, BatchFiller)):
+    if not (
+        is_plain
+        and directory.place.new
+        and listing
+        and listing.keys
+        and isinstance(visit.writer, BatchFiller)
+    ):
         return unit
     filled = visit.writer.fill(visit.source, listing.keys, context.threshold)
     if filled is None:
