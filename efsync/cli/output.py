@@ -36,7 +36,7 @@ class Output:
         self.exit_code = 0
         self._debug = bool(flags.get("debug"))
         self._text = sys.stderr if data_on_stdout and not self.json else sys.stdout
-        self._has_summary = False
+        self._has_summary = self._has_staged = False
         self._warnings: Counter[str] = Counter()  # how many paths each message was about
         self._estimate: Estimate | None = None
         self._rows: list[str] = []
@@ -124,6 +124,9 @@ class Output:
         pause = _JSON_PROGRESS_SECONDS if self.json else _PLAIN_PROGRESS_SECONDS
         if self.quiet:
             return
+        if event.staged and not self._has_staged:
+            self._has_staged = True
+            self.say("New directories are staged hidden, and appear when complete.")
         if not self.json and sys.stderr.isatty():
             self._bar.draw(event)
         elif time.monotonic() - self._progress_at >= pause:

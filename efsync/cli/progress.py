@@ -11,7 +11,7 @@ from efsync.core.events import Progress
 from efsync.core.quantities import format_size
 from efsync.core.wording import progress_line
 
-_WITH_TOTAL = "{percentage:3.0f}%|{bar}| {desc}, ETA {remaining}"
+_WITH_TOTAL = "%3d%%|{bar}| {desc}, ETA {remaining}"
 
 
 class ProgressBar:
@@ -37,7 +37,10 @@ class ProgressBar:
             line += f", {format_size((event.bytes - resumed) / seconds)}/s"
         with suppress(OSError):  # the terminal may just have hung up
             bar.ncols = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 3  # room for a ^C
-        bar.bar_format = _WITH_TOTAL if is_moving and not event.scanning and event.bytes_total else "{desc}"
+        bar.bar_format = "{desc}"
+        if is_moving and not event.scanning and event.bytes_total:
+            most = 100 if event.files >= event.files_total else 99  # files may be left that hold few bytes
+            bar.bar_format = _WITH_TOTAL % min(most, 100 * event.bytes // event.bytes_total)
         bar.set_description_str(line)
 
     def clear(self) -> None:

@@ -48,6 +48,7 @@ class Progress(Event):
     scanning: bool  # the totals are still growing
     phase: str = "copying"  # or scanning, comparing, linking, deleting, waiting for the server
     bytes_resumed: int = 0  # the part of `bytes` that an earlier run moved
+    staged: int = 0  # the new directories that this run has begun to fill under a hidden name
 
 
 @dataclass

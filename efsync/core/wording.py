@@ -44,7 +44,7 @@ def _dollars(amount: float) -> str:
 def lines_for(event: Event, dry_run: bool) -> list[str]:
     match event:
         case Start():
-            return _opening(event)
+            return [_opening(event)]
         case File():
             return [f"{_action(event.action, dry_run)} {event.path}"]
         case Difference():
@@ -92,7 +92,7 @@ def lines_for(event: Event, dry_run: bool) -> list[str]:
     return []
 
 
-def _opening(event: Start) -> list[str]:
+def _opening(event: Start) -> str:
     from efsync.native import NOTE
 
     line = f"{event.source} ({event.source_kind})"
@@ -100,8 +100,7 @@ def _opening(event: Start) -> list[str]:
         line += f" as of {event.as_of[:19]}Z"
     if event.destination:
         line += f" -> {event.destination} ({event.destination_kind})"
-    staging = ["New directories are staged hidden, and appear when complete."] * event.staging
-    return [f"{line}; {NOTE}" if NOTE else line, *staging]
+    return f"{line}; {NOTE}" if NOTE else line
 
 
 def complaint(event: Failure | Notice) -> str:
@@ -209,8 +208,14 @@ def _gc_summary(result: GcResult) -> str:
 
 
 def progress_line(event: Progress, of: str = " of ") -> str:
-    if event.phase in ("linking", "deleting"):  # the counts are those of the copying, which is over
-        return f"{event.phase}..."
+    if event.phase == "linking":  # the counts are those of the copying, which is over
+        return "linking..."
+    if event.phase == "deleting":
+        return (
+            f"deleting: {event.files:,}{of}{event.files_total:,} files"
+            if event.files_total
+            else "deleting..."
+        )
     if event.scanning:  # the totals are not known yet
         counts = f"{event.files:,}{of}{event.files_total:,}+ files, {format_size(event.bytes)}"
     else:

@@ -73,7 +73,7 @@ def record_end(journal: Journal, record: JobRecord, report: Report, finished: bo
     outcome = "interrupted" if not (finished or report.fatal) else "failed" if failed else "done"
     journal.history.end_run(record.id, outcome, total.copied, failed, total.moved)
     if finished and failed:
-        journal.history.set_failures(record.id, failed, report.copy_result(0, False).errors)
+        journal.history.set_failures(record.id, failed, report.errors)
     elif finished:
         journal.drop_job(record.id)
 

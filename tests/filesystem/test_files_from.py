@@ -37,7 +37,7 @@ def test_a_listed_name_that_is_missing_fails_alone(copy, src, dst):
 def test_a_space_at_the_end_of_a_line_is_part_of_the_name_and_is_pointed_out(copy, src, dst):
     trees.write(src, TREE | {"b ": "spaced"})
     (error,) = copy(src, dst, "--files-from", "-", input="a \nb \n", code=1).of("error")
-    assert error["path"] == "a " and "space" in error["message"]
+    assert error["path"] == "a " and "ends with a space" in error["message"]
     assert trees.read(dst) == {"b ": b"spaced"}
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from efsync.cli.output import Output
 from efsync.cli.progress import ProgressBar
-from efsync.core.events import Notice, Progress
-from efsync.core.results import CopyResult
+from efsync.core.events import Notice, Progress, Start
+from efsync.core.results import CopyResult, MoveResult
 
 MIB = 1 << 20
 
@@ -42,8 +42,29 @@ def test_resumed_bytes_count_as_done_but_not_as_speed(frame):
     assert minutes >= 16  # 100 MiB, at 1 MiB in ten seconds
 
 
-def test_a_phase_without_counts_shows_none(frame):
-    assert frame(Progress(0, 0, 0, 0, scanning=False, phase="deleting")).strip() == "deleting..."
+@pytest.mark.parametrize("done", [999, 1000])
+def test_a_hundred_percent_means_that_nothing_is_left(frame, done):
+    assert frame(Progress(1, 2, done, 1000, scanning=False)).startswith(" 99%")
+
+
+def test_deleting_has_counts_of_its_own(frame):
+    assert frame(Progress(5, 70, 9, 9, scanning=False, phase="deleting")).strip() == "deleting: 5/70 files"
+
+
+def test_the_note_on_staging_comes_once_something_is_staged(capsys):
+    output = Output({})
+    output(Start("job", "a", "b", "ext4", "nfs4", 1, 1, staging=True, dry_run=False))
+    output(Progress(0, 1, 0, 1, scanning=True))
+    assert "staged" not in capsys.readouterr().out
+    for staged in (1, 2):
+        output(Progress(0, 1, 0, 1, scanning=True, staged=staged))
+    assert capsys.readouterr().out.count("staged") == 1
+
+
+def test_what_cannot_arrive_is_not_called_unchanged(capsys):
+    Output({})(MoveResult(skipped=3, unsupported=2, pending=4, removed=1, kept=6))
+    counts = "0 copied, 1 unchanged, 2 unsupported, 4 pending, 1 removed from SRC, 6 kept;"
+    assert capsys.readouterr().out.startswith(counts)
 
 
 @pytest.mark.parametrize(("flags", "lines"), [({}, 5), ({"verbose": True}, 101)])
