@@ -13,6 +13,7 @@ from efsync.work.move.probe import are_one_directory
 from efsync.work.move.removal import remove_moved
 from efsync.work.packing import Item
 from efsync.work.results import Opened, Receipt
+from efsync.work.units import Directory, Enter
 
 
 class Mover(CopyPlanner):
@@ -44,11 +45,21 @@ class Mover(CopyPlanner):
         return super().entered(source, destination, empty and not exists)
 
     def file(self, source: Entry, destination: Entry | None) -> None:
-        if destination and self._why_unsafe:
+        if problem := destination and (_why_not_replaced(source, destination) or self._why_unsafe):
             self.visit.counts.found_files += 1
-            self.visit.fail(source.name, self._why_unsafe)
+            self.visit.fail(source.name, problem)
         else:
             super().file(source, destination)
+
+    def check(self, source: Entry, destination: Entry | None) -> None:
+        if problem := destination and _why_not_replaced(source, destination):
+            raise ItemError(problem)
+        super().check(source, destination)
+
+    def open_directory(self, unit: Enter, source: Entry) -> Directory:
+        if problem := unit.destination and _why_not_replaced(source, unit.destination):
+            raise ItemError(problem)
+        return super().open_directory(unit, source)
 
     @cached_property
     def _why_unsafe(self) -> str:
@@ -76,3 +87,13 @@ class Mover(CopyPlanner):
 
     def remove(self, items: Sequence[Item]) -> None:
         remove_moved(self.visit, items)
+
+
+def _why_not_replaced(source: Entry, destination: Entry) -> str:
+    """A symlink may be what someone left in the source after moving that very file by hand."""
+    if source.kind is Kind.FILE or destination.kind is not Kind.FILE:
+        return ""
+    if source.kind is Kind.SYMLINK and destination.times is Times.LISTED:
+        return ""  # the object may yet show itself to be a symlink
+    kind = "special file" if source.kind is Kind.SPECIAL else source.kind.name.lower()
+    return f"it stays, because a move never replaces a file with a {kind}"

@@ -24,11 +24,8 @@ def find_aliases(
     visit: Visit, source: Listing, destination: Listing
 ) -> tuple[Listing, Listing, dict[str, str]]:
     """Maps source names to the destination's spellings, which it takes out of that side's listing."""
-    if (
-        not destination.keys
-        or source.keys == destination.keys
-        or visit.context.destination.traits.keeps_markers
-    ):
+    is_exact = visit.context.destination.traits.keeps_markers
+    if is_exact or not destination.keys or source.keys == destination.keys or _is_move(visit):
         return source, destination, {}
     theirs = _names(destination)
     if source.reached is not None:
@@ -50,15 +47,17 @@ def find_absent(visit: Visit, named: Collection[str]) -> dict[str, str]:
 
     Looking each one up could find the copy of the other, and take that for an older version.
     """
-    counts = Counter(map(folded, named))
-    if (
-        len(counts) == len(named)
-        or visit.directory.place.new
-        or visit.context.destination.traits.keeps_markers
-    ):
+    counts, renamed = Counter(map(folded, named)), visit.context.job.renamed
+    doubtful = [name for name in named if counts[folded(name)] > 1 or _is_move(visit)]
+    if not doubtful or visit.directory.place.new or visit.context.destination.traits.keeps_markers:
         return {}
     theirs = _names(visit.retry(visit.destination.scan, WHOLE))
-    return {name: "" for name in named if counts[folded(name)] > 1 and name not in theirs}
+    return {name: "" for name in doubtful if (renamed or name) not in theirs}
+
+
+def _is_move(visit: Visit) -> bool:
+    """A move pairs only equal names: the other spelling may be the only copy of a file that it moved before."""
+    return visit.context.job.command == "move"
 
 
 def _ignores_spelling(visit: Visit, names: set[str]) -> bool:
