@@ -21,9 +21,7 @@ if __name__ == "__main__":  # Dask's local workers import this file; efsync itse
         sys.exit(__doc__)
     source, destination = sys.argv[1:3]
     with connect(*sys.argv[3:]) as client:
-        # The memory limit is for all hosts together, so it should grow with the cluster.
-        memory = f"{512 * max(1, len(client.nthreads()))}M"
-        copied = efsync.copy(source, destination, scheduler=client, max_memory=memory)
+        copied = efsync.copy(source, destination, scheduler=client)
         checked = efsync.verify(source, destination, scheduler=client)
     print(f"{copied.copied} copied, {checked.matched} verified")
     sys.exit(copied.exit_code or checked.exit_code)

@@ -1,22 +1,26 @@
-"""A real Dask cluster on loopback, as a context manager that needs no pytest."""
+"""A real Dask cluster on loopback or in namespaces, as a context manager that needs no pytest."""
 
 import contextlib
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from distributed import Client
 
+from tests.cluster.network import relay
+from tests.support import trees
 from tests.support.command import alive, children, wait_until
 from tests.support.servers import LOOPBACK, Server
 
-ON_LOOPBACK = ("--host", LOOPBACK, "--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0")
+NO_DASHBOARD = ("--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0")
 CREDENTIALS = {"AWS_ACCESS_KEY_ID": Server.access_key, "AWS_SECRET_ACCESS_KEY": Server.secret_key}
 
 
@@ -37,18 +41,25 @@ class Worker:
 
 
 class Cluster:
-    def __init__(self, stack):
+    def __init__(self, stack, hub=None):
+        """The scheduler runs in the namespace `hub`, if one is given. It cannot import efsync."""
         self._stack = stack
         self._names = map("worker-{}".format, count())
         self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="efsync-dask-")))
         self.workers = []
         contact = self._folder / "scheduler.json"
-        self.scheduler = self._start("scheduler", ["--port", "0", "--scheduler-file", contact])
+        bare = trees.write(self._folder / "bare", {"efsync.py": "raise ImportError('not on the scheduler')"})
+        where = {"host": hub.address, "prefix": hub.prefix} if hub else {}
+        arguments = ["--port", "0", "--scheduler-file", contact]
+        self.scheduler = self._start("scheduler", arguments, {"PYTHONPATH": bare}, **where)
         self._wait(lambda: contact.exists() and contact.read_text().endswith("}"), self.scheduler)
-        self.address = json.loads(contact.read_text())["address"]
-        self.client = stack.enter_context(Client(self.address, set_as_default=False))
+        self.address = nearby = json.loads(contact.read_text())["address"]
+        if hub:
+            target = hub.address, urlsplit(self.address).port
+            nearby = f"tcp://{LOOPBACK}:{stack.enter_context(relay(socket.socket(), hub.socket, target))}"
+        self.client = stack.enter_context(Client(nearby, set_as_default=False))
 
-    def _start(self, role, arguments, env=None, prefix=()):
+    def _start(self, role, arguments, env=None, prefix=(), host=LOOPBACK):
         kept = {
             name: os.environ[name] for name in ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH") if name in os.environ
         }
@@ -56,7 +67,7 @@ class Cluster:
         module = f"distributed.cli.dask_{role}"
         with open(self._folder / "log", "ab") as log:
             process = subprocess.Popen(
-                [*map(str, prefix), sys.executable, "-m", module, *ON_LOOPBACK, *arguments],
+                [*map(str, prefix), sys.executable, "-m", module, "--host", host, *NO_DASHBOARD, *arguments],
                 env={name: str(value) for name, value in (kept | own | (env or {})).items()},
                 cwd=self._folder,
                 stdin=subprocess.DEVNULL,
@@ -80,7 +91,7 @@ class Cluster:
         return {worker["name"]: address for address, worker in listed.items()}
 
     def add_workers(self, *settings):
-        """Start a worker for each dict of `env` and `prefix`, and return them once they have joined."""
+        """Start a worker for each dict of `env`, `prefix` and `host`, and return them once they have joined."""
         workers = []
         for setting in settings:
             name = next(self._names)

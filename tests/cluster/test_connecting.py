@@ -29,7 +29,7 @@ def test_no_scheduler_no_workers_or_no_dask_is_one_clear_error(efsync, empty_clu
     with dead_server() as nobody:
         address = nobody.url.replace("http", "tcp")
         unreachable = efsync.start("copy", *job, "--scheduler", address)
-        deserted = efsync.start("copy", *job, "--scheduler", empty_cluster.address)
+        deserted = efsync.start("copy", *job, "--scheduler", empty_cluster.address, "--timeout=1s")
         missing = efsync.start("copy", *job, "--scheduler", address, env={"PYTHONPATH": without_dask})
         errors = [the_one_error(each) for each in (unreachable.wait(1), deserted.wait(1), missing.wait(2))]
     assert f"no Dask scheduler answers at {address}" in errors[0]

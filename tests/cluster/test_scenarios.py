@@ -1,60 +1,109 @@
-"""The same jobs give the same results on every runner."""
+"""Whole jobs on separate hosts, where the orchestrator has a route to the scheduler alone."""
 
+import errno
 import signal
+import subprocess
+from stat import S_ISDIR
+from urllib.parse import urlsplit
+
+import pytest
 
 from tests.cluster.samples import FILES, IN_PARTS, varied_tree
 from tests.support import faults, trees
+from tests.support.command import wait_until
 
 MIB = 1 << 20
 
 
-def test_mirror_with_hard_links_delete_and_verify(efsync, runner, tmp_path):
-    src = varied_tree(tmp_path / "src")
-    dst = trees.write(tmp_path / "dst", {"gone/deep/x": b"x", "d1/stale": b"y", "third": b"old"})
-    job = (src, dst, runner, "--json")
+@pytest.fixture
+def start(efsync, hosts):
+    hosts.staff(2)
+    flags = ("--scheduler", hosts.cluster.address, "--json")
+    return lambda *arguments: efsync.start(*arguments, *flags, prefix=hosts.orchestrator.prefix)
 
-    first = efsync("copy", *job, "--delete", IN_PARTS)
+
+def test_the_orchestrator_has_no_route_to_a_worker(hosts):
+    for worker in hosts.staff(2):
+        place = urlsplit(worker.address)
+        with hosts.orchestrator.socket() as attempt:
+            assert attempt.connect_ex((place.hostname, place.port)) == errno.ENETUNREACH
+
+
+def test_mirror_with_hard_links_delete_and_verify(start, hosts, efs, tmp_path):
+    src, stored = varied_tree(tmp_path / "src"), hosts.stored(efs)
+    trees.write(efs, {"gone/deep/x": b"x", "d1/stale": b"y", "third": b"old"})
+    mounts = [hosts.homes[worker.name][1] for worker in hosts.cluster.workers]
+    for mount in (hosts.mount, *mounts):
+        mount.counts()
+    received = hosts.bytes_to_scheduler()
+
+    first = start("copy", src, efs, "--delete", IN_PARTS).wait()
     assert first.counts("copied", "deleted", "failed") == (FILES, 2, 0)
-    assert first.stderr == ""
-    trees.assert_mirror(src, dst)
+    assert (first.stderr, first.of("warning")) == ("", [])
+    trees.assert_mirror(src, stored)
+    assert all(mount.counts()["create"] for mount in mounts)
+    assert not hosts.mount.counts()["create"]
+    assert 0 < hosts.bytes_to_scheduler() - received < (src / "large").stat().st_size
 
-    with open(dst / "large", "r+b") as file:
+    mtime = (src / "large").stat().st_mtime_ns
+    with open(src / "large", "r+b") as file:
         file.write(b"spoilt")
-    trees.set_mtime(dst / "large", (src / "large").stat().st_mtime_ns)
-    found = efsync("verify", *job, code=3)
+    trees.set_mtime(src / "large", mtime)
+    found = start("verify", src, efs).wait(code=3)
     assert [each["path"] for each in found.of("difference")] == ["large"]
     assert found.counts("matched") == (FILES - 1,)
 
 
-def test_a_large_file_resumes_after_a_kill(efsync, runner, tmp_path):
-    src, dst = trees.write(tmp_path / "src", {"large": trees.noise(8 * MIB)}), tmp_path / "dst"
-    running = efsync.start("copy", src, dst, runner, IN_PARTS, "--bwlimit=1M", "--json")
+def test_a_large_file_resumes_after_a_kill(start, hosts, efs, tmp_path):
+    src = trees.write(tmp_path / "src", {"large": trees.noise(8 * MIB)})
+    running = start("copy", src, efs, IN_PARTS, "--bwlimit=1M")
     running.wait_for_event(lambda event: event["event"] == "progress" and event["bytes"])
     running.kill()
     running.wait(code=-signal.SIGKILL)
-    assert not (dst / "large").exists()
+    assert not (hosts.stored(efs) / "large").exists()
 
-    again = efsync("copy", src, dst, runner, IN_PARTS, "--json")
-    moved, resumed = again.counts("bytes", "bytes_resumed")
+    moved, resumed = start("copy", src, efs, IN_PARTS).wait().counts("bytes", "bytes_resumed")
     assert resumed and moved + resumed == 8 * MIB
-    trees.assert_mirror(src, dst)
+    trees.assert_mirror(src, hosts.stored(efs))
 
 
-def test_an_upload_resumes_and_downloads_whole(efsync, runner, bucket, proxy, tmp_path):
+def test_an_upload_resumes_downloads_whole_and_syncs_by_listing(start, hosts, efs, bucket, proxy, tmp_path):
     files = {"large": trees.noise(6 * MIB), "a/b": b"b", "a/link": trees.Symlink("b"), "empty": None}
-    src, back = trees.write(tmp_path / "src", files), tmp_path / "back"
-    flags = (runner, "--part-size=5M", "--json")
-    proxy.on(faults.Hold(), "UploadPart", where=lambda request: request.part == 2)
-    running = efsync.start("upload", src, bucket.url(), *flags, "--dir-markers=all")
-    running.wait_for_event(lambda event: event["event"] == "progress" and event["bytes"] >= 5 * MIB)
-    running.kill()
-    running.wait(code=-signal.SIGKILL)
-    proxy.reset()
-    assert list(bucket.uploads().values()) == ["large"]
+    src = trees.write(tmp_path / "src", files)
+    flags = ("--part-size=5M", "--dir-markers=all")
+    with hosts.reaching(proxy.url):
+        proxy.on(faults.Hold(), "UploadPart", where=lambda request: request.part == 2)
+        running = start("upload", src, bucket.url(), *flags)
+        running.wait_for_event(lambda event: event["event"] == "progress" and event["bytes"] >= 5 * MIB)
+        running.kill()
+        running.wait(code=-signal.SIGKILL)
+        wait_until(lambda: not any(each.job_processes() for each in hosts.cluster.workers), "the job to end")
+        proxy.reset()
+        assert list(bucket.uploads().values()) == ["large"]
 
-    assert efsync("upload", "--resume", *flags).summary["bytes_resumed"] == 5 * MIB
-    assert bucket.get("large") == files["large"]
-    assert not bucket.uploads()
+        assert start("upload", "--resume").wait().summary["bytes_resumed"] == 5 * MIB
+        assert bucket.get("large") == files["large"]
+        assert not bucket.uploads()
 
-    assert efsync("download", bucket.url(), back, *flags).counts("copied", "unchecked") == (3, 0)
-    trees.assert_mirror(src, back)
+        assert start("download", bucket.url(), efs).wait().counts("copied", "unchecked") == (3, 0)
+        trees.assert_mirror(src, hosts.stored(efs))
+
+        proxy.reset()
+        assert start("upload", src, bucket.url(), *flags).wait().counts("copied", "skipped") == (0, 3)
+        assert set(proxy.counts()) == {"ListObjects"}
+
+
+def test_move_du_and_rm(start, hosts, efs, tmp_path):
+    src, twin = varied_tree(tmp_path / "src"), tmp_path / "twin"
+    subprocess.run(["cp", "-a", src, twin], check=True)
+    assert start("move", src, efs / "moved", IN_PARTS).wait().counts("copied", "failed") == (FILES, 0)
+    trees.assert_mirror(twin, hosts.stored(efs) / "moved")
+    assert not trees.walk(src)
+
+    sizes = {
+        info.st_ino: info.st_size for path in twin.rglob("*") if not S_ISDIR((info := path.lstat()).st_mode)
+    }
+    assert start("du", efs / "moved").wait().counts("files", "bytes") == (FILES, sum(sizes.values()))
+
+    assert start("rm", "-r", "--yes", efs / "moved").wait().counts("deleted", "failed") == (FILES, 0)
+    assert not trees.walk(hosts.stored(efs))

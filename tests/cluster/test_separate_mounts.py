@@ -11,8 +11,6 @@ from efsync.runners.base import Runner
 from efsync.work import units
 from efsync.work.context import Context
 from efsync.work.execute import execute
-from tests.cluster.clusters import after_mounting
-from tests.cluster.samples import IN_PARTS, varied_tree
 from tests.support import needs, trees
 from tests.support.mounts import slowfs
 
@@ -23,16 +21,6 @@ def mounts(tmp_path):
     needs.fuse()
     with contextlib.ExitStack() as stack:
         yield [stack.enter_context(slowfs(tmp_path / "backing", tmp_path / name)) for name in "abc"]
-
-
-def test_workers_with_a_mount_each_make_an_exact_mirror(efsync, mounts, empty_cluster, tmp_path):
-    src, (ours, *theirs) = varied_tree(tmp_path / "src"), mounts
-    empty_cluster.add_workers(
-        *({"prefix": after_mounting("mount", "--bind", mount.path, ours.path)} for mount in theirs)
-    )
-    efsync("copy", src, ours.path / "dst", IN_PARTS, "--scheduler", empty_cluster.address)
-    trees.assert_mirror(src, ours.backing / "dst")
-    assert all(mount.changing_requests() for mount in theirs)
 
 
 class TwoHosts(Runner):

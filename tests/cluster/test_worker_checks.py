@@ -54,6 +54,7 @@ def test_other_storage_at_the_same_path_is_named(empty_cluster, refusal, src, tm
     assert f"{bad.address} does not see the same source" in refusal(private, shared, delete=True)
     assert "finds nothing there" in refusal(private / "here", shared, dry_run=True)
     assert f"{bad.address} does not see the same destination" in refusal(src, private)
+    assert "does not see the same backup directory" in refusal(src, shared, backup_dir=private)
     assert f"has a further mount at {private}" in refusal(private.parent, shared, delete=True)
     assert (trees.stamps(private), trees.stamps(shared)) == before
 

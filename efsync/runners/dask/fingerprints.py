@@ -12,6 +12,7 @@ from efsync.host.mounts import is_within, mount_of, mounts
 from efsync.stores.base import Remarks, Store
 from efsync.stores.posix.root import WALK
 from efsync.stores.posix.syscalls import revalidate
+from efsync.work.context import Context
 
 # Cloned disks agree in every inode and time, so these count as shared only under one kernel.
 _UNSHARED_TYPES = {"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "overlay", "vfat"}
@@ -25,6 +26,12 @@ class RootFingerprint(NamedTuple):
     ctime_ns: int = 0  # set by the file server, so it reads the same on every host
     disk: tuple[str, int] | None = None  # kernel and device, of a file system that hosts cannot share
     mounts_below: frozenset[str] = frozenset()
+
+
+def stores_of(context: Context) -> dict[str, Store]:
+    """All that every host must see alike."""
+    backup = {"backup directory": context.backup} if context.job.backup else {}
+    return {"source": context.source, "destination": context.destination, **backup}
 
 
 def sight(store: Store) -> RootFingerprint:
