@@ -22,17 +22,37 @@ from tests.support.trees import noise
 EXT4_IOC_SHUTDOWN, WITHOUT_FLUSHING_DATA = 0x8004587D, struct.pack("I", 1)
 
 
-def test_ranges_in_the_journal_survive_the_loss_of_the_disks_cache(copy, efsync, src, tmp_path):
-    """As when an EBS volume is detached: the host goes on, and what was not flushed is gone."""
+@pytest.fixture
+def image(tmp_path):
     needs.loop_device()
+    path = tmp_path / "image"
+    subprocess.run([needs.program("mkfs.ext4"), "-q", path, "32M"], check=True, capture_output=True)
+    return path
+
+
+def lose_cache(disk):
+    opened = os.open(disk, os.O_RDONLY)
+    fcntl.ioctl(opened, EXT4_IOC_SHUTDOWN, WITHOUT_FLUSHING_DATA)
+    os.close(opened)
+
+
+@pytest.mark.parametrize("below", ["", "d"], ids=["at the root", "below the root"])
+def test_what_was_moved_survives_the_loss_of_the_disks_cache(efsync, src, local_dst, image, below):
+    files = {"d/e/f": noise(5000)}
+    with mounts.loop(image, local_dst / below) as disk:
+        efsync("move", trees.write(src, files), local_dst)
+        lose_cache(disk)
+    with mounts.loop(image, disk):
+        assert (trees.read(src), trees.read(local_dst)) == ({}, files)
+
+
+def test_ranges_in_the_journal_survive_the_loss_of_the_disks_cache(copy, efsync, src, tmp_path, image):
+    """As when an EBS volume is detached: the host goes on, and what was not flushed is gone."""
     trees.write(src, {"d/big": noise(SIZE)})
-    image, disk = tmp_path / "image", tmp_path / "disk"
-    subprocess.run([needs.program("mkfs.ext4"), "-q", image, "32M"], check=True, capture_output=True)
+    disk = tmp_path / "disk"
     with mounts.loop(image, disk):
         kill_inside_the_file(efsync, src, disk / "dst")
-        opened = os.open(disk, os.O_RDONLY)
-        fcntl.ioctl(opened, EXT4_IOC_SHUTDOWN, WITHOUT_FLUSHING_DATA)
-        os.close(opened)
+        lose_cache(disk)
     with mounts.loop(image, disk):
         assert copy(src, disk / "dst", RANGES).summary["bytes_resumed"] >= 6 * PART
         trees.assert_mirror(src, disk / "dst")

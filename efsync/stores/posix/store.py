@@ -9,7 +9,7 @@ from efsync.config.locations import Location
 from efsync.core.errors import FatalError, UsageError, explain
 from efsync.core.model import Entry, Kind, Place
 from efsync.core.quantities import MIB
-from efsync.host.mounts import fingerprint, unmounted_fstab_point
+from efsync.host.mounts import fingerprint, is_within, mounts, unmounted_fstab_point
 from efsync.stores.base import Identity, Remarks, Traits
 from efsync.stores.capabilities import MultipartStore
 from efsync.stores.context import StoreContext
@@ -112,8 +112,18 @@ class PosixStore(MultipartStore):
         return Identity(mount=fingerprint(self._root.mount))
 
     def flush(self) -> None:
-        if not self.traits.waits:  # there, each file was flushed before it was published
-            opened = os.open(self._root.path, os.O_RDONLY | os.O_DIRECTORY)
+        """On a network mount, each file was flushed before it was published."""
+        top = self._root.path
+        below = {mount.point: mount for mount in mounts() if is_within(mount.point, top)}
+        for path, mount in (below | {top: self._root.mount}).items():
+            if mount.is_network or mount.type == "autofs":  # opening that would mount it
+                continue
+            try:
+                opened = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+            except (FileNotFoundError, NotADirectoryError, PermissionError):
+                if path == top:
+                    raise
+                continue  # the run cannot have listed it either
             try:
                 sync_file_system(opened)
             finally:
