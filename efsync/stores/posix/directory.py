@@ -1,7 +1,10 @@
 """An open directory below the root, and the rules for making and removing work in progress in it."""
 
 import os
+from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import partial
+from typing import TypeVar
 
 from efsync.core import hidden
 from efsync.core.errors import ItemError
@@ -10,6 +13,8 @@ from efsync.stores.base import Remarks
 from efsync.stores.posix import names
 from efsync.stores.posix.root import WALK, Root
 from efsync.stores.posix.syscalls import close_unwritten, open_without_links, revalidate
+
+T = TypeVar("T")
 
 
 class Directory:
@@ -32,13 +37,24 @@ class Directory:
             for name in at.split("/") if at else ():
                 try:
                     self._note_ancestor(current)
-                    below = os.open(name, WALK if follow else WALK | os.O_NOFOLLOW, dir_fd=current)
+                    step = partial(os.open, name, WALK if follow else WALK | os.O_NOFOLLOW, dir_fd=current)
+                    below = self.past_caches(current, name, step)
                 finally:
                     os.close(current)
                 current = below
             self._descriptor = current
             self._note_ancestor(current)
         return self._descriptor
+
+    def past_caches(self, directory: int, name: str, call: Callable[[], T]) -> T:
+        """Makes a call on a name. Another host may have made one that this host remembers as missing."""
+        try:
+            return call()
+        except FileNotFoundError:
+            if not self.root.context.other_hosts:
+                raise
+        names.look_up_again(directory, name)
+        return call()
 
     def _note_ancestor(self, directory: int) -> None:
         if self.follows_symlinks:

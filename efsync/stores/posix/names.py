@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from efsync.core.errors import ItemError
+from efsync.stores.posix.syscalls import revalidate
 
 T = TypeVar("T")
 LIST = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -29,6 +30,13 @@ def lstat(directory: int, name: str) -> os.stat_result | None:
         return os.lstat(name, dir_fd=directory)
     except FileNotFoundError:
         return None
+
+
+def look_up_again(directory: int, name: str) -> None:
+    """Drops what this host has cached of a name that another host may have made or replaced."""
+    revalidate(directory)  # enough for NFS; FUSE looks again only at a name that is to be created
+    with suppress(OSError):  # a directory can have no second name, so this never makes one
+        os.link(".", name, src_dir_fd=directory, dst_dir_fd=directory, follow_symlinks=False)
 
 
 def is_directory(directory: int, name: str) -> bool:

@@ -4,6 +4,7 @@ import errno
 import os
 import stat
 import time
+from functools import partial
 from typing import Any
 
 from efsync.core import hidden
@@ -179,7 +180,7 @@ class PosixFolder(Folder, BatchComparer):
 
     def stat(self, name: str) -> Entry | None:
         try:
-            return self._entry(self.fd, name)
+            return self.directory.past_caches(self.fd, name, lambda: self._entry(self.fd, name))
         except _GONE:
             return None
 
@@ -225,7 +226,8 @@ class PosixFolder(Folder, BatchComparer):
             self.store.context.wait(settled_in / SECOND)
         flags = os.O_RDONLY | os.O_NONBLOCK | (0 if self._follow else os.O_NOFOLLOW)
         try:
-            return FileReader(entry, self, os.open(entry.name, flags, dir_fd=self.fd))
+            open_it = partial(os.open, entry.name, flags, dir_fd=self.fd)
+            return FileReader(entry, self, self.directory.past_caches(self.fd, entry.name, open_it))
         except _GONE:
             raise Vanished from None
         except OSError as error:

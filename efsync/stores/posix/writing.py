@@ -134,7 +134,7 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter):
         (above, leader), directory = split(existing), self._directory
         with directory.other(above) as other:
             if self._root.context.other_hosts:
-                _look_up_again(other.fd, leader)
+                names.look_up_again(other.fd, leader)
             with self._linked(other.fd, leader) as made:
                 if made:
                     publishing.publish_file(directory, made[0], name, made[1], replaces)
@@ -183,7 +183,8 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter):
     def _remove(self, entry: Entry) -> None:
         # If the kind has changed, this run has put something there.
         with suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError):
-            (os.rmdir if entry.kind is Kind.DIRECTORY else os.unlink)(entry.name, dir_fd=self._directory.fd)
+            remove, fd = os.rmdir if entry.kind is Kind.DIRECTORY else os.unlink, self._directory.fd
+            self._directory.past_caches(fd, entry.name, lambda: remove(entry.name, dir_fd=fd))
 
     def make_directory(self, entry: Entry, old: Entry | None, stage: str | None) -> Place:
         name, fd, context = entry.name, self._directory.fd, self._root.context
@@ -256,10 +257,3 @@ def seal(directory: Directory, name: str, file: int, entry: Entry, now: os.stat_
     root.attributes.set_mtime(directory.fd, name, entry, directory.remarks, file)
     if root.context.options.fsync:
         os.fsync(file)
-
-
-def _look_up_again(directory: int, name: str) -> None:
-    """Drops what this host has cached of a name that another host may have replaced."""
-    revalidate(directory)  # enough for NFS; FUSE looks again only at a name that is to be created
-    with suppress(OSError):
-        os.link(name, name, src_dir_fd=directory, dst_dir_fd=directory, follow_symlinks=False)
