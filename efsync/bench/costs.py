@@ -3,44 +3,14 @@
 import dataclasses
 import tomllib
 from collections import Counter
-from dataclasses import dataclass
 
 from efsync.bench.results import Cost
 from efsync.core.errors import UsageError, explain
-from efsync.core.quantities import GIB, KIB, MIB
-from efsync.housekeeping.prices import S3_DOLLARS_PER_GB_MONTH
+from efsync.core.quantities import GIB, MIB
+from efsync.housekeeping.prices import LIST_PRICES, Prices, Tariff
 
 PART_SIZE = 16 * MIB
 _METADATA_REQUESTS_TO_WRITE, _METADATA_REQUESTS_TO_READ = 2, 1  # create and mtime; open
-
-
-@dataclass(frozen=True)
-class Tariff:
-    """In dollars. A GB is 2^30 bytes, as on AWS's bills."""
-
-    gb_month: float = 0.0
-    gb_written: float = 0.0
-    gb_read: float = 0.0
-    thousand_writes: float = 0.0
-    thousand_reads: float = 0.0
-    least_data_bytes: float = 0  # what a smaller read or write is billed as
-    metadata_bytes: float = 0  # what any other request is billed as
-
-
-@dataclass(frozen=True)
-class Prices:
-    origin: str
-    tariffs: dict[str, Tariff]
-
-
-LIST_PRICES = Prices(
-    "us-east-1 list prices noted in December 2026 (gp3, EFS Standard with Elastic throughput, S3 Standard)",
-    {
-        "ebs": Tariff(gb_month=0.08),
-        "efs": Tariff(0.30, gb_written=0.06, gb_read=0.03, least_data_bytes=32 * KIB, metadata_bytes=4 * KIB),
-        "s3": Tariff(S3_DOLLARS_PER_GB_MONTH, thousand_writes=0.005, thousand_reads=0.0004),
-    },
-)
 
 
 def read_prices(path: str | None) -> Prices:

@@ -10,13 +10,14 @@ import pytest
 from efsync.bench import evidence
 from efsync.bench.answer import answer
 from efsync.bench.comparison import changes
-from efsync.bench.costs import LIST_PRICES, estimate, read_prices
+from efsync.bench.costs import estimate, read_prices
 from efsync.bench.report import page
 from efsync.bench.results import Cost, Latency, PartStep, Results, Step, TargetResult, Timing, Trial
 from efsync.bench.stored import read_results
 from efsync.bench.tables import figure, tables
 from efsync.core.errors import UsageError
 from efsync.core.quantities import GIB, KIB, MIB
+from efsync.housekeeping.prices import LIST_PRICES
 
 
 def sweep(*rates):

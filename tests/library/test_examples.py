@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.manual.past import days_ago, versioned_bucket
 from tests.support import needs, trees
 from tests.support.command import PATIENCE
 
@@ -31,17 +32,27 @@ def src(tmp_path):
     )
 
 
-def test_backup_and_restore(example, bucket, src, tmp_path):
+def test_nightly_backup_and_a_restore_of_yesterday(example, efsync, src, tmp_path):
     needs.root()
     for path, mode in ((src / "home", 0o2755), (src / "home/notes", 0o4750)):
         os.chown(path, 1234, 5678)
         path.chmod(mode)
-    bucket.put("stale", b"")
-    said = example("backup_and_restore.py", "backup", src, bucket.url())
-    assert said == ["backup: 2 copied, 0 unchanged, 1 deleted"]
-    assert {"home/", "empty/"} <= set(bucket.keys())
-    example("backup_and_restore.py", "restore", bucket.url(), tmp_path / "restored")
-    trees.assert_mirror(src, tmp_path / "restored")
+    yesterday = tmp_path / "yesterday"
+    subprocess.run(["cp", "-a", src, yesterday], check=True)
+    with versioned_bucket("bucket") as bucket:
+        efsync.env |= bucket.server.environment()
+        url = bucket.url("backup")
+        with days_ago(1.5):
+            example("nightly_backup.py", "backup", src, url)
+        (src / "link").unlink()
+        trees.write(src, {"home/notes": b"an accident", "new": b""})
+        assert example("nightly_backup.py", "backup", src, url) == [
+            "backup: 2 copied, 0 unchanged, 1 deleted"
+        ]
+        example("nightly_backup.py", "restore", url, tmp_path / "latest")
+        example("nightly_backup.py", "restore", url, tmp_path / "earlier", "1d")
+    trees.assert_mirror(src, tmp_path / "latest")
+    trees.assert_mirror(yesterday, tmp_path / "earlier")
 
 
 def test_progress(example, src, tmp_path):
