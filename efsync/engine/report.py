@@ -92,6 +92,7 @@ class Report:
                     scanning,
                     "waiting for the server" if self.waiting else "scanning" if scanning else self.phase,
                     total.resumed,
+                    total.staged,
                 )
             )
 

@@ -15,6 +15,7 @@ class Counts:
     pending = pending_bytes = 0  # archived, and being restored
     found_files = found_bytes = left_out = vanished = 0
     directories = 0  # that were entered
+    staged = 0  # directories
     unchecked = 0
     symlinks = 0  # that were stored as objects
     unsupported = 0  # the part of `skipped` that the destination cannot hold

@@ -162,7 +162,9 @@ class CopyPlanner(Visitor):
             keep(visit, destination.name)
         stage = unit.stage if context.job.staging and not visit.directory.place.staged else None
         visit.result.touched = True
-        return directory._replace(place=visit.retry(visit.writer.make_directory, source, destination, stage))
+        place = visit.retry(visit.writer.make_directory, source, destination, stage)
+        visit.counts.staged += place.staged and not visit.directory.place.staged
+        return directory._replace(place=place)
 
     def _make_unmade(self) -> None:
         """Makes the directories that waited to see whether the filters take anything in them."""
