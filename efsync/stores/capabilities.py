@@ -165,6 +165,7 @@ class Filled(NamedTuple):
     size: int
     passed_over: Sequence[str]  # keys that are left to the walk
     reached: int  # how many of the keys it looked at, which is at least one
+    leftovers: bool  # a temporary could not be removed
 
 
 class BatchFiller(ABC):

@@ -11,10 +11,11 @@ from efsync.work.content import checksum_of, same_content
 from efsync.work.copy.backup import keep
 from efsync.work.copy.batcher import Batcher
 from efsync.work.copy.counting import count_skipped, count_unchanged, origin_scope
+from efsync.work.copy.filling import fill_new
 from efsync.work.copy.transfer import Copier
 from efsync.work.packing import pack_names
 from efsync.work.results import Opened
-from efsync.work.units import Begin, Delete, Directory, Enter, Member, Pair
+from efsync.work.units import Begin, Delete, Directory, Enter, Member, Pair, Scan
 from efsync.work.visit import Visit
 from efsync.work.walk.visitor import Visitor
 
@@ -149,6 +150,9 @@ class CopyPlanner(Visitor):
         if replacement:
             self.file(replacement, None)
             self.flush()
+
+    def narrowed(self, unit: Scan) -> Scan:
+        return fill_new(self.visit, unit)
 
     def open_directory(self, unit: Enter, source: Entry) -> Directory:
         visit, context, destination = self.visit, self.context, unit.destination

@@ -169,7 +169,7 @@ def _scan(visitor: Visitor, unit: Scan) -> None:
                 unit._replace(span=part, source=source.within(part), destination=destination.within(part))
             )
     else:
-        Pairing(visitor, unit).run()
+        Pairing(visitor, visitor.narrowed(unit)).run()
     visitor.flush()
 
 

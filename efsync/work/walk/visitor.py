@@ -8,7 +8,7 @@ from efsync.core.model import Entry, Kind, Listing, Place, join
 from efsync.stores.base import subplace
 from efsync.work.packing import Item
 from efsync.work.results import Opened
-from efsync.work.units import Check, Directory, Enter, Pair
+from efsync.work.units import Check, Directory, Enter, Pair, Scan
 from efsync.work.visit import Visit
 
 T = TypeVar("T", Item, Pair)
@@ -65,6 +65,10 @@ class Visitor(ABC):
     def remove(self, items: Sequence[Item]) -> None:
         """Gets the entries of a Remove unit."""
         raise NotImplementedError
+
+    def narrowed(self, unit: Scan) -> Scan:
+        """May deal with some keys of a span in bulk. Returns what is left to be paired."""
+        return unit
 
     def open_directory(self, unit: Enter, source: Entry) -> Directory:
         """Readies a subdirectory, whose source has been listed."""
