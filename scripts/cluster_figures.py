@@ -29,6 +29,7 @@ from tests.support.mounts import slowfs
 
 EFS_MS = (0.25, 2.7)
 SLOWER = 10  # Makes a mount's 64 slots the limit, however few CPUs this host has.
+FURTHER = 6  # Idle workers, which show what each costs by being there.
 PARTS_A_SECOND = 1500 / 8  # One EFS client at its best, in parts of 8 MiB.
 
 
@@ -123,6 +124,8 @@ def hosts_fed(stack, scratch, repeat, files_a_second):
     idle = lab.median("Waiting: one file at 16 KiB/s", scratch / "trickle", bwlimit="16K")
     small = lab.median("40,000 small files", scratch / "many")
     parts = lab.median("5,000 parts of 1 KiB", scratch / "parts", part_size="1K")
+    lab.cluster.add_workers(*[{}] * FURTHER)
+    crowded = lab.median("Waiting: one file at 16 KiB/s", scratch / "trickle", bwlimit="16K")
 
     print("\n| Work of one host, each second | Process | CPU ms for it | CPU ms for each task | Hosts fed |")
     print("|---|---|--:|--:|--:|")
@@ -133,8 +136,8 @@ def hosts_fed(stack, scratch, repeat, files_a_second):
         for process in ("orchestrator", "scheduler"):
             polling = getattr(idle, process) / idle.seconds
             cpu = getattr(run, process) - polling * run.seconds
-            # The orchestrator polls once for all hosts. On the scheduler, each of the two workers polls too.
-            each = rate * cpu / count + (polling / 2 if process == "scheduler" else 0)
+            presence = max(0, getattr(crowded, process) / crowded.seconds - polling) / FURTHER
+            each = rate * cpu / count + presence
             figures = f"{1000 * each:.1f} | {1000 * cpu / run.tasks:.1f} | {(1 - polling) / each:.0f}"
             print(f"| {rate:,.0f} {work} | {process} | {figures} |")
 

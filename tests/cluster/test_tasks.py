@@ -27,12 +27,13 @@ def test_a_task_that_dask_starts_again_does_nothing(cluster, efsync, monkeypatch
 
     def replay_then_close(runner):
         """The sessions are still open, and so would run whatever reached them."""
-        monkeypatch.undo()
-        trees.assert_mirror(src, dst)
-        trees.write(dst, {"extra": b"put there since"})
-        before = trees.stamps(dst)
-        cluster.client.gather(cluster.client.map(pickle.loads, list(calls.values())))
-        unchanged.append(trees.stamps(dst) == before)
+        if not unchanged:  # A run closes its runner more than once.
+            monkeypatch.undo()
+            trees.assert_mirror(src, dst)
+            trees.write(dst, {"extra": b"put there since"})
+            before = trees.stamps(dst)
+            cluster.client.gather(cluster.client.map(pickle.loads, list(calls.values())))
+            unchanged.append(trees.stamps(dst) == before)
         close(runner)
 
     unchanged = []

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Sequence
 from itertools import count
 
@@ -9,7 +10,7 @@ from efsync.runners.base import Done, Runner
 from efsync.work.backlog import Backlog
 from efsync.work.context import Context
 from efsync.work.descent import Descent
-from efsync.work.units import Unit
+from efsync.work.units import Enter, Scan, Unit
 
 _THROTTLE_SECONDS = 0.1
 
@@ -41,6 +42,7 @@ class Host:
         self._limit_set_at = 0.0
         self._memory_used = 0
         self._numbers = count()
+        self._subtrees: deque[tuple[Unit, Descent]] = deque()
         self._descents: dict[int, Descent] = {}  # by the id of each unit in the backlog
         self._tickets: dict[Descent, tuple[int, Task]] = {}
         self._deadlines: dict[Descent, float] = {}
@@ -48,18 +50,26 @@ class Host:
 
     @property
     def has_room(self) -> bool:
-        return not self._backlog.size and len(self.running) < self._limit
+        return not (self._backlog.size or self._subtrees) and len(self.running) < self._limit
 
     def add(self, task: Task) -> None:
         self._tasks[task] = len(task.tickets)
         for ticket, unit in task.tickets:
             descent = Descent(unit, goes_on=task.seconds > 0)
             self._tickets[descent] = ticket, task
-            self._queue(unit, descent)
+            if isinstance(unit, Enter | Scan):
+                self._subtrees.append((unit, descent))
+            else:
+                self._queue(unit, descent)
 
     def _queue(self, unit: Unit, descent: Descent) -> None:
         self._descents[id(unit)] = descent
         self._backlog.add(unit)
+
+    def _take(self) -> Unit | None:
+        if self._subtrees and not self._backlog.size:  # so that those under way end within their time
+            self._queue(*self._subtrees.popleft())
+        return self._backlog.take(self._fits)
 
     def _fits(self, unit: Unit) -> bool:
         return not self._memory_used or self._memory_used + getattr(unit, "memory", 0) <= self.memory
@@ -67,7 +77,7 @@ class Host:
     def step(self, timeout: float) -> list[Task]:
         """Starts what it can, and waits for an outcome. Returns the tasks whose tickets are all in `done`."""
         now = time.monotonic()
-        while len(self.running) < self._limit and (unit := self._backlog.take(self._fits)):
+        while len(self.running) < self._limit and (unit := self._take()):
             descent = self._descents.pop(id(unit))
             if descent.start(unit):
                 self._deadlines.setdefault(descent, now + self._tickets[descent][1].seconds)

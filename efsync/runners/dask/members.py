@@ -22,7 +22,7 @@ from efsync.work.context import Context
 _LEAST_LEASE_SECONDS = 2.0
 _FENCE_SECONDS = 0.5  # for an expired lease to take effect
 _CHECK_SECONDS = 20.0
-_IN_FLIGHT = 96  # on a worker: an NFS mount has 64 slots, and some units are always on their way
+IN_FLIGHT = 96  # on a worker: an NFS mount has 64 slots, and some units are always on their way
 
 
 @dataclasses.dataclass
@@ -75,7 +75,7 @@ class Members:
         ]
 
     def threads_for(self, processes: int) -> int:
-        usual = max(8, round(_IN_FLIGHT / processes)) if self._context.waits else 4
+        usual = max(8, round(IN_FLIGHT / processes)) if self._context.waits else 4
         return self._context.options.threads or usual
 
     def review(self, workers: Mapping[str, int]) -> list[Member]:

@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from efsync.config.locations import Location
@@ -13,7 +14,7 @@ from efsync.core.errors import FatalError
 from efsync.runners.base import Done, Runner
 from efsync.runners.dask.board import Board, address_and_security
 from efsync.runners.dask.fingerprints import mark
-from efsync.runners.dask.members import Member, Members
+from efsync.runners.dask.members import IN_FLIGHT, Member, Members
 from efsync.runners.dask.secrets import refuse_secrets
 from efsync.runners.dask.session import run_task
 from efsync.work.context import Context
@@ -160,34 +161,29 @@ class DaskRunner(Runner):
                     return done
 
     def _send(self, members: Members, is_due: bool) -> None:
-        """Tickets wait for enough others to fill a task, unless the workers are short of work."""
-        hosts, sent = len(members.admitted), len(self._units) - len(self._unsent)
+        """Tickets wait for others to share a task with, unless the workers are short of work."""
+        hosts = max(1, len(members.admitted))
+        is_short = len(self._units) - len(self._unsent) < IN_FLIGHT * hosts
         allowed = [member.address for member in members.admitted] if members.barred else None
-        if members.stopping or allowed == [] or not (is_due or sent < _FIRST_WINDOW * max(1, hosts)):
+        if members.stopping or allowed == [] or not (is_due or is_short):
             return
-        # While few tickets are out, a subtree must soon come back to be shared.
-        seconds = 0.1 if hosts > 1 and len(self._units) < 4 * hosts else 1.0
-        kinds: dict[tuple[type, float], list[int]] = {}
+        # While few tickets are out, tasks are small and subtrees soon come back, so that no host idles.
+        most = min(_TASK_WEIGHT, max(4, len(self._units) // (4 * hosts)))
+        seconds = 0 if self._options.bwlimit else 0.1 if hosts > 1 and len(self._units) < 4 * hosts else 1.0
+        kinds: dict[type, list[tuple[int, Unit]]] = {}
         for ticket in self._unsent:
-            unit = self._units[ticket]
-            kinds.setdefault((type(unit), 0 if self._options.bwlimit else seconds), []).append(ticket)
+            kinds.setdefault(type(self._units[ticket]), []).append((ticket, self._units[ticket]))
         self._unsent = []
-        for (kind, seconds), tickets in kinds.items():
-            total = sum(_weight(self._units[ticket]) for ticket in tickets)
-            tasks = min(
-                len(tickets), max(hosts if sent < _FIRST_WINDOW * hosts else 1, -(-total // _TASK_WEIGHT))
-            )
-            for number in range(tasks):
-                share = tickets[len(tickets) * number // tasks : len(tickets) * (number + 1) // tasks]
-                key, units = (
-                    f"efsync-{kind.__name__.lower()}-{uuid.uuid4().hex}",
-                    [(t, self._units[t]) for t in share],
-                )
-                call = pickle.dumps(_Call((self._board.run, key, units, seconds, members.lease_seconds)))
+        for kind, tickets in kinds.items():
+            weight = sum(_weight(unit) for _, unit in tickets)
+            tasks = min(len(tickets), max(hosts * is_short, -(-weight // most)))
+            for start, end in pairwise(len(tickets) * number // tasks for number in range(tasks + 1)):
+                key, share = f"efsync-{kind.__name__.lower()}-{uuid.uuid4().hex}", tickets[start:end]
+                call = pickle.dumps(_Call((self._board.run, key, share, seconds, members.lease_seconds)))
                 future = self._board.client.submit(
-                    pickle.loads, call, key=key, workers=allowed, priority=_priority(units[0][1])
+                    pickle.loads, call, key=key, workers=allowed, priority=_priority(share[0][1])
                 )
-                self._tasks[key] = _Task(future, share, allowed)
+                self._tasks[key] = _Task(future, [ticket for ticket, _ in share], allowed)
 
     def _receive(self, members: Members) -> list[Done]:
         done: list[Done] = []
