@@ -79,7 +79,7 @@ class Pairing:
             if source is None or (inside and source.kind is not Kind.DIRECTORY):
                 cause = "does not exist" if source is None else "is no directory"
                 spaced = "; its name starts or ends with a space" * (name != name.strip())
-                visit.fail(name, f"it was named to be copied, but it {cause} in the source{spaced}")
+                visit.fail(name, f"it was asked for by name, but it {cause} in the source{spaced}")
                 return
             absent = visit.directory.place.new or name in self._unit.aliases
             if not (absent or visit.destination.why_unwritable(name, source, None)):
