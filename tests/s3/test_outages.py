@@ -154,3 +154,17 @@ def test_clock_is_blamed_only_if_the_server_shows_another_time(route, proxy, tra
         assert "clock" in result.of("error")[0]["message"]
     else:
         job.assert_holds({"large": LARGE[: PART + 1]})
+
+
+def test_stream_rides_out_an_outage(efsync, bucket, proxy):
+    hold = faults.Hold()
+    proxy.on(hold, "UploadPart")
+    running = efsync.start("copy", "-", bucket.url("t"), IN_PARTS, "--json", input=LARGE, env=FEW_ATTEMPTS)
+    hold.wait()
+
+    with proxy.away():
+        hold.hang_up()
+        running.wait_for_event(says("paused"))
+
+    running.wait()
+    assert bucket.get("t") == LARGE

@@ -138,6 +138,12 @@ def test_version_that_is_removed_during_the_run_is_a_failure(job, bucket, proxy,
     assert job.copy(flag, code=1).of("error")[0]["path"] == "a"
 
 
+@pytest.mark.minio
+def test_version_that_a_server_calls_a_missing_key_is_a_failure(job, proxy):
+    proxy.always(faults.error(404, "NoSuchKey"), "GetObject")
+    assert job.copy(code=1).of("error")[0]["path"] == "a"
+
+
 def refusal(job, *flags, code=2):
     [error] = job.copy(*flags, code=code).of("error")
     assert job.dst.read() == {}

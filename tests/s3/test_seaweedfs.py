@@ -46,3 +46,8 @@ def test_gc(efsync, bucket):
 
     assert result.counts("aborted", "kept") == (3, 0)
     assert list(bucket.uploads().values()) == ["other"]
+
+
+def test_past_is_refused(efsync, bucket, tmp_path):
+    bucket.keep_versions()
+    assert "leaves keys out" in efsync("copy", bucket.url(), tmp_path, "--as-of=1s", code=2).stderr

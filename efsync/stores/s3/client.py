@@ -51,6 +51,10 @@ def quoted(text: str, safe: str = "") -> str:
     return quote(os.fsencode(text), safe)
 
 
+def _names_version(call: Call) -> bool:
+    return "versionId" in call.query or "?versionId=" in call.headers.get("x-amz-copy-source", "")
+
+
 def _first_key(prefix: str) -> Call:
     query = {"list-type": "2", "max-keys": "1", "prefix": prefix, "encoding-type": "url"}
     return Call("ListObjectsV2", "GET", query=query)
@@ -159,6 +163,10 @@ class Client:
             if response.status < 300 and replies.is_result(call.operation, response):
                 return response
             error = refusals.from_response(call.operation, response)
+            if error.code == "NoSuchKey" and _names_version(
+                call
+            ):  # that is no source that has merely vanished
+                error.code = "NoSuchVersion"
             cause = error
             if call.method == "HEAD" and error.status == 400 and keys and keys.token:
                 # The reply to a HEAD has no body to name the cause, so ask in a way that gets one.

@@ -93,6 +93,12 @@ class PastLister(Lister):
         return Page(rows, [key for key in page.directories if self._below(key).has_keys()], page.token)
 
     def _parse(self, response: Response, start: _Position) -> Page:
+        if response.headers.get("server", "").startswith(
+            "SeaweedFS"
+        ):  # it pages in another order than it sorts
+            raise UsageError(
+                "--as-of cannot be trusted on SeaweedFS, which leaves keys out when it lists versions"
+            )
         root = replies.document(response.body, "ListVersionsResult")
         encoded, moment = replies.is_url_encoded(root), nanoseconds(self._client.context.options.as_of or "")
         versions = [
