@@ -1,6 +1,5 @@
 """The options that describe objects, and the AWS settings that say where they go."""
 
-
 import pytest
 
 from tests.support import faults, trees
