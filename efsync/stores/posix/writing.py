@@ -12,7 +12,7 @@ from efsync.core import hidden
 from efsync.core.errors import ItemError, Unsupported
 from efsync.core.model import WHOLE, Entry, Kind, Place, split
 from efsync.stores.base import Folder, Reader, Writer, subplace
-from efsync.stores.capabilities import BatchResult, BatchWriter, HardLinks, Staging
+from efsync.stores.capabilities import BatchFiller, BatchResult, BatchWriter, Filled, HardLinks, Staging
 from efsync.stores.context import Pace
 from efsync.stores.posix import batches, names, publishing
 from efsync.stores.posix.attributes import as_kept
@@ -23,7 +23,7 @@ from efsync.stores.posix.syscalls import revalidate
 T = TypeVar("T")
 
 
-class PosixWriter(Writer, Staging, HardLinks, BatchWriter):
+class PosixWriter(Writer, Staging, HardLinks, BatchWriter, BatchFiller):
     def __init__(self, folder: PosixFolder) -> None:
         self._folder = folder
         self._directory = folder.directory
@@ -48,6 +48,11 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter):
     ) -> Sequence[BatchResult]:
         origin = source.directory if isinstance(source, PosixFolder) else source
         return batches.put_batch(self._directory, origin, entries, existing)
+
+    def fill(self, source: Folder, keys: Sequence[str], largest: int) -> Filled | None:
+        if not isinstance(source, PosixFolder):
+            return None
+        return batches.fill(self._directory, source.directory, keys, largest)
 
     def put(self, name: str, reader: Reader, old: Entry | None, pace: Pace) -> None:
         entry, directory = reader.load(), self._directory
