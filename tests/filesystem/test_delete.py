@@ -101,12 +101,11 @@ def test_after_an_error_a_directory_in_the_way_stays(copy, src, dst):
 
 
 def test_a_file_that_keeps_changing_does_not_hold_deletion_back(copy, src, dst):
-    def grow(call):
+    def rewrite(call):
         if call.kind == "write" and call.below(dst / "d"):
-            with open(src / "d/f", "a") as file:
-                file.write("more")
+            (src / "d/f").write_bytes(os.urandom(100))
 
-    with intercept([dst], grow) as watch:
+    with intercept([dst], rewrite) as watch:
         assert copy(src, dst, "--delete", env=watch.env, code=1).counts("failed", "deleted") == (1, 3)
 
 

@@ -75,6 +75,18 @@ def test_two_workers_that_publish_twins_at_one_moment_do_not_both_succeed(copy, 
     assert trees.read(mount.backing) == {loser.swapcase(): (src / loser.swapcase()).read_bytes()}
 
 
+def test_a_move_that_is_run_again_does_not_put_one_twin_over_the_other(efsync, src, with_habit):
+    mount, files = with_habit("nocase"), {"B": b"1", "b": b"2", "DIR/x": b"3", "dir/x": b"4"}
+    efsync("move", trees.write(src, files), mount.path, code=1)
+    left, arrived = trees.read(src), trees.read(mount.backing)
+    assert len(left) == len(arrived) == 2 and left | arrived == files
+
+    efsync("move", src, mount.path, code=1)
+    efsync("move", src, mount.path, "--files-from=-", input="\n".join(left), code=1)
+    efsync("move", src / min(left, key=len), f"{mount.path}/", code=1)
+    assert (trees.read(src), trees.read(mount.backing)) == (left, arrived)
+
+
 def test_a_hard_link_does_not_replace_its_twin(copy, src, with_habit):
     mount = with_habit("nocase")
     trees.write(src, {"B": "alone", "a": "linked", "b": HardLink("a")})
@@ -107,11 +119,11 @@ def test_such_a_file_is_not_uploaded_or_streamed_either(efsync, with_habit, buck
     assert "stated size" in efsync("copy", mount.path / "f", "-", code=1).stderr
 
 
-def test_replicas_that_disagree_about_times_never_yield_a_wrong_file(copy, dst, with_habit):
+def test_files_arrive_whole_from_replicas_that_disagree_about_times(copy, dst, with_habit):
     mount = with_habit("replicas")
     files = trees.read(trees.write(mount.backing, {f"f{n}": noise(100, n) for n in range(60)}))
-    losers = failed(copy(mount.path, dst, code=1))  # The odds that all 60 pass are below one in 10 million.
-    assert trees.read(dst) == {name: data for name, data in files.items() if name not in losers}
+    assert copy(mount.path, dst).counts("copied") == (60,)
+    assert trees.read(dst) == files
 
 
 @pytest.mark.parametrize(

@@ -76,6 +76,16 @@ def test_no_overwrite_keeps_a_name_that_appears_at_the_last_moment(copy, src, ds
     assert trees.read(dst) == dict.fromkeys(names, b"theirs") | {"first": b"x"}
 
 
+def test_a_move_puts_no_symlink_or_directory_over_a_file(efsync, src, dst):
+    """Someone moved `f` by hand, and left a link to it behind."""
+    trees.write(dst, {"f": "the only copy", "x": "from an earlier move"})
+    trees.write(src, {"f": Symlink(str(dst / "f")), "x/y": "new"})
+    before = trees.read(dst), trees.snapshot(src)
+    errors = efsync("move", src, dst, "--json", code=1).of("error")
+    assert sorted(error["path"] for error in errors) == ["f", "x"]
+    assert (trees.read(dst), trees.snapshot(src)) == before
+
+
 def test_no_overwrite_keeps_a_name_that_appears_while_a_stage_is_merged(copy, src, efs):
     trees.write(src, {"new/f": "ours", "new/g": "ours"})
 

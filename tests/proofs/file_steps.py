@@ -50,6 +50,7 @@ class Job:
     """A command that can be struck at any step. A subclass says what must hold then, and at the end."""
 
     roots = ()  # The folders whose calls are steps.
+    own_kinds = None  # The kinds of call that a sample must show, if a plain copy's sweep shows the others.
 
     def __init__(self, efsync, args, data_path):
         self.efsync, self.args, self.data_path = efsync, [*args, "-P1", "--json"], data_path
@@ -83,6 +84,11 @@ class Job:
     def side(self, call):
         """The number of the root that the call is in, or "journal"."""
         return next((number for number, root in enumerate(self.roots) if call.below(root)), "journal")
+
+    def facets(self, step, side):
+        """What a sample must show each value of."""
+        kind = step.kind if side != "journal" and step.kind in (self.own_kinds or [step.kind]) else None
+        return self, side, kind, kind == "remove" and side
 
     def rerun(self):
         self.efsync(*self.args)
@@ -128,22 +134,13 @@ def _steps(jobs):
 def sweep_kills(jobs, shard):
     """Kills before each change. A kill before a call that only reads leaves what the next one leaves."""
     steps = [(job, step, side) for job, step, side in _steps(jobs) if step.kind in CHANGING]
-
-    def facets(case):
-        job, step, side = case
-        return job, side, side != "journal" and step.kind, step.kind == "remove" and side
-
-    _strike(cover(steps[shard::SHARDS], facets), lambda job, step, side: job.kill_and_rerun(step))
+    chosen = cover(steps[shard::SHARDS], lambda case: case[0].facets(*case[1:]))
+    _strike(chosen, lambda job, step, side: job.kill_and_rerun(step))
 
 
 def sweep_faults(jobs, shard):
-    steps = [(job, step, side, code) for job, step, side in _steps(jobs) for code in ERRNOS]
-
-    def facets(case):
-        job, step, side, code = case
-        return job, side, step.kind, step.kind == "remove" and side, code
-
-    chosen = cover([case for case in steps if case[2] != "journal"][shard::SHARDS], facets)
+    steps = [(*case, code) for case in _steps(jobs) if case[2] != "journal" for code in ERRNOS]
+    chosen = cover(steps[shard::SHARDS], lambda case: (*case[0].facets(*case[1:3]), case[3]))
     _strike(chosen, lambda job, step, side, code: job.fail_and_rerun(step, code))
 
 

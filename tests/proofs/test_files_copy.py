@@ -62,6 +62,31 @@ class Copy(Job):
         assert self.outside_dst() == self.untouchable
 
 
+class CopyWithBackups(Copy):
+    own_kinds = ("link", "mkdir", "rename", "remove")
+
+    def __init__(self, efsync, src, dst, data_path):
+        self.kept = dst.with_name("kept")
+        super().__init__(efsync, src, dst, data_path, "--backup-dir", self.kept)
+        self.roots = src, dst, self.kept
+
+    def lay_out(self):
+        super().lay_out()
+        shutil.rmtree(self.kept, ignore_errors=True)
+
+    def assert_no_harm(self):
+        super().assert_no_harm()
+        visible, kept = self.visible(), trees.read(self.kept)
+        old = OLD_VERSIONS | EXTRAS
+        assert [name for name, data in old.items() if data not in (visible.get(name), kept.get(name))] == []
+
+    def assert_done(self):
+        super().assert_done()
+        replaced = {name: data for name, data in OLD_VERSIONS.items() if name != "old/same"}
+        assert trees.read(self.kept) == replaced | EXTRAS
+        assert (self.kept / "was-a-link").readlink() == self.elsewhere and trees.hidden(self.kept) == []
+
+
 @pytest.fixture(scope="module")
 def src(tmp_path_factory):
     """It is made once, and has grown old by the time that most runs read it, as real trees have."""
@@ -79,6 +104,11 @@ def jobs(efsync, src, tmp_path, efs):
 @in_shards
 def test_killed_before_each_change(jobs, shard):
     sweep_kills(jobs, shard)
+
+
+@in_shards
+def test_killed_while_it_keeps_backups(efsync, src, efs, shard):
+    sweep_kills([CopyWithBackups(efsync, src, efs.path / "dst", DATA_PATHS[0])], shard)
 
 
 @in_shards

@@ -33,11 +33,10 @@ class FoldedFolder(Folder):
     def read(self):
         return {name.lower(): data for name, data in super().read().items()}
 
-    def respell(self, dice):
+    def respell(self, spell):
         for name in reversed(trees.walk(self.path)):
             path = self.path / name
-            spelling = dice.choice([path.name.upper(), path.name.lower()])
-            path.rename(path.with_name("between")).rename(path.with_name(spelling))
+            path.rename(path.with_name("between")).rename(path.with_name(spell(path.name)))
 
 
 class Side:
@@ -92,7 +91,7 @@ def test_histories_agree_with_the_model(route, proxy, direction, record_property
         proxy.reset()
         proxy.always(faults.shuffle_listing(history), "ListObjects", where=lambda _, odd=history % 2: odd)
         play(route(direction), dice)
-    record_property("steps", len(histories) * (ROUNDS + 1))
+    record_property("steps", len(histories) * (ROUNDS + 3))
 
 
 @pytest.mark.minio
@@ -105,7 +104,7 @@ def test_histories_agree_where_the_destination_ignores_case(route, with_habit, d
         job.dst = FoldedFolder(mount.path / str(history))
         job.arguments[1] = job.dst.location
         play(job, random.Random(f"{seed()} {direction} {history} nocase"))
-    record_property("steps", len(histories) * (ROUNDS + 1))
+    record_property("steps", len(histories) * (ROUNDS + 3))
 
 
 def play(job, dice):
@@ -122,7 +121,7 @@ def play(job, dice):
         flags += [f"--transport={dice.choice(['auto', 'boto3'])}"]
         flags += ["--delete"] * delete + [f"--exclude={pattern}"] * bool(pattern)
         if isinstance(job.dst, FoldedFolder):
-            job.dst.respell(dice)
+            job.dst.respell(lambda name: dice.choice([name.upper(), name.lower()]))
             flags += [f"--exclude={pattern.upper()}"] if pattern else []
         flags += ["--part-size=1K"] * isinstance(job.dst, Folder)
         print(flags, sorted(source.files), sorted(destination.files), sep="\n  ")
@@ -146,3 +145,27 @@ def play(job, dice):
 
     assert job.copy(*flags).counts("copied", "deleted", "mended", "bytes") == (0, 0, 0, 0)
     assert job.src.read() == source.files
+    move(job, source, destination, dice)
+
+
+def move(job, source, destination, dice):
+    """Ends a history: first with a filter, and then all the rest."""
+    if isinstance(job.dst, FoldedFolder):
+        job.dst.respell(str.lower)  # A move refuses to replace another spelling.
+    for name in dice.sample(sorted(source.files), 3):
+        source.put(name, len(source.files[name]))
+    for name in [name for name in source.files if name not in destination.files]:
+        destination.put(name, len(source.files[name]))  # It also clears the way, as --delete did.
+    for number in range(3):
+        source.put(f"new/{number % 2}/{number}", 9)
+
+    pattern = dice.choice(list(EXCLUDES))
+    for flags in ([f"--exclude={pattern}"], []):
+        going = {name for name in source.files if not (flags and EXCLUDES[pattern](name.split("/")))}
+        print("move", flags, sorted(source.files), sorted(destination.files), sep="\n  ")
+        if going:
+            result = job.efsync("move", *job.arguments, f"--page-size={dice.randint(1, 3)}", *flags)
+            assert result.counts("removed") == (len(going),)
+        destination.files |= {name: source.files.pop(name) for name in going}
+        job.assert_holds(destination.files)
+        assert job.src.read() == source.files

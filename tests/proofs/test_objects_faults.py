@@ -5,9 +5,8 @@ import collections
 import pytest
 
 from tests.proofs.file_steps import SHARDS, in_shards
-from tests.proofs.objects_job import Copy, requests_of
+from tests.proofs.objects_job import Copy, Move, requests_of
 from tests.support import faults
-from tests.support.routes import DIRECTIONS
 from tests.support.sampling import cover
 
 pytestmark = [pytest.mark.minio, pytest.mark.timeout(1800)]
@@ -29,20 +28,19 @@ ON_DATA = {
 
 
 @in_shards
-@pytest.mark.parametrize(("kind", "directions"), [(Copy, DIRECTIONS)], ids=["copy"])
-def test_each_fault_at_each_request(route, proxy, kind, directions, shard, record_property):
+@pytest.mark.parametrize("kind", [Copy, Move])
+def test_each_fault_at_each_request(route, proxy, kind, shard, record_property):
     steps = [
         (direction, transport, operation, name, nth, make)
-        for direction in directions
+        for direction in kind.directions
         for operation, nth in requests_of(kind(route, direction))
         for name, make in (ON_ANY_REQUEST | ON_DATA.get(operation, {})).items()
         for transport in ("auto", "boto3")
     ]
     exits = collections.Counter()
 
-    for direction, transport, operation, name, nth, make in cover(
-        steps[shard::SHARDS], lambda step: step[:4]
-    ):
+    chosen = cover(steps[shard::SHARDS], lambda step: (*step[:2], kind.sampled_as(step[2]), step[3]))
+    for direction, transport, operation, name, nth, make in chosen:
         print(step := f"{direction}, {transport}: {name} at {operation} number {nth}")
         job, flags = kind(route, direction), (f"--transport={transport}", "--timeout=2s")
         rule = proxy.on(make(), operation, nth=nth)

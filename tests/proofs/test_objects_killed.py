@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from tests.proofs.file_steps import SHARDS, in_shards
-from tests.proofs.objects_job import Copy, requests_of
+from tests.proofs.objects_job import Copy, Move, requests_of
 from tests.support import intercept
 from tests.support.command import wait_until
 from tests.support.faults import Hold
@@ -30,17 +30,18 @@ def kill_at_request(job, operation, nth, served):
 
 
 @in_shards
-@pytest.mark.parametrize(("kind", "directions"), [(Copy, DIRECTIONS)], ids=["copy"])
-def test_kill_at_each_request(route, kind, directions, shard, record_property):
+@pytest.mark.parametrize("kind", [Copy, Move])
+def test_kill_at_each_request(route, kind, shard, record_property):
     steps = [
         (direction, operation, served, nth)
-        for direction in directions
+        for direction in kind.directions
         for operation, nth in requests_of(kind(route, direction))
         for served in (False, True)
     ]
     kills = 0
 
-    for direction, operation, served, nth in cover(steps[shard::SHARDS], lambda step: step[:3]):
+    chosen = cover(steps[shard::SHARDS], lambda step: (step[0], kind.sampled_as(step[1]), step[2]))
+    for direction, operation, served, nth in chosen:
         print(step := f"{direction}: killed {'after' if served else 'before'} {operation} number {nth}")
         job = kind(route, direction)
         kills += bool(kill_at_request(job, operation, nth, served))
