@@ -75,16 +75,19 @@ def _transfer(call: Call, src: StrPath, dst: StrPath, command: Command) -> None:
 
 
 def resume(
-    direction: Literal["all", "upload", "download"] = "all",
+    direction: Literal["all", "upload", "download", "move"] = "all",
     *,
     on_event: Listener | None = None,
     control: Control | None = None,
     **options: Unpack[CopyOptions],
 ) -> CopyResult:
-    """Finishes the journal's interrupted jobs, without deleting. `options` outrank the stored ones."""
+    """Finishes the journal's interrupted jobs. `options` outrank the stored ones.
+
+    It removes nothing: for a move, or a copy with `delete`, a warning gives the command that would.
+    """
     check_keywords("resume", options, COPYING)
-    if direction not in ("all", "upload", "download"):
-        raise UsageError(f"the direction must be 'all', 'upload' or 'download', not {direction!r}")
+    if direction not in ("all", "upload", "download", "move"):
+        raise UsageError(f"the direction must be 'all', 'upload', 'download' or 'move', not {direction!r}")
     with Call(options, on_event, control, lists_changes=True, estimates=True) as call:
         resume_all(direction, call.options, call.report, call.control)
         return call.deliver(call.report.copy_result(call.control.signal, call.options.dry_run))

@@ -82,11 +82,15 @@ class Command(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Where a flag of another tool is the cause of an error, the message gives efsync's way."""
-        if advice := habits.advice_on_help_flag(args):
+        if "-h" in ctx.help_option_names and (advice := habits.advice_on_help_flag(args)):
             ctx.fail(advice)
+        ctx.allow_extra_args = True
         try:
-            return super().parse_args(ctx, args)
+            extra = super().parse_args(ctx, args)
         except typer.TyperException as error:
             if advice := habits.advice_on(error, self.name or ""):
                 ctx.fail(f"{error.format_message().partition(' (Possible')[0].rstrip('.')}. {advice}")
             raise
+        if extra and not ctx.resilient_parsing:
+            ctx.fail(f"Too many paths, from {extra[0]!r} on. {habits.ONE_PATH}")
+        return extra

@@ -12,6 +12,8 @@ ALWAYS_ON = (
     *("--numeric-ids", "--progress", "--partial"),
 )
 
+ONE_PATH = "To take several, name the directory above them, and add --include 'PATTERN' or --files-from."
+
 _ADVICE = {
     "-P": "Here -P N sets the worker processes; progress and resuming are always on.",
     "-l --links -p --perms -t --times -g --group -o -D --devices --specials --preserve": (
@@ -47,7 +49,7 @@ _ADVICE = {
 }
 _ONE_TARGET_ADVICE = {
     "rm": {"-f": "Use --yes to skip the question."},
-    "du": {"--max-depth": "Use --depth."},
+    "du": {"--max-depth": "Use --depth.", "-b --bytes -k -m": "--json gives the exact bytes."},
     "ls": {"--summarize": "`efsync du` gives the totals."},
 }
 

@@ -53,7 +53,7 @@ def status(
     ] = None,
     **flags: Any,
 ) -> None:
-    """List the jobs that are running, were interrupted or had failures.
+    """List running, interrupted and failed jobs.
 
     It needs no network. -v names the files that failed.
 
@@ -95,8 +95,8 @@ def _next_steps(jobs: list[JobStatus]) -> list[str]:
     steps = {
         ("copy", "interrupted"): "To finish the copies: efsync copy --resume",
         ("copy", "failed"): "To try only the files that failed: efsync copy --retry-failed",
-        ("move", "interrupted"): "To finish a move, run its command again.",
-        ("move", "failed"): "To try a move's failed files again: efsync move SRC DST --retry-failed",
+        ("move", "interrupted"): "For the commands that finish the moves: efsync move --resume",
+        ("move", "failed"): "For the commands that retry the moves: efsync move --retry-failed",
     }
     present = {(job.command, job.state) for job in jobs}
     return [step for kind, step in steps.items() if kind in present] or ["No interrupted jobs."]

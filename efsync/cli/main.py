@@ -65,7 +65,8 @@ def build(wanted: str = "") -> typer.Typer:
     )
     for name in [wanted] if wanted in COMMANDS else COMMANDS:
         summary = "The same as move." if name == "mv" else None
-        app.command(name, cls=Command, short_help=summary)(COMMANDS[name])
+        settings = {"help_option_names": ["--help"]} if name in ("ls", "du") else None  # as in `du -sh`
+        app.command(name, cls=Command, short_help=summary, context_settings=settings)(COMMANDS[name])
     return app
 
 

@@ -44,10 +44,11 @@ class ProgressBar:
         bar.set_description_str(line)
 
     def clear(self) -> None:
-        if self._bar is not None:
-            self._bar.clear()
+        if self._bar is not None:  # tqdm's own would leave a ^C that the terminal has echoed
+            sys.stderr.write(f"\r{' ' * ((self._bar.ncols or 0) + 2)}\r")
 
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
+            self.clear()
             self._bar = None

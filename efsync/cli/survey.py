@@ -31,6 +31,7 @@ def ls(
     target: Target = ".",
     recursive: Annotated[bool, Option("--recursive", "-r", "-R", help="List all that is below it.")] = False,
     long: Annotated[bool, Option("--long", "-l", help="Also show mode, size and time, in UTC.")] = False,
+    human: Annotated[bool, Option("--human-readable", "-h", help="Show sizes in KiB, MiB and so on.")] = False,
     always_on: Annotated[bool, Option("-a", "-A", "-1", hidden=True)] = False,
     **flags: Any,
 ) -> None:
@@ -49,7 +50,7 @@ def ls(
 
     def show(event: Event) -> None:
         if isinstance(event, Listed):
-            output.row(event, listing_line(event, long))
+            output.row(event, listing_line(event, long, human))
         elif isinstance(event, Progress):
             output.flush()
         elif isinstance(event, UsageResult):
@@ -71,7 +72,7 @@ def du(
     depth: Annotated[
         int, Option("--depth", "-d", metavar="N", help="Also show directories down to this depth.")
     ] = 0,
-    always_on: Annotated[bool, Option("-s", hidden=True)] = False,
+    always_on: Annotated[bool, Option("-s", "-h", hidden=True)] = False,
     **flags: Any,
 ) -> None:
     """Count the files and bytes below a directory or a prefix.

@@ -43,19 +43,26 @@ def copy_command(spelling: str) -> Callable[..., None]:
         always_on: Annotated[bool, Option(*ALWAYS_ON, hidden=True)] = False,
         **flags: Any,
     ) -> None:
-        output = Output(flags, data_on_stdout=_is_stdout(dst))
-        with output.session(CopyResult(dry_run=output.dry_run)):
-            if src is None and (flags.get("resume") or flags.get("retry_failed")):
-                _resume(spelling, flags, output)
-            elif src is None or dst is None:
-                raise UsageError(f"give SRC and DST, or --resume alone; see `efsync {spelling} --help`")
-            else:
-                _copy(spelling, src, dst, flags, output)
+        _run(spelling, src, dst, flags)
 
     purpose, examples = SPELLINGS[spelling]
     shown = "".join(f"\n  efsync {spelling} {example}" for example in examples)
     command.__doc__ = f"{purpose}\n\n{_PATHS}\n\n\b\nExamples:{shown}"
     return takes(COPYING)(command)
+
+
+def _run(spelling: str, src: str | None, dst: str | None, flags: dict[str, Any]) -> None:
+    output = Output(flags, data_on_stdout=_is_stdout(dst))
+    with output.session((MoveResult if spelling == "move" else CopyResult)(dry_run=output.dry_run)):
+        if src is None and (flags.get("resume") or flags.get("retry_failed")):
+            _resume(spelling, flags, output)
+        elif src is None or dst is None:
+            raise UsageError(f"give SRC and DST, or --resume alone; see `efsync {spelling} --help`")
+        elif spelling == "move":
+            output.advice = "To finish the move, run the same command again."
+            efsync.move(src, dst, on_event=output, control=output.control, **library_keywords(flags))
+        else:
+            _copy(spelling, src, dst, flags, output)
 
 
 def _is_stdout(dst: str | None) -> bool:
@@ -94,17 +101,17 @@ def _resume(spelling: str, flags: dict[str, Any], output: Output) -> None:
         else:
             output(event)
 
-    directions: dict[str, Literal["upload", "download"]] = {"upload": "upload", "download": "download"}
+    direction: Any = spelling if spelling in ("upload", "download", "move") else "all"
     output.advice = _how_to_resume(spelling)
     efsync.resume(
-        directions.get(spelling, "all"), on_event=show, control=output.control, **library_keywords(flags)
+        direction, on_event=show, control=output.control, **library_keywords(flags)
     )
 
 
 @takes(MOVING)
 def move(
-    src: Annotated[str, Argument(metavar="SRC")],
-    dst: Annotated[str, Argument(metavar="DST")],
+    src: Annotated[str | None, Argument(metavar="[SRC]")] = None,
+    dst: Annotated[str | None, Argument(metavar="[DST]")] = None,
     always_on: Annotated[bool, Option(*ALWAYS_ON, hidden=True)] = False,
     **flags: Any,
 ) -> None:
@@ -118,10 +125,7 @@ def move(
       efsync move /mnt/efs/logs s3://bucket/logs --min-age 90d
       efsync move /data /mnt/efs/data --manifest moved.csv
     """
-    output = Output(flags)
-    output.advice = "To finish the move, run the same command again."
-    with output.session(MoveResult(dry_run=output.dry_run)):
-        efsync.move(src, dst, on_event=output, control=output.control, **library_keywords(flags))
+    _run("move", src, dst, flags)
 
 
 @takes(VERIFYING)

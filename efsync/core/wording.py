@@ -152,13 +152,14 @@ def _difference(event: Difference) -> str:
     return f"{event.kind} {event.path}" + (f" ({', '.join(aspects)})" if aspects else "")
 
 
-def listing_line(entry: Listed, long: bool) -> str:
+def listing_line(entry: Listed, long: bool, human: bool) -> str:
     name = entry.path + "/" if entry.kind == "directory" else entry.path
     if not long:
         return name
     mode = entry.storage_class or "-" if entry.mode is None else stat.filemode(entry.mode)
     link = f" -> {entry.target}" if entry.target else ""
-    return f"{mode:<12} {entry.size:>13} {entry.mtime[:19] + 'Z' if entry.mtime else '-':<20} {name}{link}"
+    size = format_size(entry.size) if human else entry.size
+    return f"{mode:<12} {size:>13} {entry.mtime[:19] + 'Z' if entry.mtime else '-':<20} {name}{link}"
 
 
 def _usage_line(size: int, files: int, what: str) -> str:
@@ -184,7 +185,7 @@ def _copy_summary(result: CopyResult) -> str:
     if isinstance(result, MoveResult):
         counts |= {"to remove from SRC" if will else "removed from SRC": result.removed, "kept": result.kept}
     if will:
-        return f"Dry run: {_counts(counts, 2)}; {format_size(result.bytes)} to move"
+        return f"Dry run: {_counts(counts, 2)}; {format_size(result.bytes)} to send"
     rate = f" ({format_size(result.bytes / result.seconds)}/s)" if result.bytes and result.seconds else ""
     saved = f"; resuming saved {format_size(result.bytes_resumed)}" if result.bytes_resumed else ""
     return (

@@ -35,7 +35,8 @@ def resume_all(direction: str, given: Options, report: Report, control: Control)
             report.warn(f"job {name} is still running")
             continue
         if job.command == "move":
-            report.warn(f"--resume never removes from SRC. To finish job {job.id}, run: {command_of(job)}")
+            command = command_of(job) + " --retry-failed" * given.retry_failed
+            report.warn(f"a move goes on only with its SRC and DST. To finish job {job.id}, run: {command}")
             continue
         own = Report(report.emit)  # whether a job may delete, or is done, depends on its own failures
         own.has_manifest = report.has_manifest
@@ -93,6 +94,8 @@ def _failed_job(wanted: JobRecord, given: Options) -> JobRecord:
 
 
 def _goes(job: JobRecord, direction: str) -> bool:
+    if direction == "move":
+        return job.command == "move"
     side = {"upload": job.destination, "download": job.source}.get(direction)
     return side is None or parse_location(side).is_remote
 

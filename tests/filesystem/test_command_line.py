@@ -53,6 +53,7 @@ def test_cp_accepts_flags_that_ask_for_what_it_does_anyway(efsync, src, dst):
         ("src dst -P", "-P N sets the worker processes"),
         ("-avz src dst", "whole files"),
         ("-avh src dst", "leave it out"),
+        ("src/a src/b dst", "--include"),
         ("--ignore-existing src dst", "--no-overwrite"),
         ("--remove-source-files src dst", "efsync move"),
     ],
@@ -72,3 +73,32 @@ def test_a_hang_up_stops_a_run_in_order_except_under_nohup(efsync, src, dst, pre
         os.killpg(running.pid, signal.SIGHUP)
         hold.release()
         assert running.wait(code).summary["interrupted"] == bool(code)
+
+
+def test_ls_and_du_keep_names_from_acting_on_a_terminal(efsync, src):
+    name = "\x1b[2J\n\udcff"
+    trees.write(src, {f"{name}/f": "x" * 2048, "link": trees.Symlink(name)})
+    directory, link = efsync("ls", "-lh", src).stdout.splitlines()
+    assert directory.endswith(r" \x1b[2J\n\xff/") and link.endswith(r" link -> \x1b[2J\n\xff")
+    assert efsync("du", "-hd1", src).stdout.splitlines()[0].split() == ["2.0", "KiB", "1", "file", r"\x1b[2J\n\xff"]
+    assert {entry["path"] for entry in efsync("ls", src, "--json").of("entry")} == {name, "link"}
+
+
+def test_ls_ends_quietly_when_nobody_reads(efsync, src):
+    trees.write(src, {f"{'x' * 200}{n}": "" for n in range(1200)})
+    result = efsync("ls", src, prefix=("bash", "-c", 'set -o pipefail; "$@" | head -n 1', "bash"))
+    assert result.output == "x" * 200 + "0\n"
+
+
+def test_rm_asks_on_a_terminal_and_needs_yes_elsewhere(efsync, src):
+    trees.write(src, {"f": "x"})
+    assert "--yes" in efsync("rm", "-r", src, input="y\n", code=2).stderr
+    for answer, code in ((b"\n", 2), (b"y\n", 0)):
+        assert (src / "f").exists()
+        master, slave = os.openpty()
+        with open(master, "r+b", buffering=0) as keyboard, open(slave, "rb"):
+            keyboard.write(answer)
+            on_it = "sh", "-c", 'exec "$@" <"$0" 2>"$0"', os.ttyname(slave)
+            efsync("rm", "-r", src, prefix=on_it, code=code)
+            assert f"Remove {src} and all below it?".encode() in keyboard.read(4096)
+    assert not src.exists()

@@ -1,6 +1,7 @@
 """status, a bare --resume, and the journal's part in a copy between file systems."""
 
 import errno
+import shlex
 import shutil
 
 import pytest
@@ -116,3 +117,13 @@ def test_a_journal_that_cannot_be_written_is_one_warning(copy, efsync, src, dst)
         (warning,) = copy(src, dst, "--part-size=64K", env=watch.env).of("warning")
     assert "journal" in warning["message"]
     trees.assert_mirror(src, dst)
+
+
+def test_a_bare_resume_only_prints_the_command_of_a_move(efsync, src, dst):
+    assert kill_at(efsync, ["move", src, dst, "--exclude", "*.log"], [dst], is_a("write"), 1)
+    before = trees.read(src)
+    copying, moving = (efsync(command, "--resume").stderr for command in ("copy", "move"))
+    assert copying == moving and trees.read(src) == before
+
+    efsync(*shlex.split(moving.partition("run: efsync ")[2]))
+    assert list(trees.read(src)) == ["b/skip.log"] and jobs(efsync) == []

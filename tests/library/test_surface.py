@@ -107,7 +107,7 @@ def test_the_other_commands_match_their_functions(flags, function, declared):
     keywords = (
         inspect.signature(getattr(efsync, function)).parameters.keys() | declared.__annotations__.keys()
     )
-    only_typed = {"json", "quiet", "always_on", "long", "yes"}
+    only_typed = {"json", "quiet", "always_on", "long", "human", "yes"}
     assert set(flags[function]) - only_typed == keywords - {"on_event", "control", "options"}
 
 
