@@ -31,7 +31,9 @@ def ls(
     target: Target = ".",
     recursive: Annotated[bool, Option("--recursive", "-r", "-R", help="List all that is below it.")] = False,
     long: Annotated[bool, Option("--long", "-l", help="Also show mode, size and time, in UTC.")] = False,
-    human: Annotated[bool, Option("--human-readable", "-h", help="Show sizes in KiB, MiB and so on.")] = False,
+    human: Annotated[
+        bool, Option("--human-readable", "-h", help="Show sizes in KiB, MiB and so on.")
+    ] = False,
     always_on: Annotated[bool, Option("-a", "-A", "-1", hidden=True)] = False,
     **flags: Any,
 ) -> None:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -103,9 +103,7 @@ def _resume(spelling: str, flags: dict[str, Any], output: Output) -> None:
 
     direction: Any = spelling if spelling in ("upload", "download", "move") else "all"
     output.advice = _how_to_resume(spelling)
-    efsync.resume(
-        direction, on_event=show, control=output.control, **library_keywords(flags)
-    )
+    efsync.resume(direction, on_event=show, control=output.control, **library_keywords(flags))
 
 
 @takes(MOVING)

@@ -82,7 +82,10 @@ def _failed_job(wanted: JobRecord, given: Options) -> JobRecord:
 
     with Journal.existing(given.state_dir) as journal:
         jobs = [job for job in journal.jobs() if ends(job) == ends(wanted)]
-    jobs = [job for job in jobs if job.id == wanted.id] or jobs
+    if exact := [job for job in jobs if job.id == wanted.id]:
+        jobs = exact
+    elif jobs and given.given & flags_in([Group.SELECTION]).keys():
+        raise UsageError("the job with this SRC and DST has other filters; --retry-failed needs none")
     if len(jobs) > 1:
         commands = "; ".join(f"{command_of(job)} --retry-failed" for job in jobs)
         raise UsageError(f"several jobs have this SRC and DST; add the filters of one: {commands}")

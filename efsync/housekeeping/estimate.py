@@ -25,7 +25,7 @@ class Estimator:
         self._class = STORAGE_CLASSES.get(self._class_name, STORAGE_CLASSES["STANDARD"])
         self._estimate = Estimate()
         self._source = self._destination = ""  # S3, EFS, EBS, or empty for what has no price
-        self._staging = False
+        self._has_started = self._staging = False
         self._priced: set[str] = set()
         self._locked: Counter[str] = Counter()  # by directory: the requests that hold its lock
         self._small_files = self._small_bytes = self._deletes = 0
@@ -34,7 +34,7 @@ class Estimator:
         if isinstance(event, Start):
             self._source = _KINDS.get(event.source_kind, "")
             self._destination = _KINDS.get(event.destination_kind, "")
-            self._staging = event.staging
+            self._has_started, self._staging = True, event.staging
             self._priced |= {self._source, self._destination} - {""}
         elif isinstance(event, File) and event.action == "copied":
             self._read(event.bytes)
@@ -99,6 +99,8 @@ class Estimator:
             self._locked = Counter(dict(self._locked.most_common(_MOST_DIRECTORIES // 10)))
 
     def finish(self, directories: int, files: int, unchanged: int) -> list[Event]:
+        if not self._has_started:  # there was nothing to resume
+            return []
         estimate, page = self._estimate, self._options.page_size
         if self._source == "S3":
             self._request(max(1, directories) + files // page, _S3.thousand_writes)

@@ -80,7 +80,13 @@ def test_ls_and_du_keep_names_from_acting_on_a_terminal(efsync, src):
     trees.write(src, {f"{name}/f": "x" * 2048, "link": trees.Symlink(name)})
     directory, link = efsync("ls", "-lh", src).stdout.splitlines()
     assert directory.endswith(r" \x1b[2J\n\xff/") and link.endswith(r" link -> \x1b[2J\n\xff")
-    assert efsync("du", "-hd1", src).stdout.splitlines()[0].split() == ["2.0", "KiB", "1", "file", r"\x1b[2J\n\xff"]
+    assert efsync("du", "-hd1", src).stdout.splitlines()[0].split() == [
+        "2.0",
+        "KiB",
+        "1",
+        "file",
+        r"\x1b[2J\n\xff",
+    ]
     assert {entry["path"] for entry in efsync("ls", src, "--json").of("entry")} == {name, "link"}
 
 

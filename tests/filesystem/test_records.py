@@ -35,6 +35,8 @@ def test_a_retry_tries_only_what_failed_with_the_job_s_own_flags(efsync, as_user
     shown = efsync("status", "-v").stdout
     assert "failed (3 errors)" in shown and r"d/new\nline\xff: Permission denied" in shown
 
+    assert "other filters" in efsync(command, src, dst, "--retry-failed", "--exclude=gone", code=2).stderr
+
     set_modes(src, 0o700, LOCKED[:2])
     trees.write(src, {"fine/later": "7", "closed/skip.log": "8"})
     with intercept([src]) as watch:
