@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from efsync.bench.evidence import enough_runs
 from efsync.bench.results import Change, Results, TargetResult
 from efsync.core.quantities import MIB
 
@@ -29,10 +30,10 @@ def _of_target(old: TargetResult, new: TargetResult) -> Iterator[Change]:
                 earlier.bytes / MIB if by_bytes else earlier.files
             )
             now, lowest, highest = timing.rates(timing.bytes / MIB if by_bytes else timing.files)
-            repeated = min(len(timing.seconds), len(earlier.seconds)) > 1
-            overlap = lowest <= highest_before and lowest_before <= highest if repeated else None
+            overlap = lowest <= highest_before and lowest_before <= highest
+            noise = overlap if overlap or enough_runs(timing, earlier) else None
             yield Change(
-                new.label, name, "MiB/s" if by_bytes else "files/s", before, now, now / before, overlap
+                new.label, name, "MiB/s" if by_bytes else "files/s", before, now, now / before, noise
             )
     for operation, latency in new.latencies.items():
         if operation in old.latencies and latency.p50 and (before := old.latencies[operation].p50):

@@ -8,9 +8,8 @@ from collections.abc import Callable
 from efsync.bench import evidence
 from efsync.bench.copies import Copies
 from efsync.bench.discard import timed_discard
-from efsync.bench.events import Measuring
 from efsync.bench.latency import latencies
-from efsync.bench.results import PartStep, Step, TargetResult, Timing
+from efsync.bench.results import Measuring, PartStep, Step, TargetResult, Timing
 from efsync.bench.scratch import remove_tree
 from efsync.bench.targets import Target
 from efsync.bench.workload import LARGE_NAME, Tree, Workload

@@ -1,4 +1,4 @@
-"""What bench measured. This is a stored format: a change of meaning needs a new VERSION."""
+"""What bench reports, as in its JSON. It is a stored format: a change of meaning needs a new VERSION."""
 
 import dataclasses
 import math
@@ -141,6 +141,22 @@ class Change:
     now: float
     speed_up: float
     within_spread: bool | None  # None if there are too few runs to tell
+
+
+@dataclass
+class Plan(Event):
+    event = "plan"
+    label: str
+    folder: str  # fresh, and removed at the end
+    bytes_written: int  # at most, over the whole run
+    bytes_held: int  # at most, at one time
+
+
+@dataclass
+class Measuring(Event):
+    event = "measuring"
+    label: str
+    what: str
 
 
 @dataclass

@@ -13,10 +13,9 @@ from efsync import native
 from efsync.bench import caches, comparison, costs, report
 from efsync.bench.answer import answer
 from efsync.bench.copies import Copies
-from efsync.bench.events import Plan
 from efsync.bench.evidence import MARGIN
 from efsync.bench.measure import Measurer
-from efsync.bench.results import VERSION, Results, TargetResult
+from efsync.bench.results import VERSION, Plan, Results, TargetResult
 from efsync.bench.scratch import choose_scratch
 from efsync.bench.stored import read_results
 from efsync.bench.targets import Directory, Target, parse_targets

@@ -175,7 +175,7 @@ def _changes(results: Results) -> Table:
     rows = [
         [c.label, c.measurement, figure(c.before), figure(c.now), c.unit, verdict(c)] for c in results.changes
     ]
-    note = "? marks a figure without repeated runs, whose change may be noise."
+    note = "? marks a figure with too few runs, whose change may be noise."
     return Table(
         "changes",
         f"Change since {printable(results.compared_with or '')}",

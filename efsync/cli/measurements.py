@@ -5,8 +5,7 @@ import sys
 import textwrap
 from collections.abc import Iterator
 
-from efsync.bench.events import Measuring, Plan
-from efsync.bench.results import Results
+from efsync.bench.results import Measuring, Plan, Results
 from efsync.bench.tables import Table, tables
 from efsync.cli.output import Output
 from efsync.core.events import Event

@@ -117,9 +117,8 @@ class _Bucket:
         return check.judge(value, False, f"export AWS_REGION={endpoint.region}")
 
     def _clock(self, headers: dict[str, str]) -> Finding:
-        check = Check(
-            self._subject, "clock skew", "S3 refuses requests that are signed 15 minutes off its time."
-        )
+        why = "S3 refuses requests that are signed 15 minutes off its time."
+        check = Check(self._subject, "clock skew", why)
         server_time = replies.http_time(headers.get("date"))
         if server_time is None:
             return check.unknown("no answer gave the server's time")
@@ -163,9 +162,8 @@ class _Bucket:
         )
 
     def _open_uploads(self, uploads: list[OpenUpload] | None) -> Finding:
-        check = Check(
-            self._subject, "open uploads", "Their parts are billed, but no listing of objects shows them."
-        )
+        why = "Their parts are billed, but no listing of objects shows them."
+        check = Check(self._subject, "open uploads", why)
         if uploads is None:
             return check.unknown("they cannot be listed")
         ages = [time.time() - upload.initiated for upload in uploads if upload.initiated]

@@ -61,9 +61,8 @@ def _journal_location(directory: str) -> Finding:
 
 
 def _journal_health(path: str) -> Finding:
-    check = Check(
-        SUBJECT, "journal health", "Without the journal a run starts its large files again. No data is lost."
-    )
+    why = "Without the journal a run starts its large files again. No data is lost."
+    check = Check(SUBJECT, "journal health", why)
     if not os.path.exists(path):
         return check.ok("none yet")
     if not os.access(path, os.R_OK | os.W_OK):

@@ -19,19 +19,13 @@ def examine_interfaces(kernel: Kernel, cpus: int) -> Iterator[Finding]:
         and kernel.text(f"/sys/class/net/{name}/operstate") != "down"
     ]
     if not cards:
-        check = Check(
-            "network", "network cards", "A card's queues and interrupts decide how many CPUs serve it."
+        why = "A card's queues and interrupts decide how many CPUs serve it."
+        yield Check("network", "network cards", why).unknown(
+            "none is visible; in a container, run doctor on the host"
         )
-        yield check.unknown("none is visible; in a container, run doctor on the host")
     for name in cards:
         card = _Card(kernel, name, cpus)
-        yield from (
-            card.queues(),
-            card.receive_spread(),
-            card.send_spread(),
-            card.interrupts(),
-            card.coalescing(),
-        )
+        yield from (card.queues(), card.rss(), card.xps(), card.interrupts(), card.coalescing())
 
 
 def _cpu_mask(cpus: range) -> str:
@@ -43,19 +37,15 @@ def _cpu_mask(cpus: range) -> str:
 class _Card:
     def __init__(self, kernel: Kernel, name: str, cpus: int) -> None:
         self._kernel, self._name, self._cpus = kernel, name, cpus
-        self._subject, self._word, self._home = (
-            f"interface {name}",
-            shell_word(name),
-            f"/sys/class/net/{name}",
-        )
+        self._subject, self._word = f"interface {name}", shell_word(name)
+        self._home = f"/sys/class/net/{name}"
         queues = kernel.names(f"{self._home}/queues")
         self._receiving = sum(queue.startswith("rx-") for queue in queues)
         self._sending = sum(queue.startswith("tx-") for queue in queues)
 
     def queues(self) -> Finding:
-        check = Check(
-            self._subject, "queues", "One CPU serves each queue, so few queues cap the packet rate."
-        )
+        why = "One CPU serves each queue, so few queues cap the packet rate."
+        check = Check(self._subject, "queues", why)
         if not self._receiving:
             return check.unknown(f"cannot read {self._home}/queues")
         value = f"{self._receiving} receiving and {self._sending} sending, for {counted(self._cpus, 'CPU')}"
@@ -68,10 +58,9 @@ class _Card:
         fix = f"sudo ethtool -L {self._word} combined {wanted}"
         return check.judge(f"{value}; the card allows {most[1]}", self._receiving >= wanted, fix)
 
-    def receive_spread(self) -> Finding:
-        check = Check(
-            self._subject, "RSS", "Connections should be spread over all queues, or by RPS over CPUs."
-        )
+    def rss(self) -> Finding:
+        why = "Connections should be spread over all queues, or by RPS over CPUs."
+        check = Check(self._subject, "RSS", why)
         if self._receiving == 1:
             setting = f"{self._home}/queues/rx-0/rps_cpus"
             if (mask := self._kernel.text(setting)) is None:
@@ -88,10 +77,9 @@ class _Card:
         fix = f"sudo ethtool -X {self._word} equal {self._receiving}"
         return check.judge(f"uses {used} of {self._receiving} queues", used >= self._receiving, fix)
 
-    def send_spread(self) -> Finding:
-        check = Check(
-            self._subject, "XPS", "With a sending queue of its own, a CPU waits for no other's lock."
-        )
+    def xps(self) -> Finding:
+        why = "With its own sending queue, a CPU need not wait for a lock that another holds."
+        check = Check(self._subject, "XPS", why)
         if self._sending == 1:
             return check.ok("one queue, nothing to steer")
         settings = [f"{self._home}/queues/tx-{queue}/xps_cpus" for queue in range(self._sending)]
@@ -106,9 +94,8 @@ class _Card:
         return check.judge(f"set for {steered} of {self._sending} queues", steered > 0, fix)
 
     def interrupts(self) -> Finding:
-        check = Check(
-            self._subject, "interrupts", "If one CPU takes every queue's interrupts, it is the limit."
-        )
+        why = "If one CPU takes every queue's interrupts, it is the limit."
+        check = Check(self._subject, "interrupts", why)
         # A virtio card's interrupts belong to the PCI device above it.
         numbers = self._kernel.names(f"{self._home}/device/msi_irqs")
         numbers = numbers or self._kernel.names(f"{self._home}/device/../msi_irqs")

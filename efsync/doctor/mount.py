@@ -38,9 +38,8 @@ def examine_path(given: str, kernel: Kernel) -> Iterator[Finding]:
 
 
 def _access(given: str, path: str, mount: Mount) -> Finding:
-    check = Check(
-        given, "access", "A source must be readable, and a destination writable with room to spare."
-    )
+    why = "A source must be readable, and a destination writable with room to spare."
+    check = Check(given, "access", why)
     try:
         space = os.statvfs(path)
     except FileNotFoundError:

@@ -15,14 +15,19 @@ def examine_tcp(kernel: Kernel) -> Iterator[Finding]:
     yield _buffer(kernel, "receive buffer", "net.ipv4.tcp_rmem")
     yield _buffer(kernel, "send buffer", "net.ipv4.tcp_wmem")
     yield _backlog(kernel)
-    yield _congestion_control(kernel)
-    yield _queue_discipline(kernel)
+    why = "After a lost packet, cubic and bbr regain a fast link's speed far sooner than reno does."
+    yield _choice(
+        kernel, Check(SUBJECT, "congestion control", why), "net.ipv4.tcp_congestion_control", "reno", "cubic"
+    )
+    why = (
+        "In a plain queue, small requests wait behind bulk data; fq gives each connection its turn. "
+        "This default applies to interfaces that come up afterwards."
+    )
+    yield _choice(kernel, Check(SUBJECT, "queue discipline", why), "net.core.default_qdisc", "fifo", "fq")
 
 
 def _buffer(kernel: Kernel, name: str, setting: str) -> Finding:
-    why = (
-        "A connection moves at most one buffer in each round trip, which limits it towards a distant region."
-    )
+    why = "A connection moves one buffer in each round trip, so a small one is slow over a long distance."
     check, sizes = Check(SUBJECT, name, why), (kernel.sysctl(setting) or "").split()
     if len(sizes) != 3 or not all(size.isdecimal() for size in sizes):
         return check.unknown(f"cannot read {setting}")
@@ -45,22 +50,7 @@ def _backlog(kernel: Kernel) -> Finding:
     return check.judge(value, int(text) >= DEFAULT_BACKLOG and not dropped, fix)
 
 
-def _congestion_control(kernel: Kernel) -> Finding:
-    setting = "net.ipv4.tcp_congestion_control"
-    why = "After a lost packet, cubic and bbr regain a fast link's speed far sooner than reno does."
-    check, algorithm = Check(SUBJECT, "congestion control", why), kernel.sysctl(setting)
-    if not algorithm:
+def _choice(kernel: Kernel, check: Check, setting: str, poor: str, better: str) -> Finding:
+    if not (value := kernel.sysctl(setting)):
         return check.unknown(f"cannot read {setting}")
-    return check.judge(algorithm, algorithm != "reno", f"sudo sysctl -w {setting}=cubic")
-
-
-def _queue_discipline(kernel: Kernel) -> Finding:
-    setting = "net.core.default_qdisc"
-    why = (
-        "In a plain queue, small requests wait behind bulk data; fq gives each connection its turn. "
-        "This default applies to interfaces that come up afterwards."
-    )
-    check, discipline = Check(SUBJECT, "queue discipline", why), kernel.sysctl(setting)
-    if not discipline:
-        return check.unknown(f"cannot read {setting}")
-    return check.judge(discipline, "fifo" not in discipline, f"sudo sysctl -w {setting}=fq")
+    return check.judge(value, poor not in value, f"sudo sysctl -w {setting}={better}")

@@ -176,6 +176,7 @@ def test_a_comparison_tells_a_change_from_noise():
         ("b", "tree-write", 50, 40, 0.8, True),
     ]
     assert len(found) == 6
+    assert changes(results(target("a", [4, 4])), [target("a", [2, 2])])[0].within_spread is None
 
 
 @pytest.mark.parametrize(("indent", "encoding"), [(None, "utf-8"), (2, "utf-16")])
