@@ -1,17 +1,10 @@
 //! The CRCs that S3 keeps, under the names that its headers give them.
 
-use std::os::fd::RawFd;
-
 use crc_fast::{CrcAlgorithm, Digest};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use rustix::io::{pread, retry_on_intr};
 
-use super::buffer::{self, Buffer, SMALL};
-use super::failure::os_error;
-
-/// Small enough to be still in the CPU's cache when it is summed.
-const READ_STEP: usize = 256 << 10;
+use super::buffer::{Buffer, SMALL};
 
 fn named(name: &str) -> PyResult<CrcAlgorithm> {
     match name {
@@ -57,30 +50,4 @@ pub fn crc(py: Python<'_>, algorithm: &str, data: Buffer, previous: u64) -> PyRe
 #[pyfunction]
 pub fn combine(algorithm: &str, first: u64, second: u64, second_length: u64) -> PyResult<u64> {
     Ok(crc_fast::checksum_combine(named(algorithm)?, first, second, second_length))
-}
-
-/// Fills `into` from a file. Returns the count, which is short only at the file's end, and the CRC.
-#[pyfunction]
-pub fn read_with_crc(
-    py: Python<'_>,
-    descriptor: RawFd,
-    offset: u64,
-    mut into: Buffer,
-    algorithm: &str,
-) -> PyResult<(usize, u64)> {
-    let (file, into, mut sum) = (buffer::descriptor(&descriptor)?, into.writable()?, Sum::new(algorithm)?);
-    py.detach(|| {
-        let mut filled = 0;
-        while filled < into.len() {
-            let end = into.len().min(filled + READ_STEP);
-            let count = retry_on_intr(|| pread(file, &mut into[filled..end], offset + filled as u64))
-                .map_err(|errno| os_error(errno.into()))?;
-            if count == 0 {
-                break;
-            }
-            sum.add(&into[filled..filled + count]);
-            filled += count;
-        }
-        Ok((filled, sum.value()))
-    })
 }

@@ -22,6 +22,5 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("WireError", module.py().get_type::<failure::WireError>())?;
     module.add("PanicException", module.py().get_type::<pyo3::panic::PanicException>())?;
     module.add_function(wrap_pyfunction!(crc::crc, module)?)?;
-    module.add_function(wrap_pyfunction!(crc::combine, module)?)?;
-    module.add_function(wrap_pyfunction!(crc::read_with_crc, module)?)
+    module.add_function(wrap_pyfunction!(crc::combine, module)?)
 }
