@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+import efsync as library
 from tests.support import mounts, needs, trees
 from tests.support.intercept import Once, always, intercept, is_a
 from tests.support.routes import IN_PARTS, LARGE, OTHER_LARGE, Folder, Prefix
@@ -105,3 +106,16 @@ def test_a_second_attempt_does_not_keep_the_new_file_over_the_old(efsync, src, d
         efsync("copy", src, dst, "--backup-dir", tmp_path / "kept", IN_PARTS, env=watch.env)
     assert death.call and trees.read(dst) == {"a": content}
     assert trees.read(tmp_path / "kept") == {"a": b"old"}
+
+
+@pytest.mark.moto
+def test_an_object_too_large_for_one_request_is_kept_in_parts(bucket, proxy, src, tmp_path, monkeypatch):
+    monkeypatch.setattr("efsync.work.copy.backup._LARGEST_WHOLE", 1 << 20)
+    for name, value in (proxy.server.environment() | {"HOME": str(tmp_path)}).items():
+        monkeypatch.setenv(name, value)
+    bucket.put("dst/large", LARGE)
+    trees.write(src, {"large": "small now"})
+    options = {"backup_dir": bucket.url("kept"), "part_size": "5M", "state_dir": tmp_path / "state"}
+    assert library.copy(src, bucket.url("dst"), scheduler="inline", **options).ok
+    assert bucket.contents() == {"dst/large": b"small now", "kept/large": LARGE}
+    assert len(proxy.requests("UploadPartCopy")) == 3 and bucket.uploads() == {}

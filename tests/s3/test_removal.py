@@ -61,6 +61,18 @@ def test_object_replaced_at_the_last_moment(folder, bucket, proxy, server):
         ]
 
 
+@pytest.mark.moto
+def test_on_aws_the_condition_alone_decides(folder, bucket, proxy):
+    entries = folder.entries(folder.scan(WHOLE))
+    bucket.put("t/replaced", b"new")
+    client = folder.store.client
+    client.endpoint = client.endpoint._replace(custom_url=None)  # its requests still go to the proxy
+
+    assert_only_the_replaced_one_stays(bucket, folder.store.writer(folder).remove_unchanged(entries))
+    assert len(proxy.requests("DeleteObjects")) == 1
+    assert [request.key for request in proxy.requests("HeadObject")] == ["t/replaced"]
+
+
 def test_server_that_refuses_the_condition(folder, bucket, proxy):
     refusal = faults.error(501, "NotImplemented")
     proxy.always(refusal, *DELETES, where=lambda request: "if-match" in request.headers or request.body)
