@@ -33,7 +33,7 @@ class ProgressBar:
         bar.n, bar.total, bar.initial = event.bytes, max(1, event.bytes_total), resumed
         seconds, line = bar.format_dict["elapsed"], progress_line(event, "/")
         is_moving = event.phase in ("scanning", "copying", "comparing")
-        if is_moving and seconds > 0:
+        if is_moving and seconds > 0 and event.bytes_total:
             line += f", {format_size((event.bytes - resumed) / seconds)}/s"
         with suppress(OSError):  # the terminal may just have hung up
             bar.ncols = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 3  # room for a ^C

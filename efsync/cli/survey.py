@@ -112,13 +112,17 @@ def rm(
     """
     output, keywords = Output(flags), library_keywords(flags)
     output.advice = "To remove the rest, run the same command again."
+
+    def show(event: Event) -> None:
+        if isinstance(event, Progress) and event.phase == "scanning" and not output.dry_run:
+            event.phase = "deleting"  # files go as they are found
+        output(event)
+
     with output.session(RemoveResult(dry_run=output.dry_run)):
         if not (yes or output.dry_run):
             filtered = bool(flags.keys() & flags_in([Group.SELECTION]).keys())
             _ask(str(parse_location(target)), recursive, filtered)
-        efsync.rm(
-            target, recursive=recursive, force=force, on_event=output, control=output.control, **keywords
-        )
+        efsync.rm(target, recursive=recursive, force=force, on_event=show, control=output.control, **keywords)
 
 
 def _ask(target: str, recursive: bool, filtered: bool) -> None:

@@ -211,15 +211,11 @@ def _gc_summary(result: GcResult) -> str:
 def progress_line(event: Progress, of: str = " of ") -> str:
     if event.phase == "linking":  # the counts are those of the copying, which is over
         return "linking..."
+    counts = f"{event.files:,}{of}{event.files_total:,}{'+' * event.scanning} files"  # +: more may be found
     if event.phase == "deleting":
-        return (
-            f"deleting: {event.files:,}{of}{event.files_total:,} files"
-            if event.files_total
-            else "deleting..."
+        return f"deleting: {counts}" if event.files_total else "deleting..."
+    if event.bytes_total:
+        counts += f", {format_size(event.bytes)}" + f"{of}{format_size(event.bytes_total)}" * (
+            not event.scanning
         )
-    if event.scanning:  # the totals are not known yet
-        counts = f"{event.files:,}{of}{event.files_total:,}+ files, {format_size(event.bytes)}"
-    else:
-        counts = f"{event.files:,}{of}{event.files_total:,} files, "
-        counts += f"{format_size(event.bytes)}{of}{format_size(event.bytes_total)}"
     return counts if event.phase == "copying" and not event.scanning else f"{event.phase}: {counts}"
