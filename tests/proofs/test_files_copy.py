@@ -63,12 +63,15 @@ class Copy(Job):
 
 
 class CopyWithBackups(Copy):
-    own_kinds = ("link", "mkdir", "rename", "remove")
-
     def __init__(self, efsync, src, dst, data_path):
         self.kept = dst.with_name("kept")
         super().__init__(efsync, src, dst, data_path, "--backup-dir", self.kept)
         self.roots = src, dst, self.kept
+
+    def facets(self, step, side):
+        """Each kind of change to the backups, and the two that take an old file away."""
+        takes_away = side == 1 and step.kind in ("rename", "remove")
+        return ((side, step.kind) if side == 2 or takes_away else None,)
 
     def lay_out(self):
         super().lay_out()

@@ -140,7 +140,7 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter, BatchFiller):
         with directory.other(above) as other:
             if self._root.context.other_hosts:
                 names.look_up_again(other.fd, leader)
-            with self._linked(other.fd, leader) as made:
+            with self._linked(other.fd, leader, directory.temporary_name()) as made:
                 if made:
                     publishing.publish_file(directory, made[0], name, made[1], replaces)
         return made is not None
@@ -148,16 +148,18 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter, BatchFiller):
     def link_from(self, folder: Folder, name: str) -> bool:
         if not isinstance(folder, PosixFolder):
             return False
-        with self._linked(folder.fd, name) as made:
+        # No sweep visits this root. With a name that is the same each time, a rerun clears what a kill left.
+        working = hidden.stage_stem(self._root.context.job, name) + "000000"
+        with self._linked(folder.fd, name, working) as made:
             if made:
                 names.replace(self._directory.fd, made[0], name, made[1])
                 publishing.sync_if_asked(self._directory, ".")
         return made is not None
 
     @contextmanager
-    def _linked(self, above: int, name: str) -> Iterator[tuple[str, int] | None]:
+    def _linked(self, above: int, name: str, working: str) -> Iterator[tuple[str, int] | None]:
         """A hidden second name for a file, and its inode. None if it can have none here."""
-        fd, working = self._directory.fd, self._directory.temporary_name()
+        fd = self._directory.fd
         link = partial(os.link, name, working, src_dir_fd=above, dst_dir_fd=fd, follow_symlinks=False)
         try:
             names.create(fd, working, link)
