@@ -36,6 +36,7 @@ class Report(NamedTuple):
     session: str
     done: list[Done]
     questions: list[tuple[str, list[str]]]  # for the index; the answers are posted under the session's name
+    pause: str = ""  # why it waits for a server
     ended: str | None = None  # why, once its processes are gone
 
 

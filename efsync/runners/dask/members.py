@@ -112,6 +112,11 @@ class Members:
             member.admitted, member.complaint, member.gone_at = False, complaint, sys.float_info.max
             self.post()  # from now on, it cannot renew its lease
             member.gone_at = time.monotonic() + self.lease_seconds + _FENCE_SECONDS
+            self.note_pause(member, "")
+
+    def note_pause(self, member: Member, reason: str) -> None:
+        if on_pause := self._context.stores.on_pause:
+            on_pause(member.session, reason if member.admitted else "")
 
     def post(self) -> None:
         options = self._context.options

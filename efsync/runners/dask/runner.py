@@ -5,7 +5,6 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 from efsync.config.locations import Location
@@ -18,10 +17,13 @@ from efsync.runners.dask.members import IN_FLIGHT, Member, Members
 from efsync.runners.dask.secrets import refuse_secrets
 from efsync.runners.dask.session import run_task
 from efsync.work.context import Context
-from efsync.work.units import Enter, Scan, Unit
+from efsync.work.units import Begin, Commit, Enter, Scan, Unit
 
 _MOST_PROCESSES = 16
-_POLL_SECONDS = 0.02
+_POLL_SECONDS = 0.02  # while a worker may be waiting for the orchestrator
+_LAZY_SECONDS = 0.1
+_HASTE_SECONDS = 0.5
+_GATHER_SECONDS = 1.0
 _REVIEW_SECONDS = 0.25
 _EXIT_SECONDS = 4.0
 _TASK_WEIGHT = 64
@@ -57,7 +59,7 @@ class DaskRunner(Runner):
         self._tasks: dict[str, _Task] = {}
         self._lost: dict[int, Member] = {}  # tickets that wait for a lease to end
         self._returned = 0
-        self._reviewed = self._staffed = time.monotonic()
+        self._reviewed = self._staffed = self._flushed = self._hasty_until = time.monotonic()
         self._members: Members | None = None
         self._address, security = address_and_security(options.scheduler)
         try:
@@ -148,8 +150,9 @@ class DaskRunner(Runner):
         with self._talking():
             while True:
                 is_due = time.monotonic() - self._reviewed > _REVIEW_SECONDS
-                self._send(members, is_due)
-                time.sleep(max(0, min(_POLL_SECONDS, deadline - time.monotonic())))
+                self._send(members)
+                pause = _POLL_SECONDS if time.monotonic() < self._hasty_until else _LAZY_SECONDS
+                time.sleep(max(0, min(pause, deadline - time.monotonic())))
                 # A task reports before it ends, so one that had ended by now has nothing more on its way.
                 ended = {key for key, task in self._tasks.items() if task.future.done()} if is_due else set()
                 done = self._receive(members)
@@ -160,30 +163,42 @@ class DaskRunner(Runner):
                 if done or time.monotonic() >= deadline:
                     return done
 
-    def _send(self, members: Members, is_due: bool) -> None:
-        """Tickets wait for others to share a task with, unless the workers are short of work."""
-        hosts = max(1, len(members.admitted))
-        is_short = len(self._units) - len(self._unsent) < IN_FLIGHT * hosts
+    def _send(self, members: Members) -> None:
+        """Tickets wait for others to fill a task, unless the workers are short of work."""
+        now, hosts = time.monotonic(), max(1, len(members.admitted))
         allowed = [member.address for member in members.admitted] if members.barred else None
-        if members.stopping or allowed == [] or not (is_due or is_short):
+        if members.stopping or allowed == [] or not self._unsent:
             return
+        is_short = len(self._units) - len(self._unsent) < IN_FLIGHT * hosts
+        if flush := is_short or now - self._flushed > _GATHER_SECONDS:
+            self._flushed, self._hasty_until = now, now + _HASTE_SECONDS if is_short else self._hasty_until
         # While few tickets are out, tasks are small and subtrees soon come back, so that no host idles.
         most = min(_TASK_WEIGHT, max(4, len(self._units) // (4 * hosts)))
         seconds = 0 if self._options.bwlimit else 0.1 if hosts > 1 and len(self._units) < 4 * hosts else 1.0
-        kinds: dict[type, list[tuple[int, Unit]]] = {}
+        kinds: dict[type, list[int]] = {}
         for ticket in self._unsent:
-            kinds.setdefault(type(self._units[ticket]), []).append((ticket, self._units[ticket]))
+            kinds.setdefault(type(self._units[ticket]), []).append(ticket)
         self._unsent = []
         for kind, tickets in kinds.items():
-            weight = sum(_weight(unit) for _, unit in tickets)
-            tasks = min(len(tickets), max(hosts * is_short, -(-weight // most)))
-            for start, end in pairwise(len(tickets) * number // tasks for number in range(tasks + 1)):
-                key, share = f"efsync-{kind.__name__.lower()}-{uuid.uuid4().hex}", tickets[start:end]
-                call = pickle.dumps(_Call((self._board.run, key, share, seconds, members.lease_seconds)))
-                future = self._board.client.submit(
-                    pickle.loads, call, key=key, workers=allowed, priority=_priority(share[0][1])
-                )
-                self._tasks[key] = _Task(future, [ticket for ticket, _ in share], allowed)
+            size = min(most, -(-len(tickets) // hosts)) if is_short else most
+            share, weight = [], 0
+            for ticket in tickets:
+                share.append(ticket)
+                weight += _weight(self._units[ticket])
+                if weight >= size or (ticket == tickets[-1] and (flush or kind in (Begin, Commit))):
+                    self._start_task(share, (seconds, members.lease_seconds), allowed)
+                    share, weight = [], 0
+            self._unsent += share
+
+    def _start_task(self, tickets: list[int], times: tuple[float, float], workers: list[str] | None) -> None:
+        first = self._units[tickets[0]]
+        key = f"efsync-{type(first).__name__.lower()}-{uuid.uuid4().hex}"  # the dashboard groups by this name
+        units = [(ticket, self._units[ticket]) for ticket in tickets]
+        call = pickle.dumps(_Call((self._board.run, key, units, *times)))
+        future = self._board.client.submit(
+            pickle.loads, call, key=key, workers=workers, priority=_priority(first)
+        )
+        self._tasks[key] = _Task(future, tickets, workers)
 
     def _receive(self, members: Members) -> list[Done]:
         done: list[Done] = []
@@ -191,7 +206,9 @@ class DaskRunner(Runner):
             member = members.by_session[report.session]
             member.heard = time.monotonic()
             done += [(ticket, out) for ticket, out in report.done if self._units.pop(ticket, None)]
+            members.note_pause(member, report.pause)
             if report.questions:
+                self._hasty_until = member.heard + _HASTE_SECONDS
                 answers = [self._context.stores.recall(*question) for question in report.questions]
                 self._board.post(report.session, (report.questions, answers))
             if report.ended and member.verdict == "":

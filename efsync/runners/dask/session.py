@@ -8,7 +8,7 @@ import asyncio
 import queue
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, suppress
 from typing import Any, NamedTuple
@@ -68,6 +68,8 @@ class Session:
         self._arrivals: queue.SimpleQueue[Task] = queue.SimpleQueue()
         self._questions: queue.SimpleQueue[tuple[Any, Future[Mapping[str, str]]]] = queue.SimpleQueue()
         self._asked: list[tuple[Any, Future[Mapping[str, str]]]] = []
+        self._looked = 0.0  # for the answers
+        self._pauses: dict[Hashable, str] = {}  # why each child waits for a server, or ""
 
     def add(self, task: Task) -> None:
         with self._lock:
@@ -91,6 +93,7 @@ class Session:
                 for store in stores:  # the children ask for this worker's credentials, as in a local run
                     store.handover(secrets=True)
                 context.stores.answers["recall"] = self._recall
+                context.stores.on_pause = self._pauses.__setitem__
                 runner.threads = offer.threads
                 runner.start(context)
                 security = _as_client(self._worker.security)
@@ -123,16 +126,15 @@ class Session:
                     if not host.running:
                         break
             finished += host.step(_STEP_SECONDS if host.running or not admitted else 0)
-            if self._asked and (answers := board.read(name)) and answers[0] == [q for q, _ in self._asked]:
-                for (_, future), notes in zip(self._asked, answers[1], strict=True):
-                    future.set_result(notes)
-                self._asked = []
+            self._take_answers(board, now)
             asks = not (self._asked or self._questions.empty())
             urgent = asks or (host.done and (host.has_room or state.stopping))
             if now - reported > (_HASTE_SECONDS if urgent else _RENEW_SECONDS):
                 if asks:
                     self._asked = [self._questions.get() for _ in range(self._questions.qsize())]
-                board.send(Report(name, host.done, [q for q, _ in self._asked] if asks else []))
+                    self._looked = now
+                questions = [question for question, _ in self._asked if asks]
+                board.send(Report(name, host.done, questions, max(self._pauses.values(), default="")))
                 host.done, reported = [], now
                 while finished:  # only now, as a task that ends without its outcomes counts as lost
                     finished.pop().end()
@@ -144,6 +146,14 @@ class Session:
             host.add(task)
         else:
             task.end()
+
+    def _take_answers(self, board: Board, now: float) -> None:
+        if self._asked and now - self._looked > _HASTE_SECONDS:
+            self._looked, (questions, answers) = now, board.read(self._offer.session) or ((), ())
+            if questions == [question for question, _ in self._asked]:
+                for (_, future), notes in zip(self._asked, answers, strict=True):
+                    future.set_result(notes)
+                self._asked = []
 
     def _recall(self, question: tuple[str, list[str]]) -> Mapping[str, str]:
         """Asks the orchestrator's index for a child. The index is a cache, so no answer is a right one too."""
@@ -161,7 +171,7 @@ class Session:
             self.opened.set_result(why)
         if board:
             with suppress(Exception), closing(board):  # the scheduler may be what has failed
-                board.send(Report(self._offer.session, [], [], why))
+                board.send(Report(self._offer.session, [], [], ended=why))
         with self._lock:
             tasks, self._tasks = self._tasks, None
         for task in tasks or ():
