@@ -207,6 +207,10 @@ class CopyPlanner(Visitor):
             self.batcher.items or result.members or any(isinstance(unit, Begin) for unit in result.follow)
         ):
             self._make_unmade()
+            made = visit.directory._replace(unmade=())  # so that no subdirectory makes the whole chain again
+            result.follow[:] = [
+                unit._replace(directory=made) if isinstance(unit, Enter) else unit for unit in result.follow
+            ]
         own = self.batcher.take_if_few()
         self.batcher.flush()
         super().flush()
