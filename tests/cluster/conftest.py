@@ -37,7 +37,7 @@ def _hosts(tmp_path_factory):
         watch = stack.enter_context(
             intercept([folder], lambda call: next((each(call) for each in handlers[:]), None))
         )
-        yield Hosts(stack, folder, env=watch.env), handlers
+        yield Hosts(stack, folder, env=watch.env | {"AWS_MAX_ATTEMPTS": 3}), handlers
 
 
 @pytest.fixture

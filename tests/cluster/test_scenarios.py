@@ -67,7 +67,9 @@ def test_a_large_file_resumes_after_a_kill(start, hosts, efs, tmp_path):
     trees.assert_mirror(src, hosts.stored(efs))
 
 
-def test_an_upload_resumes_downloads_whole_and_syncs_by_listing(start, hosts, efs, bucket, proxy, tmp_path):
+def test_an_upload_resumes_downloads_through_an_outage_and_syncs_by_listing(
+    start, hosts, efs, bucket, proxy, tmp_path
+):
     files = {"large": trees.noise(6 * MIB), "a/b": b"b", "a/link": trees.Symlink("b"), "empty": None}
     src = trees.write(tmp_path / "src", files)
     flags = ("--part-size=5M", "--dir-markers=all")
@@ -85,7 +87,14 @@ def test_an_upload_resumes_downloads_whole_and_syncs_by_listing(start, hosts, ef
         assert bucket.get("large") == files["large"]
         assert not bucket.uploads()
 
-        assert start("download", bucket.url(), efs).wait().counts("copied", "unchecked") == (3, 0)
+        proxy.reset()
+        outage = proxy.always(
+            faults.bad_gateway, where=lambda request: request.operation == "GetObject" or outage.hits
+        )
+        running = start("download", bucket.url(), efs)
+        running.wait_for_event(lambda event: event.get("message", "").startswith("paused"))
+        outage.times = 0
+        assert running.wait().counts("copied", "unchecked") == (3, 0)
         trees.assert_mirror(src, hosts.stored(efs))
 
         proxy.reset()

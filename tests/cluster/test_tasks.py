@@ -66,8 +66,9 @@ def test_each_worker_gets_the_default_memory_or_its_share_of_a_chosen_one(
 
 def test_an_adaptive_cluster_grows_from_nothing_and_shrinks_again(efsync, tmp_path):
     """Over TLS, with a caller's Client. Each write waits until there is a second worker."""
-    files = {f"d{number}/f": b"%d" % number for number in range(300)}
+    files = {f"{number}/file": b"x" for number in range(300)}
     src, dst = trees.write(tmp_path / "src", files), tmp_path / "dst"
+    trees.write(dst, dict.fromkeys(map(str, range(300))))  # One unit could copy a new tree as a whole.
     with (
         intercept([dst], held := Hold(is_a("write"))) as watch,
         LocalCluster(
