@@ -136,3 +136,12 @@ def test_an_exception_below_an_excluded_directory_is_pointed_out(copy, src, dst)
     assert "DIR/*" in warning["message"]
     assert copy(src, dst, "--exclude", "logs/*", "--exclude", "!logs/keep").of("warning") == []
     assert list(trees.read(dst)) == ["f", "logs/keep"]
+
+
+def test_below_an_include_each_directory_is_made_once(copy, src, dst):
+    files = {"a/" * depth + "f.jpg": b"" for depth in range(1, 41)}
+    trees.write(src, files)
+    with intercept([dst]) as watch:
+        copy(src, dst, "--include", "*.jpg", env=watch.env)
+    assert trees.read(dst) == files
+    assert 40 <= sum(call.kind == "mkdir" for call in watch.calls) <= 41
