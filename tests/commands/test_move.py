@@ -171,7 +171,7 @@ def test_a_move_that_was_killed_after_its_last_removal_is_finished_by_running_it
     with intercept([src], Once(is_a("remove", named="a"), remove_and_die)) as watch:
         running = efsync.start("move", src / "a", dst, env=watch.env)
         running.wait(-9)
-    assert "efsync move" in efsync("copy", "--resume", code=None).output
+    assert "efsync move" in efsync("copy", "--resume", code=0).output
     efsync("move", src / "a", dst)
     assert dst.read_text() == "1"
     assert efsync("status", "--json").of("job") == []
