@@ -55,7 +55,8 @@ def _problem(pattern: str, flag: str, in_file: bool) -> str:
         return f"would be a comment; write '\\{pattern}'"
     if translate(pattern) is None:
         return "selects nothing; is a shell variable unset?" if flag == "--include" else ""
-    if in_file and re.search("[\udc80-\udcff]", pattern):
+    # From its bytes, since in an ASCII locale even good UTF-8 is held as escapes.
+    if in_file and re.search("[\udc80-\udcff]", os.fsencode(pattern).decode(errors="surrogateescape")):
         return "is not UTF-8; save the file as UTF-8, or write ? for a byte that a name really has"
     for regex, advice in _MISTAKES.items():
         if match := re.fullmatch(regex, pattern):

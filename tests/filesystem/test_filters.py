@@ -145,3 +145,11 @@ def test_below_an_include_each_directory_is_made_once(copy, src, dst):
         copy(src, dst, "--include", "*.jpg", env=watch.env)
     assert trees.read(dst) == files
     assert 40 <= sum(call.kind == "mkdir" for call in watch.calls) <= 41
+
+
+def test_a_utf8_pattern_file_works_in_an_ascii_locale(copy, src, dst, tmp_path):
+    trees.write(src, {"né.txt": "1", "other": "2"})
+    (tmp_path / "patterns").write_text("né.*\n", encoding="utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    copy(src, dst, "--exclude-from", tmp_path / "patterns", env=ascii_only)
+    assert trees.read(dst) == {"other": b"2"}
