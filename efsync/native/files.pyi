@@ -14,7 +14,7 @@ def compare(
 ) -> tuple[_Side, _Side, int] | None:
     """Lists two directories, and counts the files that are equal instead of returning them.
 
-    Small subdirectories that are equal all the way down are counted too, up to `budget` entries in all.
+    Small subdirectories that are equal all the way down are counted too, up to `budget` entries a thread.
     None after a stop, or if a directory cannot be listed.
     """
 
@@ -45,8 +45,11 @@ class _Rules(Protocol):
     prefix: str  # a subtree that holds a name which starts with it is passed over
     stem: str  # five hex digits make it a hidden name
     largest: int
+    most_entries: int  # of one subtree
+    most_bytes: int
+    source_waits: bool
     changed_before: int  # a file with a later ctime_ns is passed over
-    only_even_seconds: bool  # so is a file with any other mtime
+    mtime_step: int  # so is one whose mtime_ns is no multiple of this
     own_inode: int  # and this directory
     plan: Callable[[int, int, int], _Plan | None]  # from st_mode, uid and gid; None passes the entry over
 

@@ -46,7 +46,8 @@ def test_a_temporary_that_cannot_be_removed_does_not_leak_into_the_next_file(dat
         return errno.EIO if call.kind == "remove" else fault(call)
 
     with intercept([dst], fail) as watch:
-        copy(small, dst, "--exclude=/new", *ONE_BY_ONE, env=watch.env, code=None)
+        # What fails in a native batch gets a second try, on the general path.
+        copy(small, dst, "--exclude=/new", *ONE_BY_ONE, env=watch.env, code=int(data_path == "python"))
     assert fault.call
     assert [name for name, data in trees.read(dst).items() if FILES.get(name, data) != data] == []
 

@@ -80,7 +80,7 @@ def test_changes_are_found_in_every_share_of_a_big_directory(extension, copy, sr
 
 def test_only_the_python_path_says_that_it_lacks_the_extension(data_path, efsync, src, dst):
     trees.write(src, {"f": "content"})
-    results = [efsync("--version"), efsync("copy", src, dst), efsync("doctor", code=None)]
+    results = [efsync("--version"), efsync("copy", src, dst), efsync("doctor")]
     assert ["EFSYNC_PURE_PYTHON=1" in result.output for result in results] == [data_path == "python"] * 3
 
 

@@ -67,6 +67,19 @@ def test_a_wide_directory_is_shared_out_and_each_entry_counts_once(extension, co
     trees.assert_mirror(src, dst)
 
 
+def test_a_network_source_is_copied_so_too_and_then_found_unchanged(extension, copy, efs, dst):
+    files = {f"d{n}/{name}": content for n in range(40) for name, content in ORDINARY.items()}
+    with_round_times(trees.write(efs.backing / "src", files))
+    count = 40 * (len(FILES) + 1)
+    with intercept([dst]) as watch:
+        assert copy(efs.path / "src", dst, env=watch.env).counts("copied", "skipped") == (count, 0)
+    assert sum(call.kind == "rename" for call in watch.calls) == 40
+    trees.assert_mirror(efs.backing / "src", dst)
+    (dst / "d33/tree/deep/g").unlink()
+    assert copy(efs.path / "src", dst).counts("copied", "skipped") == (1, count - 1)
+    trees.assert_mirror(efs.backing / "src", dst)
+
+
 def test_a_file_that_changes_on_the_way_and_a_panic_publish_nothing_stale(copy, ordinary, dst):
     def rewrite(call):
         (ordinary / "new/tree/f").write_bytes(b"rewritten")

@@ -31,8 +31,8 @@ if TYPE_CHECKING:
 _CLOCK_TICK_NS = 20_000_000
 _TIME_LIMIT_NS = 2**63  # the extension counts in 64 bits
 _NETWORK_THREADS = 32
-_SUBTREE_BUDGET = 20_000  # entries below a directory that one call may compare; workers share the rest
-_LARGEST_FILLED = 8 * MIB
+# The entries below a directory that each thread of one call may compare. Workers share the rest.
+_LOCAL_BUDGET, _NETWORK_BUDGET = 10_000, 1000
 _FILE, _SYMLINK = Kind.FILE, Kind.SYMLINK
 _cpus = cache(usable_cpus)
 
@@ -42,14 +42,13 @@ def compare(target: Directory, source: Directory) -> Changes | None:
     waits = source.root.waits or target.root.waits
     if not native.AVAILABLE or context.options.xattrs or source.follows_symlinks:
         return None
-    if target.place.new and not waits:
+    if target.place.new and not target.root.waits:
         return None  # `fill` needs only the names
     try:
         directories = source.fd, None if target.place.new else target.fd
     except OSError:
         return None
-    # On a network mount, subdirectories are better entered side by side than by this one thread.
-    threads, budget = (_NETWORK_THREADS, 0) if waits else (_cpus(), _SUBTREE_BUDGET)
+    threads, budget = (_NETWORK_THREADS, _NETWORK_BUDGET) if waits else (_cpus(), _LOCAL_BUDGET)
     found = native.files.compare(*directories, hidden.PREFIX, threads, budget, context.stop.is_set)
     return Changes(_listing(found[0]), _listing(found[1]), found[2]) if found else None
 
@@ -92,7 +91,7 @@ def _is_plain(options: Options) -> bool:
 def fill(target: Directory, source: Directory, keys: Sequence[str], largest: int) -> Filled | None:
     context, attributes = target.root.context, target.root.attributes
     is_deep = target.place.path.count("/") > MAX_DEPTH // 2  # only the walk minds the limit
-    if not _is_plain(context.options) or source.follows_symlinks or is_deep:
+    if not _is_plain(context.options) or source.follows_symlinks or target.root.waits or is_deep:
         return None
     try:
         directories = source.fd, target.fd
@@ -105,13 +104,22 @@ def fill(target: Directory, source: Directory, keys: Sequence[str], largest: int
         kind = Kind.DIRECTORY if stat.S_ISDIR(mode) else _SYMLINK if stat.S_ISLNK(mode) else _FILE
         return attributes.plan(Entry("", kind, mode=mode, uid=uid, gid=gid), target.remarks)
 
-    largest = min(largest, _LARGEST_FILLED)
+    def probes(mtime_ns: int) -> bool:
+        """The general path learns from such a file how finely times are kept."""
+        return attributes.wants_probe(Entry("", _FILE, mtime_ns=mtime_ns))
+
+    # One thread copies a whole subtree, so it must be smaller where each file waits for a server.
+    most_entries, most_bytes = (48, 4 * MIB) if source.root.waits else (256, 32 * MIB)
+    largest = min(largest, most_bytes // 4)
     rules = SimpleNamespace(
         prefix=hidden.PREFIX,
         stem=target.temporary_name()[:-5],
         largest=largest,
+        most_entries=most_entries,
+        most_bytes=most_bytes,
+        source_waits=source.root.waits,
         changed_before=time.time_ns() - _CLOCK_TICK_NS - 2 * largest,  # see _wait_out_fresh_changes
-        only_even_seconds=attributes.wants_probe(Entry("", _FILE, mtime_ns=1)),
+        mtime_step=2 * SECOND if probes(SECOND) else SECOND if probes(1) else 1,
         own_inode=(source.root.destination_identity or (0, 0))[1],
         plan=plan,
     )

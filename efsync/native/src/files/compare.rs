@@ -15,6 +15,7 @@ use super::{Stop, borrow};
 /// The names that one thread stats. Python shares out a longer list of new or changed files between
 /// its workers, so statting those here would only fill memory.
 const SHARE: usize = 1000;
+const SUBTREE_SHARE: usize = 4;
 
 /// What remains of one directory: the statted files, the other keys, and the keys with the reserved prefix.
 #[derive(Default, IntoPyObject)]
@@ -65,50 +66,45 @@ fn compare_pairs(
     Ok((sources, targets, unchanged))
 }
 
-/// A big directory is statted by several threads, each with a share of the names.
-fn compare_shares(
-    source: BorrowedFd,
-    target: BorrowedFd,
+/// Cuts `names` into at most `threads` shares of at least `least`, and gives each a thread.
+fn in_shares<T: Send>(
     names: &[OsString],
     threads: usize,
-    stopped: &Py<PyAny>,
-) -> Result<Changes> {
-    let mut shares = names.chunks(names.len().div_ceil(threads.max(1)).max(SHARE));
-    let own = shares.next().unwrap_or_default();
-    let work = |names| compare_pairs(source, target, names, Stop::new(stopped));
+    least: usize,
+    work: impl Fn(&[OsString]) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let mut shares = names.chunks(names.len().div_ceil(threads.max(1)).max(least));
+    let (own, work) = (shares.next().unwrap_or_default(), &work);
     thread::scope(|scope| {
         let helpers: Vec<_> =
             shares.map(|names| thread::Builder::new().spawn_scoped(scope, move || work(names))).collect();
-        let (mut sources, mut targets, mut unchanged) = work(own)?;
+        let mut results = vec![work(own)?];
         for helper in helpers {
-            let (files, copies, count) = helper.ok().and_then(|it| it.join().ok()).ok_or(Errno::AGAIN)??;
-            sources.absorb(files);
-            targets.absorb(copies);
-            unchanged += count;
+            results.push(helper.ok().and_then(|it| it.join().ok()).ok_or(Errno::AGAIN)??);
         }
-        Ok((sources, targets, unchanged))
+        Ok(results)
     })
 }
 
-/// Removes the names that both sorted lists have and that `wanted` accepts, and returns them.
-fn take_common(
-    left: &mut Vec<OsString>,
-    right: &mut Vec<OsString>,
-    mut wanted: impl FnMut(&OsStr) -> bool,
-) -> Vec<OsString> {
-    let common: Vec<_> =
-        right.extract_if(.., |name| left.binary_search(name).is_ok() && wanted(name)).collect();
-    left.retain(|name| common.binary_search(name).is_err());
-    common
+/// The names that both sorted lists have.
+fn common(left: &[OsString], right: &[OsString]) -> Vec<OsString> {
+    right.iter().filter(|name| left.binary_search(name).is_ok()).cloned().collect()
+}
+
+fn remove(sorted: &[OsString], lists: [&mut Vec<OsString>; 2]) {
+    for list in lists {
+        list.retain(|name| sorted.binary_search(name).is_err());
+    }
 }
 
 fn compare_directories(
     source: BorrowedFd,
     target: Option<BorrowedFd>,
+    prefix: &str,
     threads: usize,
-    mut subtrees: Subtrees,
+    budget: usize,
+    stopped: &Py<PyAny>,
 ) -> Result<Changes> {
-    let (prefix, stopped) = (subtrees.prefix, subtrees.stop.stopped);
     let mut stop = Stop::new(stopped);
     let mut list = |directory| {
         Names::read(&mut listing::open(directory, ".".as_ref())?, prefix, &mut { usize::MAX }, &mut stop)
@@ -117,11 +113,24 @@ fn compare_directories(
     let (mut sources, mut targets, mut unchanged) = Changes::default();
     if let Some(target) = target {
         let mut old = list(target)?;
-        let pairs = take_common(&mut new.files, &mut old.files, |_| true);
-        (sources, targets, unchanged) = compare_shares(source, target, &pairs, threads, stopped)?;
-        take_common(&mut new.directories, &mut old.directories, |name| {
-            subtrees.unchanged(source, target, name).inspect(|files| unchanged += files).is_some()
-        });
+        let pairs = common(&new.files, &old.files);
+        remove(&pairs, [&mut new.files, &mut old.files]);
+        let compare = |names: &[OsString]| compare_pairs(source, target, names, Stop::new(stopped));
+        for (files, copies, count) in in_shares(&pairs, threads, SHARE, compare)? {
+            sources.absorb(files);
+            targets.absorb(copies);
+            unchanged += count;
+        }
+        let find_equal = |names: &[OsString]| {
+            let mut subtrees = Subtrees { prefix, stop: Stop::new(stopped), budget };
+            let equal = |name: &OsString| Some((name.clone(), subtrees.unchanged(source, target, name)?));
+            Ok(names.iter().filter_map(equal).collect::<Vec<_>>())
+        };
+        let found =
+            in_shares(&common(&new.directories, &old.directories), threads, SUBTREE_SHARE, find_equal)?;
+        let (equal, files): (Vec<_>, Vec<_>) = found.into_iter().flatten().unzip();
+        remove(&equal, [&mut new.directories, &mut old.directories]);
+        unchanged += files.iter().sum::<usize>();
         targets.add_unstatted(old);
     }
     if new.files.len() <= SHARE {
@@ -145,8 +154,7 @@ pub fn compare(
     stopped: Py<PyAny>,
 ) -> PyResult<Option<Changes>> {
     let (source, target) = (borrow(source)?, target.map(borrow).transpose()?);
-    let subtrees = Subtrees { prefix, stop: Stop::new(&stopped), budget };
-    let attempt = AssertUnwindSafe(|| compare_directories(source, target, threads, subtrees));
+    let attempt = AssertUnwindSafe(|| compare_directories(source, target, prefix, threads, budget, &stopped));
     // Nothing was changed, so after a panic the general path can simply list again.
     Ok(py.detach(|| catch_unwind(attempt).ok()?.ok()))
 }

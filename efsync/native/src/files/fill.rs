@@ -17,9 +17,8 @@ use super::data::Version;
 use super::listing::{self, Status};
 use super::put::{Batch, Content, Item, Plan, State};
 use super::subtree::Tree;
-use super::{SECOND, Stop, borrow, nanoseconds};
+use super::{Stop, borrow, nanoseconds};
 
-const MOST_BYTES: u64 = 32 << 20; // of one subtree
 const TURN: Duration = Duration::from_millis(40); // then other workers may share what is left
 const UNUSUAL: Errno = Errno::NOTSUP;
 
@@ -29,8 +28,11 @@ pub struct Rules {
     prefix: String,
     stem: String,
     largest: u64,
+    most_entries: usize,
+    most_bytes: u64,
+    source_waits: bool,
     changed_before: i64,
-    only_even_seconds: bool,
+    mtime_step: i64,
     own_inode: u64,
     plan: Py<PyAny>,
 }
@@ -58,7 +60,8 @@ impl Planner<'_> {
         let Some(name) = key.as_bytes().strip_suffix(b"/").map(OsStr::from_bytes) else {
             return self.file(parent, key);
         };
-        let tree = Tree::read(parent, name, &self.rules.prefix, &mut 0, &mut self.stop)?;
+        let tree =
+            Tree::read(parent, name, &self.rules.prefix, &mut { self.rules.most_entries }, &mut self.stop)?;
         self.directory(parent, name, &tree)
     }
 
@@ -69,8 +72,8 @@ impl Planner<'_> {
         let (size, rules) = (size as u64, self.rules);
         self.counts.0 += 1;
         self.counts.2 += size;
-        let is_wanted_as_probe = rules.only_even_seconds && target.is_none() && mtime % (2 * SECOND) != 0;
-        let is_large = size > rules.largest || self.counts.2 > MOST_BYTES;
+        let is_wanted_as_probe = target.is_none() && mtime % rules.mtime_step != 0;
+        let is_large = size > rules.largest || self.counts.2 > rules.most_bytes;
         if links != 1 || has_holes || is_large || is_wanted_as_probe || ctime >= rules.changed_before {
             return Err(UNUSUAL);
         }
@@ -115,7 +118,7 @@ fn write(batch: &mut Batch, planned: &Planned, stop: &mut Stop) -> Result<()> {
     fs::mkdirat(batch.target, item.working_name(), item.plan.first_mode)?;
     let source = listing::open_descriptor(batch.source.ok_or(Errno::BADF)?, &item.name)?;
     let target = listing::open_descriptor(batch.target, item.working_name())?;
-    let mut inside = Batch::new(Some(source.as_fd()), target.as_fd(), stop.stopped);
+    let mut inside = Batch::new(Some(source.as_fd()), target.as_fd(), batch.source_waits, stop.stopped);
     for child in &planned.below {
         write(&mut inside, child, stop)?;
     }
@@ -161,7 +164,7 @@ pub fn fill(
         let (device, stop) = (fs::fstat(source)?.st_dev as u64, Stop::new(&stopped));
         let planner =
             Planner { rules: &rules, device, plans: HashMap::new(), stop, counts: Counts::default() };
-        run(Batch::new(Some(source), target, &stopped), planner, &keys, &mut filled)
+        run(Batch::new(Some(source), target, rules.source_waits, &stopped), planner, &keys, &mut filled)
     });
     if !py.detach(|| matches!(catch_unwind(attempt), Ok(Ok(())))) {
         // After any trouble, the general path takes all that is left.

@@ -101,7 +101,7 @@ impl Item {
 pub struct Batch<'a> {
     pub source: Option<BorrowedFd<'a>>,
     pub target: BorrowedFd<'a>,
-    source_waits: bool,
+    pub source_waits: bool,
     target_waits: bool,
     stop: Stop<'a>,
     copier: Copier,
@@ -110,10 +110,15 @@ pub struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    /// Between local file systems.
-    pub fn new(source: Option<BorrowedFd<'a>>, target: BorrowedFd<'a>, stopped: &'a Py<PyAny>) -> Self {
+    /// For a local target.
+    pub fn new(
+        source: Option<BorrowedFd<'a>>,
+        target: BorrowedFd<'a>,
+        source_waits: bool,
+        stopped: &'a Py<PyAny>,
+    ) -> Self {
         let (stop, copier) = (Stop::new(stopped), Copier::new());
-        Self { source, target, source_waits: false, target_waits: false, stop, copier, born_right: None }
+        Self { source, target, source_waits, target_waits: false, stop, copier, born_right: None }
     }
 
     fn run(&mut self, items: &[Item], states: &mut [State]) {
@@ -220,8 +225,8 @@ pub fn put(
 ) -> PyResult<(Vec<u8>, Option<String>)> {
     let items = items.iter().map(Item::from_python).collect::<PyResult<Vec<_>>>()?;
     let mut states = vec![State::Untouched; items.len()];
-    let local = Batch::new(source.map(borrow).transpose()?, borrow(target)?, &stopped);
-    let mut batch = Batch { source_waits, target_waits, ..local };
+    let local = Batch::new(source.map(borrow).transpose()?, borrow(target)?, source_waits, &stopped);
+    let mut batch = Batch { target_waits, ..local };
     let panic = py.detach(|| catch_unwind(AssertUnwindSafe(|| batch.run(&items, &mut states))).err());
     let message = panic.map(|payload| match payload.downcast::<String>() {
         Ok(text) => *text,

@@ -22,18 +22,15 @@ pub struct Tree {
 }
 
 impl Tree {
-    /// Fails unless it is small, and holds only files, symlinks and directories. Adds its entries to `seen`.
+    /// Fails unless it holds only files, symlinks and directories, and no more of them than `allowance`.
     pub fn read(
         parent: BorrowedFd,
         name: &OsStr,
         prefix: &str,
-        seen: &mut usize,
+        allowance: &mut usize,
         stop: &mut Stop,
     ) -> Result<Self> {
-        let mut allowance = MOST_ENTRIES;
-        let tree = Self::read_within(parent, name, prefix, &mut allowance, MOST_LEVELS, stop);
-        *seen += MOST_ENTRIES - allowance;
-        tree
+        Self::read_within(parent, name, prefix, allowance, MOST_LEVELS, stop)
     }
 
     fn read_within(
@@ -58,7 +55,7 @@ impl Tree {
 pub struct Subtrees<'a> {
     pub prefix: &'a str,
     pub stop: Stop<'a>,
-    /// The entries that may still be looked at, for all the subdirectories of one directory together.
+    /// The entries that may still be looked at, for all the subdirectories of one share together.
     pub budget: usize,
 }
 
@@ -70,9 +67,9 @@ impl Subtrees<'_> {
         }
         let top = fs::fstat(source).ok()?;
         same_directory(source, target, name, &top).ok()?;
-        let mut seen = 0;
-        let tree = Tree::read(source, name, self.prefix, &mut seen, &mut self.stop);
-        self.budget -= seen;
+        let mut allowance = MOST_ENTRIES;
+        let tree = Tree::read(source, name, self.prefix, &mut allowance, &mut self.stop);
+        self.budget -= MOST_ENTRIES - allowance;
         self.count(source, target, name, &tree.ok()?, &top).ok().filter(|&files| files > 0)
     }
 
