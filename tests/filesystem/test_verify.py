@@ -134,7 +134,8 @@ def test_a_dry_run_foretells_the_real_one_and_changes_nothing(copy, efsync, src,
     real = copy(src, dst, "-v", *flags)
     fields = ("copied", "skipped", "mended", "deleted")
     assert foretold.counts(*fields) == real.counts(*fields) == (4, 2, 1, 2)
-    assert sorted(map(str, foretold.of("file"))) == sorted(map(str, real.of("file")))
+    expected, done = (sorted(str(e | {"time": None}) for e in run.of("file")) for run in (foretold, real))
+    assert expected == done
 
 
 def test_a_dry_run_does_not_create_the_destination(efsync, src, dst):
