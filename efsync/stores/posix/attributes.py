@@ -40,6 +40,7 @@ class Attributes:
         self._now = time.time_ns()
         self._resolution_seen = False
         self._probes_left = 100
+        self._kept_step = 2 * SECOND  # an mtime that is a multiple of this can show nothing new
         self.resolution = resolution
         self.refused: set[tuple[str, Kind]] = set()  # metadata that no entry of that kind can get
         self.creator = (os.geteuid(), os.getegid())  # who new files were last seen to belong to
@@ -85,7 +86,7 @@ class Attributes:
 
     def wants_probe(self, entry: Entry) -> bool:
         """Whether setting this mtime would show how finely the file system keeps times."""
-        return bool(not self._resolution_seen and self._probes_left and entry.mtime_ns % (2 * SECOND))
+        return bool(not self._resolution_seen and self._probes_left and entry.mtime_ns % self._kept_step)
 
     def differences(self, entry: Entry, old: Entry) -> list[str]:
         found = []
@@ -210,6 +211,7 @@ class Attributes:
     def _learn_resolution(self, asked: int, kept: int, remarks: Remarks) -> None:
         """Works out the step of the file system's times from an mtime that was set and read back."""
         if kept == asked:
+            self._kept_step = SECOND if asked % (2 * SECOND) else self._kept_step
             self._resolution_seen = asked % GRANULES[0] != 0
             found = 1 if self._resolution_seen else self.resolution
         else:

@@ -34,7 +34,9 @@ class RangeWriter(Multipart):
 
     def begin(self, name: str, reader: Reader) -> Resumed:
         directory, size = self._directory, reader.load().size
-        usual = 64 * MIB if reader.descriptor is not None else reader.folder.store.traits.read_buffer
+        usual = 64 * MIB
+        if reader.descriptor is None:  # each range costs a request, and many connections need many ranges
+            usual = max(reader.folder.store.traits.read_buffer, min(usual, size // (64 * MIB) * MIB))
         part_size = max(self._root.context.options.part_size or usual, -(-size // _MAX_RANGES))
         if names.lstat(directory.fd, name):
             names.refuse_other_spelling(directory.fd, name)  # better now than when all is copied
