@@ -27,7 +27,7 @@ def test_archived_objects_are_asked_for_once_and_copied_later(route, proxy, buck
     bucket.write(COLD, job.src.below, StorageClass="GLACIER")
     flags, pending = ("--restore=bulk", IN_PARTS), (2, sum(map(len, COLD.values())))
 
-    assert job.copy(*flags, "--dry-run", code=None).counts("pending", "pending_bytes") == pending
+    assert job.copy(*flags, "--dry-run").counts("pending", "pending_bytes") == pending
     assert proxy.requests(RESTORE) == []
 
     first = job.copy(*flags, code=1)

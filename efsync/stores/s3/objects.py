@@ -12,6 +12,7 @@ from efsync.core.errors import Corrupted, ItemError, SourceChanged, Vanished
 from efsync.core.model import Checksum, Entry, Kind, Sums
 from efsync.core.quantities import KIB
 from efsync.stores.base import Folder, Reader
+from efsync.stores.context import Pace
 from efsync.stores.s3 import replies
 from efsync.stores.s3.client import Call
 from efsync.stores.s3.prefix import WITH_CHECKSUM, Prefix, version_query
@@ -20,6 +21,7 @@ from efsync.stores.s3.transport import Body, Response, has_more
 
 _MAX_LINK_TARGET = 4095
 _CHUNK = 512 * KIB
+_SAVE_STEP = 5 * _CHUNK  # a request that is cut is taken up at the start of its last step
 _OTHER_BYTES = "the server sent other bytes than were asked for; it may not support ranges"
 T = TypeVar("T")
 
@@ -33,13 +35,22 @@ class _Range:
         self._body: Body | None = None
 
     def fill(self, view: memoryview, offset: int) -> None:
+        self._read(offset, len(view), lambda body: (body.fill(view), 0))
+
+    def save(self, descriptor: int, offset: int, length: int, algorithm: str) -> int:
+        """Writes to the same offset of a file, and returns the CRC."""
+        return self._read(offset, length, lambda body: body.save(descriptor, offset, length, algorithm))
+
+    def _read(self, offset: int, length: int, take: Callable[[Body], tuple[int, int]]) -> int:
         try:
             body = self._body = self._body or self._request(offset, self._end - offset)
-            if body.fill(view) != len(view) or (offset + len(view) == self._end and has_more(body)):
+            count, crc = take(body)
+            if count != length or (offset + length == self._end and has_more(body)):
                 raise BadReply(_OTHER_BYTES)
         except BaseException:
             self.close()
             raise
+        return crc
 
     def close(self) -> None:
         body, self._body = self._body, None
@@ -193,6 +204,22 @@ class ObjectReader(Reader):
                 if self._tally:
                     self._tally.add(start, view)
                 yield view
+
+    def write_to(self, descriptor: int, offset: int, length: int, pace: Pace) -> bool:
+        """The transport sums and writes the bytes as they arrive, with no buffer of ours between."""
+        if self.held is not None or length <= _CHUNK or self.prefix.options.bwlimit:
+            return False
+        tally, end = self._tally, offset + length
+        algorithm = self.entry.checksum.algorithm if self.entry.checksum else ""
+        with closing(_Range(self._open_range, end)) as arriving:
+            for step in range(offset, end, _SAVE_STEP):
+                whole = step, min(_SAVE_STEP, end - step)
+                for start, size in tally.stretches(*whole) if tally else [whole]:
+                    pace(size)
+                    crc = self._retrying(partial(arriving.save, descriptor, start, size, algorithm))
+                    if tally:
+                        tally.record(start, size, crc)
+        return True
 
     def _open_range(self, offset: int, length: int) -> Body:
         response = self.prefix.client.attempt(self.call(offset, length, None))
