@@ -16,6 +16,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
+from efsync import native
 from efsync.host.limits import fit_address_space, raise_descriptor_limit
 from efsync.runners.local.channel import Channel
 from efsync.runners.local.link import Answer, Link
@@ -98,7 +99,7 @@ def _work(channel: Channel, number: int) -> NoReturn:
         context = Context.in_worker(messages.pop(0))
         if not context.job.destination.is_remote:
             os.umask(0)  # files are created with their final mode, which saves a request
-        if context.waits and context.between_file_systems:
+        if context.waits and context.between_file_systems and not native.AVAILABLE:
             _keep_to_one_cpu(number, context.job.processes)
         link = Link(context.stores, channel.send)
         pool = ThreadPool(context, _Outbox(channel).deliver)
