@@ -17,54 +17,62 @@ class Verdict(Enum):
     READ = "the content must be compared"
 
 
-def decide(new: Entry, old: Entry, options: Options, resolution: int = 1) -> Verdict:
-    """What to do about `old` in the destination, given `new` in the source. Neither is a directory."""
+def decide(source: Entry, destination: Entry, options: Options, resolution: int = 1) -> Verdict:
+    """What to do about an entry that both sides have. Neither is a directory."""
     if options.no_overwrite:
         return Verdict.KEEP
-    undescribed = Times.LISTED in (new.times, old.times)
-    if undescribed and (options.update or new.kind is Kind.SYMLINK):
+    undescribed = Times.LISTED in (source.times, destination.times)
+    if undescribed and (options.update or source.kind is Kind.SYMLINK):
         return Verdict.DESCRIBE
-    if options.update and old.mtime_ns > new.mtime_ns and not same_time(new, old, resolution):
+    if (
+        options.update
+        and destination.mtime_ns > source.mtime_ns
+        and not same_time(source, destination, resolution)
+    ):
         return Verdict.KEEP
-    if options.ignore_times or new.size != old.size:
+    if options.ignore_times or source.size != destination.size:
         return Verdict.COPY
     if undescribed:
         return Verdict.KEEP if options.size_only else Verdict.DESCRIBE
-    if new.kind is not old.kind:
+    if source.kind is not destination.kind:
         return Verdict.COPY
-    if new.kind is Kind.SPECIAL:
-        same_type = (new.mode or 0) >> 12 == (old.mode or 0) >> 12
-        return Verdict.SAME if same_type and new.device == old.device else Verdict.COPY
-    if new.target is not None and old.target is not None:
-        return Verdict.SAME if new.target == old.target else Verdict.COPY
+    if source.kind is Kind.SPECIAL:
+        same_type = (source.mode or 0) >> 12 == (destination.mode or 0) >> 12
+        return Verdict.SAME if same_type and source.device == destination.device else Verdict.COPY
+    if source.target is not None and destination.target is not None:
+        return Verdict.SAME if source.target == destination.target else Verdict.COPY
     if options.size_only:
         return Verdict.SAME
     if options.checksum:
         return Verdict.READ
-    if old.times is Times.EXACT:
-        return Verdict.SAME if same_time(new, old, resolution) else Verdict.COPY
-    return Verdict.SAME if _upload_is_current(new, old) else Verdict.COPY
+    if destination.times is Times.EXACT:
+        return Verdict.SAME if same_time(source, destination, resolution) else Verdict.COPY
+    return Verdict.SAME if _upload_is_current(source, destination) else Verdict.COPY
 
 
-def _upload_is_current(new: Entry, old: Entry) -> bool:
+def _upload_is_current(source: Entry, destination: Entry) -> bool:
     """For a destination with no stored mtime: was it written after the source last changed?"""
-    if new.etag and new.etag == old.etag:
+    if source.etag and source.etag == destination.etag:
         return True
-    if new.version_id:  # a later upload is no copy of a past version
+    if source.version_id:  # a later upload is no copy of a past version
         return False
-    return new.mtime_ns == old.mtime_ns or old.ctime_ns > max(new.mtime_ns, new.ctime_ns)
+    return source.mtime_ns == destination.mtime_ns or destination.ctime_ns > max(
+        source.mtime_ns, source.ctime_ns
+    )
 
 
-def same_time(new: Entry, old: Entry, resolution: int = 1) -> bool:
+def same_time(source: Entry, destination: Entry, resolution: int = 1) -> bool:
     """Equal to the precision that the destination keeps.
 
     A round mtime alone proves nothing about that precision. It counts where an earlier write showed
     the `resolution`, or where the ctime, which no user sets, is as round.
     """
-    gap = abs(new.mtime_ns - old.mtime_ns)
+    gap = abs(source.mtime_ns - destination.mtime_ns)
     return not gap or any(
         gap < step
-        and not old.mtime_ns % step
-        and (step <= resolution or (resolution == 1 and old.inode and not old.ctime_ns % step))
+        and not destination.mtime_ns % step
+        and (
+            step <= resolution or (resolution == 1 and destination.inode and not destination.ctime_ns % step)
+        )
         for step in GRANULES
     )

@@ -11,12 +11,17 @@ Item = tuple[Entry, Entry | None, bool]
 
 def pack_items(items: Sequence[Item]) -> bytes:
     # Plain tuples pickle several times faster than named ones.
-    return pickle.dumps([(new[:], old and old[:], mend) for new, old, mend in items])
+    return pickle.dumps(
+        [(source[:], destination and destination[:], mend) for source, destination, mend in items]
+    )
 
 
 def unpack_items(packed: bytes) -> list[Item]:
     make = tuple.__new__
-    return [(make(Entry, new), old and make(Entry, old), mend) for new, old, mend in pickle.loads(packed)]
+    return [
+        (make(Entry, source), destination and make(Entry, destination), mend)
+        for source, destination, mend in pickle.loads(packed)
+    ]
 
 
 def pack_names(entries: Sequence[Entry]) -> bytes:
