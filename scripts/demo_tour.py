@@ -82,7 +82,9 @@ class Tour:
         heading("5. Compare a local folder with the bucket")
         remark("The bucket's figures are those of moto on this machine, and say nothing about S3.")
         (self.folder / "disk").mkdir()
-        self.run("bench", "--quick", "--files", "96", "--size", "16M", "disk=disk", f"moto=s3://{BUCKET}/bench")
+        self.run(
+            "bench", "--quick", "--files", "96", "--size", "16M", "disk=disk", f"moto=s3://{BUCKET}/bench"
+        )
 
     def bytes_in_open_uploads(self):
         uploads = self.s3.list_multipart_uploads(Bucket=BUCKET).get("Uploads", [])

@@ -35,7 +35,10 @@ def test_ls_and_du(efsync, place):
         ("d", "directory"),
         ("z", "directory"),
     ]
-    assert sorted(paths(efsync("ls", "-r", location, "--json", "--exclude", "*.tmp"), "file")) == ["a", "d/e/c"]
+    assert sorted(paths(efsync("ls", "-r", location, "--json", "--exclude", "*.tmp"), "file")) == [
+        "a",
+        "d/e/c",
+    ]
     assert paths(efsync("ls", f"{location}/d/e/c", "--json")) == ["c"]
     usage = efsync("du", location, "--depth", "1", "--json")
     assert [(row["path"], row["files"], row["bytes"]) for row in usage.of("usage")] == [
@@ -54,7 +57,9 @@ def test_rm(efsync, place):
     efsync("rm", "-r", location, code=2)  # no terminal to ask on
     dry = efsync("rm", "-r", location, "--dry-run", "--json")
     assert sorted(event["path"] for event in dry.of("file")) == sorted(FILES) and read() == FILES
-    assert efsync("rm", "-r", location, "--yes", "--include", "*.tmp", "--json").counts("deleted", "bytes") == (2, 10)
+    assert efsync("rm", "-r", location, "--yes", "--include", "*.tmp", "--json").counts(
+        "deleted", "bytes"
+    ) == (2, 10)
     efsync("rm", f"{location}/a", "--yes")
     assert read() == {"d/e/c": b"4444"}
     assert paths(efsync("ls", location, "--json")) == ["d"]

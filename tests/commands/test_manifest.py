@@ -91,4 +91,9 @@ def test_verify_lists_matches_and_shows_both_values(copy, efsync, src, dst, mani
     assert values["d"][1] == {"mtime": "1970-01-01T00:00:01Z"}
     assert "--dir-markers all" in result.of("warning")[0]["message"]
     results = column(manifest, "result")
-    assert [results[name] for name in ("same", "size", "missing", "extra")] == "matched differs missing extra".split()
+    assert [results[name] for name in ("same", "size", "missing", "extra")] == [
+        "matched",
+        "differs",
+        "missing",
+        "extra",
+    ]

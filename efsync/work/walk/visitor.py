@@ -83,7 +83,9 @@ class Visitor(ABC):
         if refusal := parent.refusal or self.visit.destination.why_unwritable(source.name, source, None):
             return directory._replace(refusal=refusal)
         if unit.destination is None and not self.context.selects_directory(path):
-            return directory._replace(unmade=(source,) if self.visit.result.made else (*parent.unmade, source))
+            return directory._replace(
+                unmade=(source,) if self.visit.result.made else (*parent.unmade, source)
+            )
         return directory
 
     def entered(self, source: Entry, destination: Entry | None, empty: bool) -> Opened:
