@@ -87,7 +87,7 @@ def disk_usage(
 ) -> UsageResult:
     totals = _Totals(depth)
     with report.observed_by(totals.take_in):
-        finished = _run("du", target, True, options, report, control)
+        finished = _run("du", target, True, options, report, control, depth)
     # A directory comes after all that is in it, so the total is last.
     for path in sorted(
         {"", *totals.files}, key=lambda path: [*(path.split("/") if path else ()), "\U0010ffff"]
@@ -108,7 +108,13 @@ def remove(
 
 
 def _run(
-    command: Command, target: Location, recursive: bool, options: Options, report: Report, control: Control
+    command: Command,
+    target: Location,
+    recursive: bool,
+    options: Options,
+    report: Report,
+    control: Control,
+    depth: int = 0,
 ) -> bool:
     if target.scheme == STREAM:
         raise UsageError(f"{command} cannot take a stream")
@@ -121,7 +127,7 @@ def _run(
         )
         if command == "rm":
             _refuse_risky_removal(sides, recursive)
-        job = dataclasses.replace(job_for(command, sides, runner), recursive=recursive)
+        job = dataclasses.replace(job_for(command, sides, runner), recursive=recursive, depth=depth)
         context = Context(job, sides.source, sides.source)
         journal = stack.enter_context(Journal(options.state_dir, report.warn, create=False))
         runner.start(context)

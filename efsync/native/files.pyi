@@ -9,12 +9,24 @@ _Status: TypeAlias = tuple[str, int, int, int, int, int, int, int, int, str | No
 _Side: TypeAlias = tuple[list[_Status], list[str], list[str]]
 """The files that were statted, the keys that were not, and the keys that have the reserved prefix."""
 
-def compare(
-    source: int, target: int | None, prefix: str, threads: int, budget: int, stopped: Callable[[], bool]
-) -> tuple[_Side, _Side, int] | None:
-    """Lists two directories, and counts the files that are equal instead of returning them.
+_Totals: TypeAlias = tuple[int, int, int]
+"""Files, directories and bytes."""
 
-    Small subdirectories that are equal all the way down are counted too, up to `budget` entries a thread.
+_Findings: TypeAlias = dict[str, _Totals | _Findings]
+"""For each subdirectory that was looked at: its totals if those say all, or else the findings in it."""
+
+def compare(
+    source: int,
+    target: int | None,
+    known: _Findings | None,
+    prefix: str,
+    threads: int,
+    stopped: Callable[[], bool],
+) -> tuple[_Side, _Side, _Totals, _Findings] | None:
+    """Lists two directories, and adds up the files and subtrees that are equal instead of returning them.
+
+    With no target, it adds up all that is ordinary. With no `known`, it adds up nothing. It searches
+    subtrees for a short while, and returns its findings by key: each is the `known` of that subdirectory.
     None after a stop, or if a directory cannot be listed.
     """
 
@@ -55,9 +67,9 @@ class _Rules(Protocol):
 
 def fill(
     source: int, target: int, keys: Sequence[str], rules: _Rules, stopped: Callable[[], bool]
-) -> tuple[tuple[int, int, int], list[int], int, str | None]:
+) -> tuple[tuple[_Totals, list[int], int, str | None], tuple[int, str] | None]:
     """Copies ordinary files and small subtrees that `target` lacks, for a short while.
 
-    Returns the files, directories and bytes that it published, the places of the keys that it passed over,
-    how many keys it looked at, and the hidden name of anything unfinished, which the caller must remove.
+    Returns what it published, the places of the keys that it passed over, how many keys it looked at, and
+    the hidden name of anything unfinished, which the caller must remove. Then a panic's place and message.
     """

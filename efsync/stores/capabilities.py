@@ -143,29 +143,38 @@ class BatchReader(ABC):
         """
 
 
+class Totals(NamedTuple):
+    files: int
+    directories: int
+    size: int
+
+
 class Changes(NamedTuple):
-    """A directory's two listings, without the files that are equal in every kept field."""
+    """A directory's two listings, without the files and subtrees that were only added up."""
 
     source: Listing
     destination: Listing
-    unchanged: int
+    summed: Totals
 
 
 class BatchComparer(ABC):
     """Of a Folder that can list a source directory and itself, and compare the two, in one native call."""
 
     @abstractmethod
-    def compare(self, source: Folder) -> Changes | None:
-        """None if it does not apply. Raises nothing: `scan` meets any error again, and words it."""
+    def compare(self, source: Folder, sums: bool, hint: Any) -> Changes | None:
+        """None if it does not apply. Raises nothing: `scan` meets any error again, and words it.
+
+        With `sums`, it only adds up what is equal in every kept field, or in a new place all that is ordinary.
+        `hint` is the source's, as for `scan`.
+        """
 
 
 class Filled(NamedTuple):
-    files: int
-    directories: int
-    size: int
+    copied: Totals
     passed_over: Sequence[str]  # keys that are left to the walk
     reached: int  # how many of the keys it looked at, which is at least one
     leftovers: bool  # a temporary could not be removed
+    errors: Mapping[str, Exception]  # by name
 
 
 class BatchFiller(ABC):

@@ -41,6 +41,7 @@ class Job:
     handovers: tuple[Any, Any]
     on_cluster: bool = False
     recursive: bool = True
+    depth: int = 0  # down to which du shows directories
     backup: tuple[Location, Any] | None = None  # --backup-dir, and its handover
 
 

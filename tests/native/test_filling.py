@@ -80,17 +80,31 @@ def test_a_network_source_is_copied_so_too_and_then_found_unchanged(extension, c
     trees.assert_mirror(efs.backing / "src", dst)
 
 
-def test_a_file_that_changes_on_the_way_and_a_panic_publish_nothing_stale(copy, ordinary, dst):
+def writing_f(call):
+    return call.native and is_a("write", named="f")(call)
+
+
+def test_a_file_that_changes_on_the_way_is_not_published_stale(copy, ordinary, dst):
     def rewrite(call):
         (ordinary / "new/tree/f").write_bytes(b"rewritten")
 
-    for name, action in {"changed": rewrite, "panic": lambda call: returning(10_000)}.items():
-        fault = Once(lambda call: call.native and is_a("write", named="f")(call), action)
-        with intercept([dst], fault) as watch:
-            copy(ordinary, dst / name, *ONE_BY_ONE, env=watch.env)
-        assert fault.call
-        trees.assert_mirror(ordinary, dst / name)
-        with_round_times(ordinary)
+    fault = Once(writing_f, rewrite)
+    with intercept([dst], fault) as watch:
+        copy(ordinary, dst, *ONE_BY_ONE, env=watch.env)
+    assert fault.call
+    trees.assert_mirror(ordinary, dst)
+
+
+def test_a_panic_fails_its_subtree_by_name_and_publishes_none_of_it(copy, ordinary, dst):
+    trees.write(ordinary, {"other/g": "arrives"})
+    # No kernel copies more than it was asked to, so the extension treats that as a bug.
+    with intercept([dst], Once(writing_f, lambda call: returning(10_000))) as watch:
+        [error] = copy(with_round_times(ordinary), dst, *ONE_BY_ONE, env=watch.env, code=1).of("error")
+    assert error["path"] == "new"
+    assert "internal error in the native extension" in error["message"]
+    assert os.listdir(dst) == ["other"]
+    copy(ordinary, dst)
+    trees.assert_mirror(ordinary, dst)
 
 
 class Filling(Job):

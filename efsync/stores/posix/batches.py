@@ -18,42 +18,48 @@ from efsync.core import hidden
 from efsync.core.errors import ItemError
 from efsync.core.model import MAX_DEPTH, SECOND, Entry, Kind, Listing
 from efsync.core.quantities import MIB
-from efsync.host.limits import usable_cpus
+from efsync.host.limits import most_threads, usable_cpus
 from efsync.stores.base import Folder
-from efsync.stores.capabilities import BatchReader, BatchResult, Changes, Filled
+from efsync.stores.capabilities import BatchReader, BatchResult, Changes, Filled, Totals
 from efsync.stores.context import StoreContext
 from efsync.stores.posix import names
 from efsync.stores.posix.directory import Directory
 
 if TYPE_CHECKING:
-    from efsync.native.files import _Content, _Item, _Plan, _Side
+    from efsync.native.files import _Content, _Findings, _Item, _Plan, _Side
 
 _CLOCK_TICK_NS = 20_000_000
 _TIME_LIMIT_NS = 2**63  # the extension counts in 64 bits
 _NETWORK_THREADS = 32
-# The entries below a directory that each thread of one call may compare. Workers share the rest.
-_LOCAL_BUDGET, _NETWORK_BUDGET = 10_000, 1000
 _FILE, _SYMLINK = Kind.FILE, Kind.SYMLINK
-_cpus = cache(usable_cpus)
 
 
-def compare(target: Directory, source: Directory) -> Changes | None:
+@cache
+def _threads(waits: bool) -> int:
+    """Of the extension, in the whole process. Each holds the descriptors of several directories."""
+    return min(_NETWORK_THREADS if waits else usable_cpus(), most_threads() // 4)
+
+
+def compare(target: Directory, source: Directory, sums: bool, hint: "_Findings | None") -> Changes | None:
     context = target.root.context
-    waits = source.root.waits or target.root.waits
     if not native.AVAILABLE or context.options.xattrs or source.follows_symlinks:
         return None
-    if target.place.new and not target.root.waits:
+    if target.place.new and not (sums or target.root.waits):
         return None  # `fill` needs only the names
     try:
         directories = source.fd, None if target.place.new else target.fd
     except OSError:
         return None
-    threads, budget = (_NETWORK_THREADS, _NETWORK_BUDGET) if waits else (_cpus(), _LOCAL_BUDGET)
-    found = native.files.compare(*directories, hidden.PREFIX, threads, budget, context.stop.is_set)
-    return Changes(_listing(found[0]), _listing(found[1]), found[2]) if found else None
+    threads = _threads(source.root.waits or target.root.waits)
+    known = (hint or {}) if sums else None
+    found = native.files.compare(*directories, known, hidden.PREFIX, threads, context.stop.is_set)
+    if found is None:
+        return None
+    ours, theirs, summed, hints = found
+    return Changes(_listing(ours, hints), _listing(theirs, {}), Totals(*summed))
 
 
-def _listing(side: "_Side") -> Listing:
+def _listing(side: "_Side", hints: "_Findings") -> Listing:
     statted, keys, reserved = side
     entries = {
         name: Entry(
@@ -80,7 +86,7 @@ def _listing(side: "_Side") -> Listing:
             keys.append(key)
     keys += entries
     keys.sort()
-    return Listing(keys, entries, hidden=temporaries)
+    return Listing(keys, entries | hints, hidden=temporaries)
 
 
 def _is_plain(options: Options) -> bool:
@@ -123,14 +129,21 @@ def fill(target: Directory, source: Directory, keys: Sequence[str], largest: int
         own_inode=(source.root.destination_identity or (0, 0))[1],
         plan=plan,
     )
-    counts, passed_over, reached, unfinished = native.files.fill(
+    (copied, passed_over, reached, unfinished), panic = native.files.fill(
         *directories, keys, rules, context.stop.is_set
     )
     with suppress(OSError):
         if unfinished:
             names.remove_tree(target.fd, unfinished)
             unfinished = None
-    return Filled(*counts, [keys[place] for place in passed_over], reached, bool(unfinished))
+    errors = {keys[panic[0]].rstrip("/"): _internal_error(panic[1])} if panic else {}
+    return Filled(Totals(*copied), [keys[place] for place in passed_over], reached, bool(unfinished), errors)
+
+
+def _internal_error(panic: str) -> ItemError:
+    return ItemError(
+        f"internal error in the native extension ({panic}); EFSYNC_PURE_PYTHON=1 does without it"
+    )
 
 
 def put_batch(
@@ -169,9 +182,7 @@ def put_batch(
         if state == native.files.UNFINISHED:
             target.drop_working(item[1] or entry.name)
         if panic is not None:
-            results[index] = ItemError(
-                f"internal error in the native extension ({panic}); EFSYNC_PURE_PYTHON=1 does without it"
-            )
+            results[index] = _internal_error(panic)
     return results
 
 

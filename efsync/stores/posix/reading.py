@@ -134,8 +134,10 @@ class PosixFolder(Folder, BatchComparer):
     def needs_finish(self, entry: Entry, old: Entry | None, empty: bool, touched: bool) -> bool:
         return touched or old is None or bool(self.differences(entry, old))
 
-    def compare(self, source: Folder) -> Changes | None:
-        return batches.compare(self.directory, source.directory) if isinstance(source, PosixFolder) else None
+    def compare(self, source: Folder, sums: bool, hint: Any) -> Changes | None:
+        if not isinstance(source, PosixFolder):
+            return None
+        return batches.compare(self.directory, source.directory, sums, hint)
 
     def scan(self, span: Span, hint: Any = None) -> Listing:
         try:
@@ -167,7 +169,8 @@ class PosixFolder(Folder, BatchComparer):
         for key in listing.keys:
             name = key.rstrip("/")
             try:
-                entry = listing.details.get(key) or self._entry(directory, name)
+                # A file's detail is its entry. A subdirectory's is a hint for `compare`.
+                entry = (name == key and listing.details.get(key)) or self._entry(directory, name)
             except FileNotFoundError:
                 continue
             except OSError as error:

@@ -26,12 +26,14 @@ def fill_new(visit: Visit, unit: Scan) -> Scan:
     filled = visit.writer.fill(visit.source, listing.keys, context.threshold)
     if filled is None:
         return unit
-    counts = visit.counts
-    counts.found_files += filled.files
-    counts.copied += filled.files
-    counts.found_bytes += filled.size
-    counts.moved += filled.size
-    counts.directories += filled.directories
+    counts, (files, directories, size) = visit.counts, filled.copied
+    counts.found_files += files
+    counts.copied += files
+    counts.found_bytes += size
+    counts.moved += size
+    counts.directories += directories
+    for name, error in filled.errors.items():
+        visit.fail(name, error)
     visit.result.touched = True
     visit.result.leftovers |= filled.leftovers
     span, later = unit.span, listing.keys[filled.reached :]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from efsync.core.errors import ItemError
 from efsync.core.model import Entry, Kind, Listing, Place, Times
-from efsync.stores.capabilities import Archive
+from efsync.stores.capabilities import Archive, Totals
 from efsync.stores.compare import Verdict, decide
 from efsync.work.admission import can_arrive
 from efsync.work.content import checksum_of, same_content
@@ -150,6 +150,13 @@ class CopyPlanner(Visitor):
         if replacement:
             self.file(replacement, None)
             self.flush()
+
+    def sums_up(self, place: Place) -> bool:
+        return self.context.drops_unchanged and not (place.new or place.staged)
+
+    def summed(self, totals: Totals) -> None:
+        self.visit.counts.found_files += totals.files
+        self.visit.counts.skipped += totals.files
 
     def narrowed(self, unit: Scan) -> Scan:
         return fill_new(self.visit, unit)

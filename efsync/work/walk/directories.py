@@ -49,19 +49,21 @@ def _enter(parent: Visitor, unit: Enter, entry: Entry, go_on: Callable[[Visit], 
     if listed:
         place = subplace(above.directory.place, entry.name, old is None) if entry.name else None
         with above.other(Directory(place or above.directory.place._replace(new=old is None))) as early:
-            changes = _compare_natively(early)
+            changes = _compare_natively(early, parent.sums_up(early.directory.place), unit.hints[0])
             source = changes.source if changes else early.retry(early.source.scan, WHOLE, unit.hints[0])
             entry = _with_marker(early.source, entry, source)
     with above.other(parent.open_directory(unit, entry) if entry.name else above.directory) as visit:
         visitor, destination, directory = type(parent)(visit), _NOTHING, visit.directory
+        if changes and (summed := changes.summed).files:
+            visitor.summed(summed)
         if changes and old:
             destination = changes.destination
-            visit.counts.found_files += changes.unchanged
-            visit.counts.skipped += changes.unchanged
         elif listed and not directory.place.new:
             destination = _list_destination(visit, WHOLE, unit.hints[1])
         old = _with_marker(visit.destination, old, destination) if old else unit.destination
-        empty = listed and not (source.keys or source.reached is not None or (changes and changes.unchanged))
+        empty = listed and not (
+            source.keys or source.reached is not None or (changes and changes.summed.files)
+        )
         source, destination = visitor.listed(source, destination)
         visit.counts.directories += 1
         opened = visitor.entered(entry, old, empty)
@@ -87,11 +89,10 @@ def _enter(parent: Visitor, unit: Enter, entry: Entry, go_on: Callable[[Visit], 
         above.result.below.pop()
 
 
-def _compare_natively(visit: Visit) -> Changes | None:
-    context, place = visit.context, visit.directory.place
-    applies = context.between_file_systems and (place.new or (context.drops_unchanged and not place.staged))
+def _compare_natively(visit: Visit, sums: bool, hint: object) -> Changes | None:
+    applies = visit.context.between_file_systems and (sums or visit.directory.place.new)
     if applies and isinstance(visit.destination, BatchComparer):
-        return visit.destination.compare(visit.source)
+        return visit.destination.compare(visit.source, sums, hint)
     return None
 
 

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from efsync.core.model import Entry, Kind, Listing, Place, join
 from efsync.stores.base import subplace
+from efsync.stores.capabilities import Totals
 from efsync.work.packing import Item
 from efsync.work.results import Opened
 from efsync.work.units import Check, Directory, Enter, Pair, Scan
@@ -53,6 +54,14 @@ class Visitor(ABC):
     def directory(self, source: Entry) -> bool:
         """Says whether to go into a subdirectory of the source."""
         return True
+
+    def sums_up(self, place: Place) -> bool:
+        """Whether totals will do for what is unchanged in a directory, or in a new one for all of it."""
+        return False
+
+    def summed(self, totals: Totals) -> None:
+        """Gets what the store has added up, and so left out of the visited directory's listings."""
+        raise NotImplementedError
 
     def listed(self, source: Listing, destination: Listing) -> tuple[Listing, Listing]:
         """Sees the visited directory's first listings, and may change them."""

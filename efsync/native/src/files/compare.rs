@@ -1,21 +1,21 @@
-//! Lists a directory on both sides, and drops the pairs that are equal in every kept field.
+//! Lists a directory, and drops the entries of which only the totals are needed.
 
 use std::ffi::{OsStr, OsString};
-use std::os::fd::{BorrowedFd, RawFd};
+use std::mem::take;
+use std::os::fd::RawFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::thread;
+use std::sync::Mutex;
 
 use pyo3::prelude::*;
 use rustix::io::{Errno, Result};
 
 use super::listing::{self, Names, Status, directory_key};
-use super::subtree::Subtrees;
+use super::subtree::{Finding, Findings, Pair, Search, Totals};
 use super::{Stop, borrow};
 
-/// The names that one thread stats. Python shares out a longer list of new or changed files between
-/// its workers, so statting those here would only fill memory.
-const SHARE: usize = 1000;
-const SUBTREE_SHARE: usize = 4;
+/// Python shares out a longer list of new or changed files between its workers, so statting those here
+/// would only fill memory.
+const MOST_STATTED: usize = 1000;
 
 /// What remains of one directory: the statted files, the other keys, and the keys with the reserved prefix.
 #[derive(Default, IntoPyObject)]
@@ -25,7 +25,7 @@ impl Side {
     fn keep(&mut self, name: &OsStr, status: Result<Status>) {
         let Self(statted, keys, _) = self;
         match status {
-            Ok(status) if statted.len() < SHARE => statted.push(status),
+            Ok(status) if statted.len() < MOST_STATTED => statted.push(status),
             _ => keys.push(name.into()),
         }
     }
@@ -36,111 +36,89 @@ impl Side {
         self.1.extend(names.directories.into_iter().map(directory_key));
         self.2 = names.reserved;
     }
-
-    fn absorb(&mut self, other: Self) {
-        self.0.extend(other.0);
-        self.1.extend(other.1);
-    }
 }
 
-/// What remains of the source and of the target, and the number of files that were dropped.
-type Changes = (Side, Side, usize);
+/// What remains of the source and of the target, what was dropped, and the findings in what remains.
+#[derive(Default, IntoPyObject)]
+pub struct Changes(Side, Side, Totals, Findings);
 
-fn compare_pairs(
-    source: BorrowedFd,
-    target: BorrowedFd,
-    names: &[OsString],
-    mut stop: Stop,
-) -> Result<Changes> {
-    let (mut sources, mut targets, mut unchanged) = Changes::default();
-    for name in names {
-        stop.check()?;
-        match (Status::read(source, name), Status::read(target, name)) {
-            (Ok(file), Ok(copy)) if file.is_mirrored_by(&copy) => unchanged += 1,
-            (file, copy) => {
-                sources.keep(name, file);
-                targets.keep(name, copy);
+impl Changes {
+    fn sift_files(
+        &mut self,
+        pair: Pair,
+        names: &[OsString],
+        threads: usize,
+        stopped: &Py<PyAny>,
+    ) -> Result<()> {
+        let sides = Mutex::new((&mut self.0, &mut self.1));
+        self.2 += pair.sift(names, threads, stopped, |name, (file, copy)| {
+            let mut sides = sides.lock().or(Err(Errno::CANCELED))?;
+            sides.0.keep(name, file);
+            copy.into_iter().for_each(|copy| sides.1.keep(name, copy));
+            Ok(())
+        })?;
+        Ok(())
+    }
+
+    /// Returns the names that remain.
+    fn sift_directories(&mut self, mut names: Vec<OsString>, mut findings: Findings) -> Vec<OsString> {
+        names.retain(|name| match findings.remove(name) {
+            // One with no file stays, so that a directory of empty ones is not taken for empty itself.
+            Some(Finding::Whole(totals)) if totals.0 > 0 => {
+                self.2 += totals;
+                false
             }
-        }
+            Some(partly @ Finding::Partly(_)) => {
+                self.3.insert(directory_key(name.clone()), partly);
+                true
+            }
+            _ => true,
+        });
+        names
     }
-    Ok((sources, targets, unchanged))
 }
 
-/// Cuts `names` into at most `threads` shares of at least `least`, and gives each a thread.
-fn in_shares<T: Send>(
-    names: &[OsString],
-    threads: usize,
-    least: usize,
-    work: impl Fn(&[OsString]) -> Result<T> + Sync,
-) -> Result<Vec<T>> {
-    let mut shares = names.chunks(names.len().div_ceil(threads.max(1)).max(least));
-    let (own, work) = (shares.next().unwrap_or_default(), &work);
-    thread::scope(|scope| {
-        let helpers: Vec<_> =
-            shares.map(|names| thread::Builder::new().spawn_scoped(scope, move || work(names))).collect();
-        let mut results = vec![work(own)?];
-        for helper in helpers {
-            results.push(helper.ok().and_then(|it| it.join().ok()).ok_or(Errno::AGAIN)??);
-        }
-        Ok(results)
-    })
-}
-
-/// The names that both sorted lists have.
-fn common(left: &[OsString], right: &[OsString]) -> Vec<OsString> {
-    right.iter().filter(|name| left.binary_search(name).is_ok()).cloned().collect()
-}
-
-fn remove(sorted: &[OsString], lists: [&mut Vec<OsString>; 2]) {
-    for list in lists {
-        list.retain(|name| sorted.binary_search(name).is_err());
-    }
+/// Takes the names that both sorted lists have out of both. With no second list, takes all of the first.
+fn take_common(left: &mut Vec<OsString>, right: Option<&mut Vec<OsString>>) -> Vec<OsString> {
+    let Some(right) = right else { return take(left) };
+    let common = Vec::from_iter(right.extract_if(.., |name| left.binary_search(name).is_ok()));
+    left.retain(|name| common.binary_search(name).is_err());
+    common
 }
 
 fn compare_directories(
-    source: BorrowedFd,
-    target: Option<BorrowedFd>,
+    pair @ Pair(source, target): Pair,
+    known: Option<Findings>,
     prefix: &str,
     threads: usize,
-    budget: usize,
     stopped: &Py<PyAny>,
 ) -> Result<Changes> {
     let mut stop = Stop::new(stopped);
     let mut list = |directory| {
         Names::read(&mut listing::open(directory, ".".as_ref())?, prefix, &mut { usize::MAX }, &mut stop)
     };
-    let mut new = list(source)?;
-    let (mut sources, mut targets, mut unchanged) = Changes::default();
-    if let Some(target) = target {
-        let mut old = list(target)?;
-        let pairs = common(&new.files, &old.files);
-        remove(&pairs, [&mut new.files, &mut old.files]);
-        let compare = |names: &[OsString]| compare_pairs(source, target, names, Stop::new(stopped));
-        for (files, copies, count) in in_shares(&pairs, threads, SHARE, compare)? {
-            sources.absorb(files);
-            targets.absorb(copies);
-            unchanged += count;
+    let (mut new, mut old, mut changes) = (list(source)?, target.map(list).transpose()?, Changes::default());
+    if let Some(mut findings) = known {
+        let files = take_common(&mut new.files, old.as_mut().map(|old| &mut old.files));
+        changes.sift_files(pair, &files, threads, stopped)?;
+
+        let names = take_common(&mut new.directories, old.as_mut().map(|old| &mut old.directories));
+        let unknown = Vec::from_iter(names.iter().filter(|name| !findings.contains_key(*name)).cloned());
+        findings.extend(Search::new(source, prefix, threads, stopped)?.look_into(pair, &unknown, 0));
+        let remaining = changes.sift_directories(names, findings);
+        for side in [Some(&mut new), old.as_mut()].into_iter().flatten() {
+            side.directories.extend_from_slice(&remaining);
         }
-        let find_equal = |names: &[OsString]| {
-            let mut subtrees = Subtrees { prefix, stop: Stop::new(stopped), budget };
-            let equal = |name: &OsString| Some((name.clone(), subtrees.unchanged(source, target, name)?));
-            Ok(names.iter().filter_map(equal).collect::<Vec<_>>())
-        };
-        let found =
-            in_shares(&common(&new.directories, &old.directories), threads, SUBTREE_SHARE, find_equal)?;
-        let (equal, files): (Vec<_>, Vec<_>) = found.into_iter().flatten().unzip();
-        remove(&equal, [&mut new.directories, &mut old.directories]);
-        unchanged += files.iter().sum::<usize>();
-        targets.add_unstatted(old);
     }
-    if new.files.len() <= SHARE {
+    if new.files.len() <= MOST_STATTED {
         for name in new.files.drain(..) {
             stop.check()?;
-            sources.keep(&name, Status::read(source, &name));
+            changes.0.keep(&name, Status::read(source, &name));
         }
     }
-    sources.add_unstatted(new);
-    Ok((sources, targets, unchanged))
+    changes.0.add_unstatted(new);
+    changes.1.add_unstatted(old.unwrap_or_default());
+    Ok(changes)
 }
 
 #[pyfunction]
@@ -148,13 +126,13 @@ pub fn compare(
     py: Python<'_>,
     source: RawFd,
     target: Option<RawFd>,
+    known: Option<Findings>,
     prefix: &str,
     threads: usize,
-    budget: usize,
     stopped: Py<PyAny>,
 ) -> PyResult<Option<Changes>> {
-    let (source, target) = (borrow(source)?, target.map(borrow).transpose()?);
-    let attempt = AssertUnwindSafe(|| compare_directories(source, target, prefix, threads, budget, &stopped));
+    let pair = Pair(borrow(source)?, target.map(borrow).transpose()?);
+    let attempt = AssertUnwindSafe(|| compare_directories(pair, known, prefix, threads, &stopped));
     // Nothing was changed, so after a panic the general path can simply list again.
     Ok(py.detach(|| catch_unwind(attempt).ok()?.ok()))
 }

@@ -16,11 +16,11 @@ use rustix::io::{Errno, Result};
 use super::data::Version;
 use super::listing::{self, Status};
 use super::put::{Batch, Content, Item, Plan, State};
-use super::subtree::Tree;
-use super::{Stop, borrow, nanoseconds};
+use super::subtree::Totals;
+use super::tree::Tree;
+use super::{Stop, UNUSUAL, borrow, nanoseconds, panic_message};
 
 const TURN: Duration = Duration::from_millis(40); // then other workers may share what is left
-const UNUSUAL: Errno = Errno::NOTSUP;
 
 /// What Python allows. files.pyi describes the fields.
 #[derive(FromPyObject)]
@@ -29,7 +29,7 @@ pub struct Rules {
     stem: String,
     largest: u64,
     most_entries: usize,
-    most_bytes: u64,
+    most_bytes: u128,
     source_waits: bool,
     changed_before: i64,
     mtime_step: i64,
@@ -43,20 +43,17 @@ struct Planned {
     below: Vec<Planned>,
 }
 
-#[derive(Clone, Copy, Default, IntoPyObject)]
-struct Counts(u64, u64, u64); // files, directories, bytes
-
 struct Planner<'a> {
     rules: &'a Rules,
     device: u64,
     plans: HashMap<(u32, u32, u32), Option<Plan>>,
     stop: Stop<'a>,
-    counts: Counts,
+    counts: Totals,
 }
 
 impl Planner<'_> {
     fn key(&mut self, parent: BorrowedFd, key: &OsStr) -> Result<Planned> {
-        self.counts = Counts::default();
+        self.counts = Totals::default();
         let Some(name) = key.as_bytes().strip_suffix(b"/").map(OsStr::from_bytes) else {
             return self.file(parent, key);
         };
@@ -70,8 +67,7 @@ impl Planner<'_> {
         let Status(name, size, mtime, mode, uid, gid, ctime, inode, links, target, has_holes) =
             Status::read(parent, name)?;
         let (size, rules) = (size as u64, self.rules);
-        self.counts.0 += 1;
-        self.counts.2 += size;
+        self.counts += Totals(1, 0, size.into());
         let is_wanted_as_probe = target.is_none() && mtime % rules.mtime_step != 0;
         let is_large = size > rules.largest || self.counts.2 > rules.most_bytes;
         if links != 1 || has_holes || is_large || is_wanted_as_probe || ctime >= rules.changed_before {
@@ -128,7 +124,7 @@ fn write(batch: &mut Batch, planned: &Planned, stop: &mut Stop) -> Result<()> {
 /// What was copied, the places of the keys that were passed over, how many keys were looked at, and the
 /// hidden name of what was left unfinished.
 #[derive(Default, IntoPyObject)]
-pub struct Filled(Counts, Vec<usize>, usize, Option<OsString>);
+pub struct Filled(Totals, Vec<usize>, usize, Option<OsString>);
 
 fn run(mut batch: Batch, mut planner: Planner, keys: &[OsString], filled: &mut Filled) -> Result<()> {
     let (source, began) = (batch.source.ok_or(Errno::BADF)?, Instant::now());
@@ -144,8 +140,7 @@ fn run(mut batch: Batch, mut planner: Planner, keys: &[OsString], filled: &mut F
         batch.publish(&planned.item)?;
         *unfinished = None;
         passed_over.pop();
-        let more = planner.counts;
-        *counts = Counts(counts.0 + more.0, counts.1 + more.1, counts.2 + more.2);
+        *counts += planner.counts;
     }
     Ok(())
 }
@@ -158,18 +153,23 @@ pub fn fill(
     keys: Vec<OsString>,
     rules: Rules,
     stopped: Py<PyAny>,
-) -> PyResult<Filled> {
+) -> PyResult<(Filled, Option<(usize, String)>)> {
     let (source, target, mut filled) = (borrow(source)?, borrow(target)?, Filled::default());
     let attempt = AssertUnwindSafe(|| {
         let (device, stop) = (fs::fstat(source)?.st_dev as u64, Stop::new(&stopped));
         let planner =
-            Planner { rules: &rules, device, plans: HashMap::new(), stop, counts: Counts::default() };
+            Planner { rules: &rules, device, plans: HashMap::new(), stop, counts: Totals::default() };
         run(Batch::new(Some(source), target, rules.source_waits, &stopped), planner, &keys, &mut filled)
     });
-    if !py.detach(|| matches!(catch_unwind(attempt), Ok(Ok(())))) {
-        // After any trouble, the general path takes all that is left.
-        filled.1.extend(filled.2..keys.len());
-        filled.2 = keys.len();
-    }
-    Ok(filled)
+    let Some(trouble) = py.detach(|| match catch_unwind(attempt) {
+        Ok(Ok(())) => None,
+        other => Some(other.err().map(panic_message)),
+    }) else {
+        return Ok((filled, None));
+    };
+    // A panic fails the key that it met. After any trouble, the general path takes all that is left.
+    let failure = trouble.and_then(|message| Some((filled.1.pop()?, message)));
+    filled.1.extend(filled.2..keys.len());
+    filled.2 = keys.len();
+    Ok((filled, failure))
 }

@@ -58,6 +58,10 @@ impl Names {
         names.directories.sort_unstable();
         Ok(names)
     }
+
+    pub fn are_ordinary(&self) -> bool {
+        self.specials.is_empty() && self.reserved.is_empty()
+    }
 }
 
 pub fn directory_key(mut name: OsString) -> OsString {
@@ -114,9 +118,7 @@ impl Status {
         (size, mtime, mode, uid, gid, target)
     }
 
-    /// A file with several names never is: Python must check that the copies are linked alike.
     pub fn is_mirrored_by(&self, copy: &Self) -> bool {
-        let Self(.., links, _, _) = self;
-        *links == 1 && self.kept_fields() == copy.kept_fields()
+        self.kept_fields() == copy.kept_fields()
     }
 }

@@ -3,6 +3,7 @@
 //! Nothing here words an error. What does not go smoothly is handed back to the general Python path,
 //! which meets the same trouble and knows what it means.
 
+use std::any::Any;
 use std::os::fd::{BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
 
@@ -16,8 +17,14 @@ mod fill;
 mod listing;
 mod put;
 mod subtree;
+mod threads;
+mod tree;
 
 const SECOND: i64 = 1_000_000_000;
+/// How deep one call goes into a subtree. Each level holds descriptors.
+const MOST_LEVELS: usize = 16;
+/// The error for what only the general path can deal with.
+const UNUSUAL: Errno = Errno::NOTSUP;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("UNTOUCHED", put::State::Untouched as u8)?;
@@ -35,6 +42,13 @@ fn borrow<'call>(descriptor: RawFd) -> PyResult<BorrowedFd<'call>> {
     }
     // SAFETY: a folder is used by one thread, and that thread is inside this call until the borrow ends.
     Ok(unsafe { BorrowedFd::borrow_raw(descriptor) })
+}
+
+fn panic_message(payload: Box<dyn Any + Send>) -> String {
+    match payload.downcast::<String>() {
+        Ok(text) => *text,
+        Err(other) => other.downcast_ref::<&str>().unwrap_or(&"no cause was given").to_string(),
+    }
 }
 
 /// A time as Python's `st_mtime_ns` has it. Fails after the year 2262.
@@ -56,12 +70,14 @@ impl<'a> Stop<'a> {
     }
 
     fn check(&mut self) -> Result<()> {
-        if self.asked.elapsed() >= Self::INTERVAL {
-            if Python::attach(|py| self.stopped.bind(py).call0()?.is_truthy()).unwrap_or(true) {
-                return Err(Errno::CANCELED);
-            }
-            self.asked = Instant::now();
+        if self.asked.elapsed() >= Self::INTERVAL { self.ask() } else { Ok(()) }
+    }
+
+    fn ask(&mut self) -> Result<()> {
+        if Python::attach(|py| self.stopped.bind(py).call0()?.is_truthy()).unwrap_or(true) {
+            return Err(Errno::CANCELED);
         }
+        self.asked = Instant::now();
         Ok(())
     }
 }

@@ -15,7 +15,7 @@ use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, RenameFlags, Stat, Timespec, 
 use rustix::io::{Errno, Result};
 
 use super::data::{Copier, Version, confirm, write_all};
-use super::{SECOND, Stop, borrow};
+use super::{SECOND, Stop, borrow, panic_message};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum State {
@@ -228,9 +228,5 @@ pub fn put(
     let local = Batch::new(source.map(borrow).transpose()?, borrow(target)?, source_waits, &stopped);
     let mut batch = Batch { target_waits, ..local };
     let panic = py.detach(|| catch_unwind(AssertUnwindSafe(|| batch.run(&items, &mut states))).err());
-    let message = panic.map(|payload| match payload.downcast::<String>() {
-        Ok(text) => *text,
-        Err(other) => other.downcast_ref::<&str>().unwrap_or(&"no cause was given").to_string(),
-    });
-    Ok((states.into_iter().map(|state| state as u8).collect(), message))
+    Ok((states.into_iter().map(|state| state as u8).collect(), panic.map(panic_message)))
 }

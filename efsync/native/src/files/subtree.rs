@@ -1,110 +1,145 @@
-//! Finds small subdirectories that are equal all the way down, so that Python need not enter them.
+//! Finds the subdirectories that Python need not enter, because their totals say all about them.
+//!
+//! Such a subtree holds only directories, symlinks and files with one name. If there is a target, that mirrors it.
 
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
+use std::ops::AddAssign;
 use std::os::fd::BorrowedFd;
+use std::time::{Duration, Instant};
 
-use rustix::fs::{self, AtFlags, Stat};
-use rustix::io::{Errno, Result};
+use pyo3::prelude::*;
+use rustix::fs::{self, AtFlags, Dir, Stat};
+use rustix::io::Result;
 
-use super::Stop;
 use super::listing::{self, Names, Status};
+use super::threads::side_by_side;
+use super::{MOST_LEVELS, Stop, UNUSUAL};
 
-/// A larger subtree is left to Python, which shares it out. This also bounds the work that is done again
-/// when something deep inside differs, and the number of descriptors that are open at once.
-const MOST_ENTRIES: usize = 256;
-const MOST_LEVELS: usize = 8;
-const DIFFERS: Errno = Errno::AGAIN;
+const TURN: Duration = Duration::from_millis(500); // then other workers may share what is left
+/// A longer directory is left to Python: one that differs is listed twice, and each thread holds a listing.
+const MOST_NAMES: usize = 32_000;
+/// The files that one thread stats in turn.
+const SHARE: usize = 1000;
 
-/// The source's names. They are read first, because listing costs far less than statting.
-pub struct Tree {
-    pub names: Names,
-    pub subtrees: Vec<Tree>,
+/// Files, directories and bytes.
+#[derive(Clone, Copy, Default, FromPyObject, IntoPyObject)]
+pub struct Totals(pub u64, pub u64, pub u128);
+
+impl AddAssign for Totals {
+    fn add_assign(&mut self, more: Self) {
+        *self = Self(self.0 + more.0, self.1 + more.1, self.2 + more.2);
+    }
 }
 
-impl Tree {
-    /// Fails unless it holds only files, symlinks and directories, and no more of them than `allowance`.
-    pub fn read(
-        parent: BorrowedFd,
-        name: &OsStr,
-        prefix: &str,
-        allowance: &mut usize,
-        stop: &mut Stop,
-    ) -> Result<Self> {
-        Self::read_within(parent, name, prefix, allowance, MOST_LEVELS, stop)
+#[derive(FromPyObject, IntoPyObject)]
+pub enum Finding {
+    Whole(Totals),
+    /// Python must enter it. It gives these back then, so that nothing is looked at twice.
+    Partly(Findings),
+}
+
+/// By name. A subdirectory that was not reached is left out.
+pub type Findings = HashMap<OsString, Finding>;
+
+/// A directory of the source, and the target's of the same path.
+#[derive(Clone, Copy)]
+pub struct Pair<'a>(pub BorrowedFd<'a>, pub Option<BorrowedFd<'a>>);
+
+pub struct Search<'a> {
+    prefix: &'a str,
+    threads: usize,
+    stopped: &'a Py<PyAny>,
+    top: Stat,
+    began: Instant,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(source: BorrowedFd, prefix: &'a str, threads: usize, stopped: &'a Py<PyAny>) -> Result<Self> {
+        Ok(Self { prefix, threads, stopped, top: fs::fstat(source)?, began: Instant::now() })
     }
 
-    fn read_within(
-        parent: BorrowedFd,
-        name: &OsStr,
-        prefix: &str,
-        allowance: &mut usize,
-        levels: usize,
-        stop: &mut Stop,
-    ) -> Result<Self> {
-        let below = levels.checked_sub(1).ok_or(DIFFERS)?;
+    /// Looks into the named subdirectories, which lie `level` below the top.
+    pub fn look_into(&self, parent: Pair, names: &[OsString], level: usize) -> Findings {
+        let look = |name: &OsString| {
+            let is_in_reach = level < MOST_LEVELS && self.began.elapsed() < TURN;
+            let finding = is_in_reach.then(|| self.examine(parent, name, level))?;
+            Some((name.clone(), finding.unwrap_or(Finding::Partly(Findings::new()))))
+        };
+        side_by_side(names, self.threads, look).into_iter().flatten().collect()
+    }
+
+    fn examine(&self, Pair(source, target): Pair, name: &OsStr, level: usize) -> Result<Finding> {
+        let mut stop = Stop::new(self.stopped);
+        let original = fs::statat(source, name, AtFlags::SYMLINK_NOFOLLOW)?;
+        let copy = target.map(|target| fs::statat(target, name, AtFlags::SYMLINK_NOFOLLOW)).transpose()?;
+        let kept = |stat: Stat| (stat.st_mode, stat.st_uid, stat.st_gid, stat.st_mtime, stat.st_mtime_nsec);
+        if original.st_dev != self.top.st_dev || copy.is_some_and(|copy| kept(copy) != kept(original)) {
+            return Err(UNUSUAL);
+        }
+
+        let (source, names) = self.list(source, name, &mut stop)?;
+        let (target, copied) = target.map(|target| self.list(target, name, &mut stop)).transpose()?.unzip();
+        if !names.are_ordinary() || copied.is_some_and(|copied| copied != names) {
+            return Err(UNUSUAL);
+        }
+
+        let inside = Pair(source.fd()?, target.as_ref().map(Dir::fd).transpose()?);
+        let mut totals = Totals(0, 1, 0);
+        totals += inside.sift(&names.files, self.threads, self.stopped, |_, _| Err(UNUSUAL))?;
+        let findings = self.look_into(inside, &names.directories, level + 1);
+        for name in &names.directories {
+            let Some(Finding::Whole(more)) = findings.get(name) else { return Ok(Finding::Partly(findings)) };
+            totals += *more;
+        }
+        Ok(Finding::Whole(totals))
+    }
+
+    fn list(&self, parent: BorrowedFd, name: &OsStr, stop: &mut Stop) -> Result<(Dir, Names)> {
         let mut directory = listing::open(parent, name)?;
-        let names = Names::read(&mut directory, prefix, allowance, stop)?;
-        if !(names.specials.is_empty() && names.reserved.is_empty()) {
-            return Err(DIFFERS);
-        }
-        let read = |name: &OsString| Self::read_within(directory.fd()?, name, prefix, allowance, below, stop);
-        Ok(Self { subtrees: names.directories.iter().map(read).collect::<Result<_>>()?, names })
+        let names = Names::read(&mut directory, self.prefix, &mut { MOST_NAMES }, stop)?;
+        Ok((directory, names))
     }
 }
 
-pub struct Subtrees<'a> {
-    pub prefix: &'a str,
-    pub stop: Stop<'a>,
-    /// The entries that may still be looked at, for all the subdirectories of one share together.
-    pub budget: usize,
-}
+/// The status of a file on each side.
+pub type Statuses = (Result<Status>, Option<Result<Status>>);
 
-impl Subtrees<'_> {
-    /// The number of files below `name`, if it holds some and the target mirrors it exactly.
-    pub fn unchanged(&mut self, source: BorrowedFd, target: BorrowedFd, name: &OsStr) -> Option<usize> {
-        if self.budget < MOST_ENTRIES {
-            return None;
-        }
-        let top = fs::fstat(source).ok()?;
-        same_directory(source, target, name, &top).ok()?;
-        let mut allowance = MOST_ENTRIES;
-        let tree = Tree::read(source, name, self.prefix, &mut allowance, &mut self.stop);
-        self.budget -= MOST_ENTRIES - allowance;
-        self.count(source, target, name, &tree.ok()?, &top).ok().filter(|&files| files > 0)
-    }
-
-    fn count(
-        &mut self,
-        source: BorrowedFd,
-        target: BorrowedFd,
-        name: &OsStr,
-        tree: &Tree,
-        top: &Stat,
-    ) -> Result<usize> {
-        let (source, mut target) = (listing::open(source, name)?, listing::open(target, name)?);
-        if Names::read(&mut target, self.prefix, &mut { MOST_ENTRIES }, &mut self.stop)? != tree.names {
-            return Err(DIFFERS);
-        }
-        let (source, target) = (source.fd()?, target.fd()?);
-        for name in &tree.names.files {
-            self.stop.check()?;
-            if !Status::read(source, name)?.is_mirrored_by(&Status::read(target, name)?) {
-                return Err(DIFFERS);
+impl Pair<'_> {
+    /// Adds up the named files, except those that Python must see, which go to `keep`.
+    pub fn sift(
+        self,
+        names: &[OsString],
+        threads: usize,
+        stopped: &Py<PyAny>,
+        keep: impl Fn(&OsStr, Statuses) -> Result<()> + Sync,
+    ) -> Result<Totals> {
+        let sift_share = |names: &&[OsString]| {
+            let (mut stop, mut totals) = (Stop::new(stopped), Totals::default());
+            if names.len() == SHARE {
+                stop.ask()?; // there may be very many shares, each too quick for `check` to ask
             }
+            for name in *names {
+                stop.check()?;
+                let statuses = (Status::read(self.0, name), self.1.map(|target| Status::read(target, name)));
+                match size_if_settled(&statuses) {
+                    Some(size) => totals += Totals(1, 0, size),
+                    None => keep(name, statuses)?,
+                }
+            }
+            Ok(totals)
+        };
+        let mut totals = Totals::default();
+        for share in side_by_side(&Vec::from_iter(names.chunks(SHARE)), threads, sift_share) {
+            totals += share?;
         }
-        let mut files = tree.names.files.len();
-        for (name, subtree) in tree.names.directories.iter().zip(&tree.subtrees) {
-            same_directory(source, target, name, top)?;
-            files += self.count(source, target, name, subtree, top)?;
-        }
-        Ok(files)
+        Ok(totals)
     }
 }
 
-/// Fails unless both have the same owner, mode and mtime, and the source is on the same mount as `top`.
-fn same_directory(source: BorrowedFd, target: BorrowedFd, name: &OsStr, top: &Stat) -> Result<()> {
-    let kept = |stat: Stat| (stat.st_mode, stat.st_uid, stat.st_gid, stat.st_mtime, stat.st_mtime_nsec);
-    let original = fs::statat(source, name, AtFlags::SYMLINK_NOFOLLOW)?;
-    let copy = fs::statat(target, name, AtFlags::SYMLINK_NOFOLLOW)?;
-    if original.st_dev == top.st_dev && kept(original) == kept(copy) { Ok(()) } else { Err(DIFFERS) }
+/// A file with several names is never settled: Python must keep them linked, and count their bytes once.
+fn size_if_settled((file, copy): &Statuses) -> Option<u128> {
+    let file @ &Status(_, size, .., links, _, _) = file.as_ref().ok()?;
+    let is_mirrored = copy.as_ref().is_none_or(|copy| copy.as_ref().is_ok_and(|it| file.is_mirrored_by(it)));
+    (links == 1 && is_mirrored).then_some(size as u128)
 }
