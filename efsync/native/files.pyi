@@ -60,6 +60,7 @@ class _Rules(Protocol):
     most_entries: int  # of one subtree
     most_bytes: int
     source_waits: bool
+    seconds: float  # after which it starts no further key, so that other workers can share the rest
     changed_before: int  # a file with a later ctime_ns is passed over
     mtime_step: int  # so is one whose mtime_ns is no multiple of this
     own_inode: int  # and this directory

@@ -124,6 +124,7 @@ def fill(target: Directory, source: Directory, keys: Sequence[str], largest: int
         most_entries=most_entries,
         most_bytes=most_bytes,
         source_waits=source.root.waits,
+        seconds=0.08 if source.root.waits else 0.04,
         changed_before=time.time_ns() - _CLOCK_TICK_NS - 2 * largest,  # see _wait_out_fresh_changes
         mtime_step=2 * SECOND if probes(SECOND) else SECOND if probes(1) else 1,
         own_inode=(source.root.destination_identity or (0, 0))[1],

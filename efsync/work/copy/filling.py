@@ -23,7 +23,8 @@ def fill_new(visit: Visit, unit: Scan) -> Scan:
         and isinstance(visit.writer, BatchFiller)
     ):
         return unit
-    filled = visit.writer.fill(visit.source, listing.keys, context.threshold)
+    keys = listing.keys[:_KEYS_THAT_WAIT] if context.waits else listing.keys
+    filled = visit.writer.fill(visit.source, keys, context.threshold)
     if filled is None:
         return unit
     counts, (files, directories, size) = visit.counts, filled.copied

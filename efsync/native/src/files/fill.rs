@@ -7,7 +7,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use pyo3::prelude::*;
 use rustix::fs::{self, AtFlags, FileType};
@@ -20,8 +20,6 @@ use super::subtree::Totals;
 use super::tree::Tree;
 use super::{Stop, UNUSUAL, borrow, nanoseconds, panic_message};
 
-const TURN: Duration = Duration::from_millis(40); // then other workers may share what is left
-
 /// What Python allows. files.pyi describes the fields.
 #[derive(FromPyObject)]
 pub struct Rules {
@@ -31,6 +29,7 @@ pub struct Rules {
     most_entries: usize,
     most_bytes: u128,
     source_waits: bool,
+    seconds: f64,
     changed_before: i64,
     mtime_step: i64,
     own_inode: u64,
@@ -129,8 +128,10 @@ pub struct Filled(Totals, Vec<usize>, usize, Option<OsString>);
 fn run(mut batch: Batch, mut planner: Planner, keys: &[OsString], filled: &mut Filled) -> Result<()> {
     let (source, began) = (batch.source.ok_or(Errno::BADF)?, Instant::now());
     let Filled(counts, passed_over, reached, unfinished) = filled;
-    for (place, key) in keys.iter().enumerate().take_while(|(place, _)| *place == 0 || began.elapsed() < TURN)
-    {
+    for (place, key) in keys.iter().enumerate() {
+        if place > 0 && began.elapsed().as_secs_f64() > planner.rules.seconds {
+            break;
+        }
         *reached = place + 1;
         passed_over.push(place); // until it is published
         let Ok(mut planned) = planner.key(source, key) else { continue };
