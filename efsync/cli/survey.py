@@ -39,8 +39,8 @@ def ls(
 ) -> None:
     """List a directory or a prefix.
 
-    Names are sorted within a directory, and directories come in no fixed order. Characters that a
-    terminal would act on are escaped; --json has the exact names.
+    Names are sorted, but with -r they come as they are found. Characters that a terminal would act on
+    are escaped; --json has the exact names.
 
     \b
     Examples:

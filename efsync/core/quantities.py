@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 from efsync.core.errors import UsageError
 
@@ -54,6 +55,7 @@ def nanoseconds(moment: str) -> int:
     return (datetime.fromisoformat(moment) - _EPOCH) // timedelta(microseconds=1) * 1000
 
 
+@lru_cache(maxsize=1024)  # listed objects have whole seconds, and many share one
 def format_moment(mtime_ns: int) -> str:
     """ISO, in UTC. Empty for a time that the calendar does not reach."""
     try:

@@ -6,6 +6,7 @@ import pickle
 from collections import Counter
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack, closing
+from itertools import starmap
 
 from efsync.config.locations import PATH, STREAM, Location
 from efsync.config.options import Options
@@ -66,19 +67,16 @@ def list_entries(
     totals = _Totals(0)
     with closing(SortedRows()) as rows, report.observed_by(totals.take_in):
 
-        def hold_back(out: Outcome) -> None:
-            """Workers list the spans of a long directory in any order."""
-            if not recursive:
-                listed = [event for event in out.events if isinstance(event, Listed)]
-                rows.add(
-                    (0, encoded(event.path), event.kind.encode(), pickle.dumps(event)) for event in listed
-                )
-                out.events = [event for event in out.events if not isinstance(event, Listed)]
+        def show(out: Outcome) -> None:
+            if recursive:
+                out.events += starmap(Listed, out.listed)
+            else:  # workers list the spans of a long directory in any order
+                rows.add((0, encoded(row[0]), row[1].encode(), pickle.dumps(row)) for row in out.listed)
 
-        with report.observed_by(hold_back):
+        with report.observed_by(show):
             _run("ls", target, recursive, options, report, control)
-        for _, _, event in rows.ranked(0):
-            report.emit(pickle.loads(event))
+        for _, _, row in rows.ranked(0):
+            report.emit(Listed(*pickle.loads(row)))
     return totals.result(report, control)
 
 

@@ -124,7 +124,8 @@ class Folder(ABC):
     def scan(self, span: Span, hint: Any = None) -> Listing:
         """The keys in `span` as far as one step gets, or the whole directory if that is the only way.
 
-        `hint` is what the parent's listing had as this directory's detail.
+        `hint` is what the parent's listing had as this directory's detail. If it is a list, it holds all
+        that is below, and the scan makes no request.
         Raises Vanished if the directory is gone. A listing that may be incomplete is an error.
         """
 

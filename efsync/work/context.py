@@ -91,6 +91,7 @@ class Context:
         self.waits = source.traits.waits or destination.traits.waits
         self.between_file_systems = source.traits.is_file_system and destination.traits.is_file_system
         self.descends = not (self.waits or options.bwlimit)
+        self.surveys_objects = job.command in ("ls", "du") and source.traits.keeps_markers
         self.rule = options  # by which a file counts as unchanged
         if job.command == "move" and not options.dry_run:
             self.rule = replace(options, checksum=True, no_overwrite=False)

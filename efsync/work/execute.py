@@ -56,7 +56,9 @@ def execute(context: Context, unit: units.Unit) -> Outcome:
                 out.result = visit.retry(step, visit, unit)
             else:
                 out.result = visit.result
-                _run(visit, unit, time.monotonic() + _DESCENT_SECONDS, _DESCENT_DEPTH * context.descends)
+                _run(visit, unit, time.monotonic() + _DESCENT_SECONDS, _DESCENT_DEPTH)
+                if isinstance(unit, units.Scan) and context.surveys_objects:
+                    _descend(visit, 0, _DESCENT_DEPTH)
     except Stopped:
         out.incomplete = True
     except (OSError, EfsyncError) as error:
@@ -87,16 +89,22 @@ def _run(visit: Visit, unit: units.Unit, deadline: float, depth: int) -> None:
 
 
 def _descend(visit: Visit, deadline: float, depth: int) -> None:
-    """On a local disk, a trip through the orchestrator costs more than a small directory does.
-
-    So a worker goes on down a subtree until the deadline, and hands back only what it has not reached.
-    The root's work is always handed back, so that the other workers start at once.
-    """
+    """Goes on down a subtree where that is quicker than a trip through the orchestrator, and hands back the rest."""
     follow, handed_back = visit.result.follow, []
-    while follow and depth and visit.path and time.monotonic() < deadline:
+    while follow and depth:
         unit = follow.pop()
-        if isinstance(unit, units.Enter | units.Scan | units.Check | units.Transfer | units.Remove):
+        if _is_quick(visit, unit, deadline):
             _run(visit, unit, deadline, depth - 1)
         else:
             handed_back.append(unit)
     follow += reversed(handed_back)
+
+
+def _is_quick(visit: Visit, unit: units.Unit, deadline: float) -> bool:
+    if visit.context.surveys_objects:  # then whatever a page has already brought is
+        if isinstance(unit, units.Enter):
+            return isinstance(unit.hints[0], list)
+        return isinstance(unit, units.Scan) and unit.source is not None and unit.only is None
+    # On a local disk, all small work is. But the root's is handed back, so that the other workers start at once.
+    is_small = isinstance(unit, units.Enter | units.Scan | units.Check | units.Transfer | units.Remove)
+    return is_small and visit.context.descends and bool(visit.path) and time.monotonic() < deadline

@@ -4,7 +4,7 @@ from efsync.core.errors import EfsyncError, FatalError, ItemError, SourceChanged
 from efsync.core.events import Event, Failure, Notice
 from efsync.core.model import NAMELESS
 from efsync.stores.base import Remarks
-from efsync.work.results import Receipt, Result, Row, Share
+from efsync.work.results import ListedFields, Receipt, Result, Row, Share
 
 
 class Counts:
@@ -40,6 +40,7 @@ class Outcome(Remarks):
         self.rows: list[Row] = []
         self.receipts: list[Receipt] = []
         self.shares: list[Share] = []
+        self.listed: list[ListedFields] = []
 
     @classmethod
     def failed(cls, error: EfsyncError) -> "Outcome":
@@ -61,6 +62,7 @@ class Outcome(Remarks):
         self.rows += other.rows
         self.receipts += other.receipts
         self.shares += other.shares
+        self.listed += other.listed
 
     def warn(self, path: str, message: str) -> None:
         self.events.append(Notice(message, shown(path)))

@@ -83,3 +83,7 @@ class Share(NamedTuple):
     files: int
     bytes: int
     inode: Hashable = None  # of one file that has several names, whose bytes count only once
+
+
+ListedFields = tuple[str, str, int, str, int | None, int | None, int | None, str | None, str]
+"""For ls: those of a Listed event, which would pickle several times more slowly."""

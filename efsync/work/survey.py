@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from efsync.core.events import Listed
 from efsync.core.model import NAMELESS, Entry, Kind, Listing, Place, join
 from efsync.core.quantities import format_moment
 from efsync.stores.base import subplace
@@ -91,8 +90,8 @@ class Lister(Measurer):
         name, kind, size, mtime_ns, mode, uid, gid = entry[:7]
         path = join(self.visit.path, name).replace(NAMELESS, "")
         mtime = format_moment(mtime_ns) if mtime_ns or mode else ""
-        self.visit.out.events.append(
-            Listed(path, _KINDS[kind], size, mtime, mode, uid, gid, entry.target, entry.storage_class)
+        self.visit.out.listed.append(
+            (path, _KINDS[kind], size, mtime, mode, uid, gid, entry.target, entry.storage_class)
         )
 
 

@@ -7,6 +7,7 @@ other workers can list the rest in parallel.
 
 import os
 import sys
+from collections import defaultdict
 from itertools import pairwise
 from typing import NamedTuple, Self
 from xml.etree.ElementTree import Element
@@ -195,17 +196,17 @@ def from_hint(rows: list[Row], is_source: bool) -> Listing:
 def group(rows: list[Row], directories: list[str]) -> Listing:
     """A file's detail is its row. A subdirectory's is the rows below it, where the page had them."""
     details: dict[str, Row | list[Row]] = {}
-    marker = None
+    below, marker = defaultdict[str, list[Row]](list), None
     for row in rows:
-        name, slash, rest = row[0].partition("/")
+        key, size, etag, modified, storage_class, version_id = row
+        name, slash, rest = key.partition("/")
         if slash:
-            below = details.setdefault(name + "/", [])
-            assert isinstance(below, list)
-            below.append((rest, *row[1:]))
+            below[name + "/"].append((rest, size, etag, modified, storage_class, version_id))
         elif name:
             details[name] = row
         else:
             marker = listed("", row, Kind.DIRECTORY)
+    details |= below
     for key in directories:  # some servers list a directory's marker beside the directory
         details.pop(key, None)
     return Listing(sorted({*details, *directories}), details, marker=marker)

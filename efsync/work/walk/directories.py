@@ -51,7 +51,8 @@ def _enter(parent: Visitor, unit: Enter, entry: Entry, go_on: Callable[[Visit], 
         with above.other(Directory(place or above.directory.place._replace(new=old is None))) as early:
             changes = _compare_natively(early, parent.sums_up(early.directory.place), unit.hints[0])
             source = changes.source if changes else early.retry(early.source.scan, WHOLE, unit.hints[0])
-            entry = _with_marker(early.source, entry, source)
+            if not early.context.surveys_objects:
+                entry = _with_marker(early.source, entry, source)
     with above.other(parent.open_directory(unit, entry) if entry.name else above.directory) as visit:
         visitor, destination, directory = type(parent)(visit), _NOTHING, visit.directory
         if changes and (summed := changes.summed).files:
