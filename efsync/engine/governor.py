@@ -10,6 +10,7 @@ from efsync.work.units import Begin, Part, Transfer, Unit
 
 _REVIEW_SECONDS = 0.1
 _PART_WEIGHT = 4  # a part keeps a connection full, where a small file mostly waits
+_BATCH_WIDTH = 32  # a longer batch has no more requests out at once
 _OPEN_AHEAD = 8  # large files being begun at once
 
 
@@ -96,7 +97,7 @@ class Governor:
 
     def _weight(self, unit: Unit) -> int:
         if isinstance(unit, Transfer) and unit.side_by_side:
-            return -(-unit.files // self._files_a_request)
+            return -(-min(unit.files, _BATCH_WIDTH) // self._files_a_request)
         heavy = isinstance(unit, Part) or (self._spare and isinstance(unit, Transfer))
         return self._part_weight if heavy else 1
 

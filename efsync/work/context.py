@@ -151,21 +151,6 @@ class Context:
         reading = 0 if source.is_file_system else min(size, source.read_buffer)
         return reading + self.destination.write_buffer(size, is_part)
 
-    def fan_out(self) -> int:
-        """Small files to fetch side by side: doing one step for several in a row takes less CPU time.
-
-        Not where the writes would then wait in turn, nor where the user has set the pace.
-        """
-        paced = self.options.threads or self.options.bwlimit or self.job.on_cluster
-        return (
-            1
-            if paced
-            or not self.source.traits.keeps_markers
-            or self.read_only
-            or self.destination.traits.waits
-            else 32
-        )
-
     def batch_limits(self, files: int) -> tuple[int, int]:
         """Files and bytes in a batch: many where calls return at once, few where each one waits."""
         most, size = 256, 32 * MIB

@@ -51,6 +51,18 @@ def test_ls_and_du(efsync, place):
     assert "does not exist" in efsync("du", f"{location}/nothing", code=1).stderr
 
 
+@pytest.mark.minio
+@pytest.mark.parametrize("page_size", [7, 1000])
+def test_ls_and_du_of_a_bucket_cost_listings_only(efsync, bucket, proxy, page_size):
+    files = {f"t{a}/u{b}/f{c}": b"x" * c for a in range(3) for b in range(3) for c in range(3)}
+    files["/".join("d" * 12) + "/f"] = b"deep"
+    bucket.write(files | {f"t{a}/": b"" for a in range(3)}, "data/")
+    flags = bucket.url("data/"), "--json", f"--page-size={page_size}"
+    assert sorted(paths(efsync("ls", "-r", *flags))) == sorted(files)
+    assert efsync("du", *flags).counts("files", "bytes", "directories") == (28, 31, 24)
+    assert set(proxy.counts()) == {"ListObjectsV2"}
+
+
 def test_rm(efsync, place):
     location, read = place
     assert "add -r" in efsync("rm", location, "--yes", code=2).stderr

@@ -28,7 +28,6 @@ class Root:
         self._descriptor = -1
         self._lock = threading.Lock()
         # What writing has shown of the file system so far.
-        self.has_written = False
         self.has_rename_flags = True
         self.folds_case: bool | None = None
 

@@ -95,7 +95,6 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter, BatchFiller):
             seal(self._directory, working, file, entry, created)
         finally:
             os.close(file)
-        root.has_written |= entry.size > 0
         return created.st_ino
 
     def _make_node(self, working: str, entry: Entry, old: Entry | None) -> int:

@@ -5,7 +5,7 @@ from efsync.work.packing import Item, pack_items
 from efsync.work.units import Begin, Transfer
 from efsync.work.walk.visitor import Visitor
 
-_SIDE_BY_SIDE = 32
+_SIDE_BY_SIDE = 128
 _SIDE_BY_SIDE_ON_A_MOUNT = 16  # there, the files of a batch wait for one another
 
 
