@@ -60,7 +60,7 @@ def test_ls_and_du_of_a_bucket_cost_listings_only(efsync, bucket, proxy, page_si
     flags = bucket.url("data/"), "--json", f"--page-size={page_size}"
     assert sorted(paths(efsync("ls", "-r", *flags))) == sorted(files)
     assert efsync("du", *flags).counts("files", "bytes", "directories") == (28, 31, 24)
-    assert set(proxy.counts()) == {"ListObjectsV2"}
+    assert set(proxy.counts()) == {"ListObjects"}
 
 
 def test_rm(efsync, place):

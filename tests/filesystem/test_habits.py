@@ -41,6 +41,26 @@ def test_of_two_names_for_one_file_one_arrives_whole_and_the_other_fails(copy, s
         assert all(entry.content == trees.snapshot(src)[name].content for name, entry in found.items())
 
 
+@pytest.mark.parametrize(
+    ("habit", "inside"), [("nocase", "/f"), ("nocase renameflags", "/f"), ("nocase renameflags", "")]
+)
+def test_of_two_stages_published_at_once_under_one_name_one_fails_once(copy, src, with_habit, habit, inside):
+    mount = with_habit(habit)
+    trees.write(src, {name + inside: name if inside else None for name in ("DIR", "dir")})
+    both, waited = threading.Barrier(2), set()
+
+    def meet(call):
+        if call.kind == "rename" and call.path.name in {"DIR", "dir"} - waited:
+            waited.add(call.path.name)
+            both.wait(PATIENCE)
+
+    with intercept([mount.path], meet) as watch:
+        [error] = copy(src, mount.path, env=watch.env, code=1).of("error")
+    assert waited == {"DIR", "dir"}
+    assert "ignores case" in error["message"]
+    assert os.listdir(mount.backing) == [error["path"].swapcase()]
+
+
 @pytest.mark.parametrize("habit", ["nocase", "nocase renameflags"])
 def test_a_name_that_changed_its_case_is_no_extra_to_delete(copy, efsync, src, with_habit, habit, data_path):
     mount = with_habit(habit)

@@ -66,17 +66,25 @@ def _move_if_free(
 def publish_stage(directory: Directory, stage: str, name: str, inode: int) -> None:
     """If a directory of the final name has appeared meanwhile, the stage is merged into it."""
     fd = directory.fd
-    if names.lstat(fd, name) and names.is_spelled_otherwise(fd, name):
-        discard(directory, stage)
-        raise ItemError(names.OTHER_SPELLING)
+
+    def refuse_other_spelling() -> None:
+        if names.lstat(fd, name) and names.is_spelled_otherwise(fd, name):
+            discard(directory, stage)
+            raise ItemError(names.OTHER_SPELLING)
+
     try:
-        names.rename(fd, stage, name, inode)
+        # A plain rename would replace an empty directory, which here may be another one of the source's.
+        if not (directory.folds_case(stage) and _move_if_free(directory, fd, stage, fd, name)):
+            refuse_other_spelling()
+            names.rename(fd, stage, name, inode)
     except NotADirectoryError:
+        refuse_other_spelling()
         _make_room(directory, fd, name)
         names.rename(fd, stage, name, inode)
     except OSError as error:
         if error.errno not in names.NOT_EMPTY:
             raise
+        refuse_other_spelling()
         _merge(directory, fd, stage, fd, name)
     sync_if_asked(directory, ".")
 

@@ -86,7 +86,9 @@ def _enter(parent: Visitor, unit: Enter, entry: Entry, go_on: Callable[[Visit], 
         go_on(visit)
     if visit.result.is_done and not (visit.out.unconfirmed or directory.unmade):
         if opened.stale or (opened.stale_if_touched and visit.result.touched):
-            parent.finish(directory.place, opened.source or entry, opened.destination)
+            finish(
+                parent, Finish(above.directory, directory.place, opened.source or entry, opened.destination)
+            )
         above.result.below.pop()
 
 
