@@ -10,6 +10,7 @@ from efsync.work.units import Begin, Check, Delete, Enter, Part, Remove, Scan, T
 _MOST_WAITING_FILES = 20_000  # beyond this, scans are held back, which keeps memory flat
 _FEW_SCANS = 64
 _MOST_MAKING = 8
+_LONG_LANE = 12  # batches
 
 
 class _Lane:
@@ -75,6 +76,7 @@ class Backlog:
     def __init__(self, per_directory: int, makes_wait: bool) -> None:
         """`per_directory` batches fill a directory: more would only queue for its lock."""
         self._per_directory = per_directory
+        self._makes_wait = makes_wait
         self._closing: deque[Unit] = deque()
         self._next_pages: deque[Unit] = deque()
         self._scans = _Scans(makes_wait)
@@ -112,9 +114,8 @@ class Backlog:
         """Directories with room come first, and of those the one with the most left to do."""
         lane.stamp = next(self._stamps)
         if lane.waiting:
-            heapq.heappush(
-                self._heap, (lane.running // self._per_directory, -len(lane.waiting), lane.stamp, lane)
-            )
+            crowding = -1 if self._is_urgent(lane) else lane.running // self._per_directory
+            heapq.heappush(self._heap, (crowding, -len(lane.waiting), lane.stamp, lane))
         if len(self._heap) > 1000 + 4 * len(self._lanes):
             self._heap = sorted(item for item in self._heap if item[2] == item[3].stamp)
 
@@ -126,6 +127,10 @@ class Backlog:
     def _pick(self, fits: Callable[[Unit], bool]) -> Unit | None:
         if self._closing:
             return self._closing.popleft()
+        while self._heap and self._heap[0][2] != self._heap[0][3].stamp:
+            heapq.heappop(self._heap)
+        if self._heap and self._is_urgent(self._heap[0][3]) and fits(self._heap[0][3].waiting[0]):
+            return self._take_batch()
         if self._files < _MOST_WAITING_FILES:
             if self._next_pages and self._scans.size < _FEW_SCANS:
                 return self._next_pages.popleft()
@@ -137,19 +142,25 @@ class Backlog:
         elif self._begins and fits(self._begins[0]):
             self._files -= 1
             return self._begins.popleft()
-        while self._heap and self._heap[0][2] != self._heap[0][3].stamp:
-            heapq.heappop(self._heap)
         if self._heap and fits(self._heap[0][3].waiting[0]):
-            lane = heapq.heappop(self._heap)[3]
-            lane.running += 1
-            batch = lane.waiting.popleft()
-            self._files -= batch.files
-            self._rank(lane)
-            return batch
+            return self._take_batch()
         if self._checks and fits(self._checks[0]):
             self._files -= len(self._checks[0].pairs)
             return self._checks.popleft()
         return self._scans.take(even_if_crowded=True) if self._files < _MOST_WAITING_FILES else None
+
+    def _is_urgent(self, lane: _Lane) -> bool:
+        """NFS makes one directory's files in turn, so a long directory must never be idle: it would end last."""
+        is_long = self._makes_wait and lane.running + len(lane.waiting) >= _LONG_LANE
+        return is_long and lane.running < 2 * self._per_directory
+
+    def _take_batch(self) -> Unit:
+        lane = heapq.heappop(self._heap)[3]
+        lane.running += 1
+        batch = lane.waiting.popleft()
+        self._files -= batch.files
+        self._rank(lane)
+        return batch
 
     def returned(self, unit: Unit) -> None:
         """Call when a unit that was taken has come back, or has been lost."""

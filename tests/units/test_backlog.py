@@ -40,3 +40,11 @@ def test_a_directory_that_was_held_back_takes_the_turn_of_one_that_is_done():
 
 def test_on_a_local_disk_all_scans_go_first():
     assert take_all(filled(makes_wait=False)).index(BATCH) == len(NEW)
+
+
+def test_a_long_directory_on_nfs_is_kept_busy_ahead_of_the_scans():
+    for makes_wait, first in ((True, [BATCH] * 8), (False, [])):
+        backlog = filled(makes_wait)
+        for _ in range(20):
+            backlog.add(BATCH)
+        assert take_all(backlog)[: len(first) + 1] == [*first, NEW[-1]]
