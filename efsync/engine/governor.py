@@ -10,7 +10,7 @@ from efsync.work.units import Begin, Part, Transfer, Unit
 
 _REVIEW_SECONDS = 0.1
 _PART_WEIGHT = 4  # a part keeps a connection full, where a small file mostly waits
-_BATCH_WIDTH = 32  # a longer batch has no more requests out at once
+_BATCH_WIDTH = 32  # the files of a batch beyond these wait their turn, and so add no load
 _OPEN_AHEAD = 8  # large files being begun at once
 
 

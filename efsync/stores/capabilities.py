@@ -164,7 +164,8 @@ class BatchComparer(ABC):
     def compare(self, source: Folder, sums: bool, hint: Any) -> Changes | None:
         """None if it does not apply. Raises nothing: `scan` meets any error again, and words it.
 
-        With `sums`, it only adds up what is equal in every kept field, or in a new place all that is ordinary.
+        With `sums`, entries that are equal on both sides are added up, and left out of the listings. Where
+        there is no destination, as for du, so are all but special and hard-linked files.
         `hint` is the source's, as for `scan`.
         """
 

@@ -56,9 +56,11 @@ def execute(context: Context, unit: units.Unit) -> Outcome:
                 out.result = visit.retry(step, visit, unit)
             else:
                 out.result = visit.result
-                _run(visit, unit, time.monotonic() + _DESCENT_SECONDS, _DESCENT_DEPTH)
-                if isinstance(unit, units.Scan) and context.surveys_objects:
-                    _descend(visit, 0, _DESCENT_DEPTH)
+                deadline = time.monotonic() + _DESCENT_SECONDS
+                depth = _DESCENT_DEPTH if context.descends or context.surveys_objects else 0
+                _run(visit, unit, deadline, depth)
+                if isinstance(unit, units.Scan) and context.surveys_objects:  # it has fetched a further page
+                    _descend(visit, deadline, depth)
     except Stopped:
         out.incomplete = True
     except (OSError, EfsyncError) as error:
@@ -101,10 +103,11 @@ def _descend(visit: Visit, deadline: float, depth: int) -> None:
 
 
 def _is_quick(visit: Visit, unit: units.Unit, deadline: float) -> bool:
-    if visit.context.surveys_objects:  # then whatever a page has already brought is
+    """In a bucket, a unit is quick if it needs no request. On a local disk, all but large files are."""
+    if visit.context.surveys_objects:
         if isinstance(unit, units.Enter):
             return isinstance(unit.hints[0], list)
         return isinstance(unit, units.Scan) and unit.source is not None and unit.only is None
-    # On a local disk, all small work is. But the root's is handed back, so that the other workers start at once.
     is_small = isinstance(unit, units.Enter | units.Scan | units.Check | units.Transfer | units.Remove)
-    return is_small and visit.context.descends and bool(visit.path) and time.monotonic() < deadline
+    # The root's work is handed back, so that the other workers start at once.
+    return is_small and bool(visit.path) and time.monotonic() < deadline

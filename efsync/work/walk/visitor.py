@@ -56,7 +56,7 @@ class Visitor(ABC):
         return True
 
     def sums_up(self, place: Place) -> bool:
-        """Whether totals will do for what is unchanged in a directory, or in a new one for all of it."""
+        """Whether the store may give totals in place of entries here, as copy allows for unchanged files."""
         return False
 
     def summed(self, totals: Totals) -> None:

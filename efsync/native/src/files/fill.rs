@@ -162,14 +162,12 @@ pub fn fill(
             Planner { rules: &rules, device, plans: HashMap::new(), stop, counts: Totals::default() };
         run(Batch::new(Some(source), target, rules.source_waits, &stopped), planner, &keys, &mut filled)
     });
-    let Some(trouble) = py.detach(|| match catch_unwind(attempt) {
-        Ok(Ok(())) => None,
-        other => Some(other.err().map(panic_message)),
-    }) else {
-        return Ok((filled, None));
+    let failure = match py.detach(|| catch_unwind(attempt)) {
+        Ok(Ok(())) => return Ok((filled, None)),
+        Ok(Err(_)) => None,
+        Err(panic) => filled.1.pop().map(|place| (place, panic_message(panic))), // the key that it was at
     };
-    // A panic fails the key that it met. After any trouble, the general path takes all that is left.
-    let failure = trouble.and_then(|message| Some((filled.1.pop()?, message)));
+    // After any trouble, the general path takes all that is left.
     filled.1.extend(filled.2..keys.len());
     filled.2 = keys.len();
     Ok((filled, failure))

@@ -35,7 +35,7 @@ impl AddAssign for Totals {
 #[derive(FromPyObject, IntoPyObject)]
 pub enum Finding {
     Whole(Totals),
-    /// Python must enter it. It gives these back then, so that nothing is looked at twice.
+    /// Python must enter it. It passes these back then, so that its subdirectories are not searched again.
     Partly(Findings),
 }
 
