@@ -17,7 +17,8 @@ use_venv() {
         python3 -m venv "$venv" || return
     fi
     local crate=$EFSYNC_CHECKOUT/efsync/native
-    local extension=$crate/_native.abi3.so
+    local extension
+    extension=$(_extension_in "$crate")
     # An extension older than its source may no longer fit the Python that calls it.
     if [[ -f $extension && -n $(find "$crate/Cargo.toml" "$crate/src" -type f -newer "$extension") ]]; then
         rm "$extension"
@@ -30,6 +31,7 @@ use_venv() {
         # "compat" is a plain path entry. The default is an import hook, which slows every start.
         "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --config-settings editable_mode=compat \
             --editable "$EFSYNC_CHECKOUT${extras:+[$extras]}" >&2 || return
+        extension=$(_extension_in "$crate")
     fi
     if [[ $builds && ! -f $extension ]]; then
         echo "The native extension did not build, so efsync takes the slower Python path." >&2
@@ -41,6 +43,9 @@ use_venv() {
     # .ci/run leaves MinIO and the other S3 clients here. Last, so that its Python stays unused.
     [[ ! -d $EFSYNC_CHECKOUT/.tools/bin ]] || PATH=$PATH:$EFSYNC_CHECKOUT/.tools/bin
 }
+
+# A wheel names it _native.abi3.so. An editable install names it after the Python that built it.
+_extension_in() { find "$1" -maxdepth 1 -name '_native.*.so' -print -quit; }
 
 # Is efsync installed from this checkout, with everything that pyproject.toml asks for today?
 _venv_is_complete() {
