@@ -40,7 +40,7 @@ def send_part(visit: Visit, unit: Part) -> PartDone:
             return PartDone(kept, reused=True)
         record = visit.multipart.put_part(unit.name, unit.partial, unit.extent, reader, visit.pace())
         if visit.context.options.manifest and visit.context.between_file_systems:
-            record = record._replace(crc=record.sums[0][2] if record.sums else crc_of(reader, unit.extent))
+            record = record._replace(crc=crc_of(reader, unit.extent))
     visit.counts.moved += record.size
     return PartDone(record, reused=False)
 
