@@ -3,7 +3,16 @@
 from typing import Literal, Unpack
 
 from efsync.call import Call
-from efsync.config.commands import COLLECTING, COPYING, FORGETTING, LISTING, MOVING, REMOVING, VERIFYING
+from efsync.config.commands import (
+    COLLECTING,
+    COPYING,
+    FORGETTING,
+    LISTING,
+    MOVING,
+    REMOVING,
+    RESUMING,
+    VERIFYING,
+)
 from efsync.config.keywords import (
     ConnectionOptions,
     CopyOptions,
@@ -11,6 +20,7 @@ from efsync.config.keywords import (
     ListOptions,
     MoveOptions,
     RemoveOptions,
+    ResumeOptions,
     StrPath,
     VerifyOptions,
     check_keywords,
@@ -79,13 +89,13 @@ def resume(
     *,
     on_event: Listener | None = None,
     control: Control | None = None,
-    **options: Unpack[CopyOptions],
+    **options: Unpack[ResumeOptions],
 ) -> CopyResult:
     """Finishes the journal's interrupted jobs. `options` outrank the stored ones.
 
     It removes nothing: for a move, or a copy with `delete`, a warning gives the command that would.
     """
-    check_keywords("resume", options, COPYING)
+    check_keywords("resume", options, RESUMING)
     if direction not in ("all", "upload", "download", "move"):
         raise UsageError(f"the direction must be 'all', 'upload', 'download' or 'move', not {direction!r}")
     with Call(options, on_event, control, lists_changes=True, estimates=True) as call:

@@ -8,7 +8,8 @@ def _options(*wanted: Group | str, but: str = "") -> tuple[str, ...]:
     return tuple(name for name in flags_in(wanted) if name not in but.split())
 
 
-COPYING = _options(*Group)
+RESUMING = _options(*Group)
+COPYING = _options(*Group, but="overwrite")
 MOVING = _options(*Group, but="delete max_delete allow_empty_source force as_of size_only follow_symlinks")
 VERIFYING = _options(
     Group.SELECTION, Group.METADATA, Group.SPEED, Group.OTHER_SIDE, Group.RECORDS, *CONNECTING
@@ -20,6 +21,7 @@ COLLECTING = _options(*FORGETTING, "log_file")
 
 # Why a command lacks an option that people might expect of it.
 WHY_NOT = {
+    ("copy", "overwrite"): "a copy always replaces a file that differs",
     ("move", "size_only"): "a move compares content before it removes a file",
     ("move", "follow_symlinks"): "a move must not remove what lies outside SRC",
     ("move", "delete"): "running the move again would delete what it has moved",

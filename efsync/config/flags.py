@@ -83,12 +83,12 @@ def header(metavar: str) -> Value:
     return Value(metavar, _header_value, only_type=str)
 
 
-def choice(metavar: str, *choices: str, **old_spellings: str) -> Value:
+def choice(metavar: str, *choices: str) -> Value:
     def read(given: Any) -> str:
         word = str(given).lower()
-        if word not in (*choices, *old_spellings):
+        if word not in choices:
             raise UsageError(f"{word!r} is not one of {', '.join(choices)}")
-        return old_spellings.get(word, word)
+        return word
 
     return Value(metavar, read, choices=choices)
 

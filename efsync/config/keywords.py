@@ -25,7 +25,7 @@ class ConnectionOptions(TypedDict, total=False):
     ca_bundle: StrPath | None
     no_verify_ssl: bool
     request_payer: str | None
-    transport: Literal["auto", "native", "boto3", "crt"]  # crt is an old spelling of auto
+    transport: Literal["auto", "native", "boto3"]
     timeout: float | str
     retry_for: float | str
     page_size: int
@@ -112,6 +112,7 @@ class _WriteOptions(TypedDict, total=False):
 
 class MoveOptions(_WalkOptions, _PairOptions, _WriteOptions, total=False):
     one_file_system: bool
+    overwrite: bool
 
 
 class CopyOptions(VerifyOptions, _WriteOptions, total=False):
@@ -120,6 +121,10 @@ class CopyOptions(VerifyOptions, _WriteOptions, total=False):
     max_delete: int | None
     allow_empty_source: bool
     force: bool
+
+
+class ResumeOptions(CopyOptions, total=False):
+    overwrite: bool
 
 
 _PLAIN_TYPES = {bool: "True or False", int: "a whole number", str: "a str"}

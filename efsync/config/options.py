@@ -110,6 +110,9 @@ class Options:
     ignore_times: bool = _switch(Group.COMPARISON, "Send everything.")
     update: bool = _switch(Group.COMPARISON, "Keep files that are newer in DST.")
     no_overwrite: bool = _switch(Group.COMPARISON, "Keep every file that DST has.")
+    overwrite: bool = _switch(
+        Group.COMPARISON, "Let move replace a different file in DST, which is then lost."
+    )
 
     delete: bool = _switch(
         Group.DELETION, "Delete what SRC lacks, after a run without errors.", everyday=True
@@ -117,7 +120,7 @@ class Options:
     max_delete: int | None = _option(
         Group.DELETION, NUMBER, "Delete nothing if more than N entries would go.", limits=(0, 1 << 62)
     )
-    allow_empty_source: bool = _switch(Group.DELETION, "Let --delete empty DST.")
+    allow_empty_source: bool = _switch(Group.DELETION, "Let an empty SRC or stream empty DST.")
     force: bool = _switch(Group.DELETION, "Let --delete remove a directory named like SRC.")
 
     owner: bool | None = _switch(
@@ -126,7 +129,9 @@ class Options:
         None,
         spellings="--owner/--no-owner",
     )
-    xattrs: bool = _switch(Group.METADATA, "Include extended attributes and ACLs.")
+    xattrs: bool = _switch(
+        Group.METADATA, "Keep extended attributes and ACLs, or leave them.", spellings="--xattrs/--no-xattrs"
+    )
     dir_markers: str = _option(
         Group.METADATA,
         choice("WHICH", "auto", "all", "none"),
@@ -199,7 +204,7 @@ class Options:
     )
     transport: str = _option(
         Group.CONNECTION,
-        choice("NAME", "auto", "native", "boto3", crt="auto"),
+        choice("NAME", "auto", "native", "boto3"),
         "The HTTP client: auto, native or boto3.",
         "auto",
     )
@@ -252,7 +257,6 @@ class Options:
 FLAGS: dict[str, Flag] = {
     item.name: item.metadata["flag"] for item in dataclasses.fields(Options) if item.metadata
 }
-FIELDS = {name for name, declared in FLAGS.items() if declared.stored}
 
 
 def flag(name: str) -> str:
@@ -315,6 +319,8 @@ def _refuse_conflicts(options: Options) -> None:
     rules = [flag(name) for name in COMPARISON_RULES if getattr(options, name)]
     if len(rules) > 1:
         raise UsageError(f"{' and '.join(rules)} contradict each other; choose one")
+    if options.overwrite and options.no_overwrite:
+        raise UsageError("--overwrite and --no-overwrite contradict each other; choose one")
     if options.delete and options.files_from is not None:
         raise UsageError(
             "--delete cannot go with --files-from: all that the list leaves out would be deleted"

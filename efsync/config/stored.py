@@ -9,6 +9,8 @@ from efsync.config.options import COMPARISON_RULES, Options, read_options
 # Giving the first option also drops these stored ones, which would contradict or outrank it.
 _DISPLACES = {
     **dict.fromkeys(COMPARISON_RULES, COMPARISON_RULES),
+    "overwrite": ("no_overwrite",),
+    "no_overwrite": ("overwrite",),
     "profile": ("no_sign_request",),
     "source_profile": ("no_sign_request",),
     "ca_bundle": ("no_verify_ssl",),
@@ -16,9 +18,17 @@ _DISPLACES = {
 }
 
 
+def _upgraded(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Rewrites the values that an earlier release stored, and that a user could no longer give."""
+    values = dict(stored)
+    if values.get("transport") == "crt":
+        del values["transport"]
+    return values
+
+
 def merge_options(stored: Mapping[str, Any], now: Options, to_bucket: bool) -> Options:
     """`to_bucket` says that the job's DST is in S3."""
-    kept, given = dict(stored), {name: getattr(now, name) for name in now.given}
+    kept, given = _upgraded(stored), {name: getattr(now, name) for name in now.given}
     for name, value in given.items():
         keeps_key = name == "sse" and value.startswith("aws:kms")
         for other in _DISPLACES.get(name, ()) if value and not keeps_key else ():

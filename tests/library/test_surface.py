@@ -17,6 +17,7 @@ from efsync.config.keywords import (
     ListOptions,
     MoveOptions,
     RemoveOptions,
+    ResumeOptions,
     VerifyOptions,
 )
 from efsync.config.options import FLAGS
@@ -112,8 +113,8 @@ def test_the_other_commands_match_their_functions(flags, function, declared):
 
 
 def test_every_setting_has_a_keyword():
-    assert CopyOptions.__annotations__.keys() == FLAGS.keys()
-    for name, kind in CopyOptions.__annotations__.items():
+    assert ResumeOptions.__annotations__.keys() == FLAGS.keys()
+    for name, kind in ResumeOptions.__annotations__.items():
         value = FLAGS[name].value
         assert value.only_type is None or kind in (value.only_type, value.only_type | None), name
         assert all(repr(choice) in str(kind) for choice in value.choices), name
@@ -132,6 +133,8 @@ def test_every_setting_has_a_keyword():
         ("copy", {"min_age": "9d", "max_age": "2d"}, "--min-age is above --max-age"),
         ("copy", {"retry_failed": True, "delete": True}, "cannot go with --delete"),
         ("copy", {"retry_failed": True, "files_from": ["a"]}, "cannot go with --files-from"),
+        ("copy", {"overwrite": True}, "always replaces"),
+        ("move", {"overwrite": True, "no_overwrite": True}, "contradict"),
         ("move", {"size_only": True}, "compares content before it removes"),
         ("move", {"follow_symlinks": True}, "outside SRC"),
         ("verify", {"delete": True}, "no option 'delete'"),

@@ -177,14 +177,6 @@ def test_unknown_certificate_is_refused_until_trusted(efsync, bucket, tmp_path, 
     assert bucket.keys() == ["trusted/a", "unchecked/a"]
 
 
-@pytest.mark.minio(tls=True)
-def test_large_files_can_be_kept_on_the_crt(efsync, bucket, tmp_path):
-    src = trees.write(tmp_path / "src", FILES)
-    efsync("upload", src, bucket.url("t"), IN_PARTS, "--transport=crt")
-    efsync("download", bucket.url("t"), tmp_path / "back", "--transport=crt")
-    trees.assert_mirror(src, tmp_path / "back")
-
-
 def test_http_proxy_variable_is_honoured(efsync, bucket, proxy, tmp_path):
     src = trees.write(tmp_path / "src", FILES)
     with dead_server() as unreachable:
