@@ -152,6 +152,13 @@ class Folder(ABC):
         """Names the metadata that this store keeps and in which the two entries differ."""
         return []
 
+    def loses(self, entry: Entry, name: str) -> list[str]:
+        """Names the xattrs and ACLs of a source's entry that its finished copy, `name` here, does not have.
+
+        It makes no request if the entry has none. Under --no-xattrs, none counts as lost.
+        """
+        return sorted(entry.xattrs or ()) if self.store.context.options.xattrs else []
+
     def note_unchanged(self, old: Entry) -> None:
         """Hears of an entry that the run leaves as it is, and may warn of a flag that does not reach it."""
         return None
@@ -273,6 +280,10 @@ class Store(ABC):
 
     def create_root(self, entry: Entry | None) -> None:
         """Makes the root and its missing parents. `entry` is the source's root."""
+        return None
+
+    def adopt_root(self, entry: Entry, remarks: Remarks) -> None:
+        """Gives a root that existed the mode and owner of the source's, if it is to hold nothing else."""
         return None
 
     def anchor(self) -> object:
