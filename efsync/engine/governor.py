@@ -43,7 +43,8 @@ class Governor:
         self._spare = 64 * self._cpus if quick else 0
         self._memory_free = self._memory = min(options.max_memory, (address_space() or 1 << 62) // 4)
         self._rate = options.bwlimit
-        self._next_bytes_at = 0.0
+        self._next_bytes_at = self._next_unit_at = 0.0
+        self._sent_at: dict[int, float] = {}  # by the id of each unit, under --bwlimit
         self._units = self._load = self._begins = 0
         self._reviewed = (time.monotonic(), idle_cpu_seconds())
         self._cpu_seconds = 0.0
@@ -61,6 +62,8 @@ class Governor:
             self._runner.threads = -(-self._wanted() // self._runner.working)
 
     def has_room(self) -> bool:
+        if self._rate and time.monotonic() < self._next_unit_at:
+            return False
         if (window := self._runner.window) is not None:
             return self._units < window
         room = self._load < self._wanted() + (0 if self._throttle else self._spare)
@@ -80,14 +83,24 @@ class Governor:
 
     def sent(self, unit: Unit) -> None:
         self._count(unit, 1)
-        if self._rate and (size := getattr(unit, "size", 0)):
-            self._next_bytes_at = max(self._next_bytes_at, time.monotonic() - 0.05) + size / self._rate
+        if self._rate:
+            self._sent_at[id(unit)] = now = time.monotonic()
+            self._debit(getattr(unit, "size", 0), now - 0.05)
 
     def returned(self, unit: Unit, out: Outcome | None) -> None:
         self._count(unit, -1)
+        sent_at = self._sent_at.pop(id(unit), 0.0)
+        if out and self._rate and (unplanned := out.counts.moved - getattr(unit, "size", 0)) > 0:
+            # A shard moved these by itself. Any further unit might do the same, so all must wait.
+            self._debit(unplanned, sent_at)
+            self._next_unit_at = self._next_bytes_at
         if out:
             self._cpu_seconds += out.cpu_seconds
             self._was_throttled |= out.throttled
+
+    def _debit(self, size: int, since: float) -> None:
+        if size:
+            self._next_bytes_at = max(self._next_bytes_at, since) + size / self._rate
 
     def _count(self, unit: Unit, sign: int) -> None:
         self._units += sign

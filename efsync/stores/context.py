@@ -14,6 +14,8 @@ from efsync.stores.buffers import Buffers
 Recall = Callable[[str, Sequence[str]], Mapping[str, str]]
 """Looks up (scope, names) among the notes of earlier runs. A pure cache: it may know nothing."""
 
+_LEAST_TURN_SECONDS = 0.003  # handing work back sooner would cost more than doing it
+
 
 @dataclass
 class StoreContext:
@@ -31,6 +33,8 @@ class StoreContext:
     other_hosts: bool = False  # they write to the destination too, behind this host's caches
     recall: Recall = lambda scope, names: {}
     stop: threading.Event = field(default_factory=threading.Event)
+    threads: int = 1  # how many operations this process should have in flight now
+    process_is_idle: bool = False  # another worker process of this host has nothing to do
     buffers: Buffers = field(default_factory=lambda: Buffers(64 * MIB))
     on_pause: Callable[[Hashable, str], None] | None = None
     """Hears who waits for a server and why, and an empty reason when that wait is over."""
@@ -43,6 +47,10 @@ class StoreContext:
     def retry_for(self) -> float:
         """How long to wait for a server that is away. Only transfers wait: gc and doctor say so at once."""
         return self.options.retry_for if self.on_pause or self.other_hosts else 0
+
+    def should_yield(self, began: float = 0.0) -> bool:
+        """Whether long work should hand back what is left. `began` is its start on the monotonic clock."""
+        return self.stop.is_set() or (self.process_is_idle and time.monotonic() - began > _LEAST_TURN_SECONDS)
 
     def checkpoint(self) -> None:
         if self.stop.is_set():

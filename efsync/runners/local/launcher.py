@@ -109,6 +109,8 @@ def _work(channel: Channel, number: int) -> NoReturn:
                     context.stores.stop.set()
                 elif isinstance(message, Answer):
                     link.take(message)
+                elif isinstance(message, bool):
+                    context.stores.process_is_idle = message
                 elif isinstance(message, float):  # a lease: SIGALRM ends even a process that was frozen
                     signal.setitimer(signal.ITIMER_REAL, max(1e-6, message - time.monotonic()))
                 else:

@@ -27,6 +27,7 @@ class _Worker:
         self.channel = channel
         self.tickets: set[int] = set()
         self.unsent: list[tuple[int, Unit]] = []
+        self.told_of_idle = False
         self.pauses: set[Hashable] = set()  # every one that it has reported
 
 
@@ -77,7 +78,12 @@ class ProcessRunner(Runner):
         worker.unsent.append((ticket, unit))
 
     def collect(self, timeout: float) -> list[Done]:
+        working = self.working or self.processes
+        is_idle = sum(bool(worker.tickets) for worker in self._workers[:working]) < working
         for waiting in self._workers:
+            if waiting.tickets and waiting.told_of_idle != is_idle:
+                self._tell(waiting, is_idle)
+                waiting.told_of_idle = is_idle
             if waiting.unsent:
                 self._tell(waiting, (waiting.unsent, self.threads))
                 waiting.unsent = []

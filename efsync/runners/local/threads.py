@@ -24,7 +24,7 @@ class ThreadPool:
         self._lock = threading.Lock()
 
     def add(self, tasks: Sequence[tuple[int, Unit]], most_threads: int) -> None:
-        self._most_threads = most_threads
+        self._context.stores.threads = self._most_threads = most_threads
         for task in tasks:
             self._unfinished.add(task[0])
             self._queue.put(task)
