@@ -27,7 +27,7 @@ class Times(IntEnum):
 
 
 class Checksum(NamedTuple):
-    """A CRC that a store keeps. With a part size, it is the CRC of the parts' CRCs."""
+    """A CRC or hash that a store keeps. With a part size, it is the checksum of the parts' checksums."""
 
     algorithm: str
     value: int
@@ -121,6 +121,7 @@ class PartRecord(NamedTuple):
     etag: str = ""
     crc: int | None = None  # by the destination's algorithm
     sums: Sums = ()  # by the source's
+    has_md5: bool = False  # the server confirmed its MD5. Not journalled
 
 
 class Extent(NamedTuple):

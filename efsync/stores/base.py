@@ -8,7 +8,7 @@ it concerns one entry, and a FatalError if it ends the run.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
@@ -88,6 +88,19 @@ class Reader(ABC):
         return False
 
     def stored_checksum(self) -> Checksum | None:
+        return None
+
+    def strong_checksum(self) -> Checksum | None:
+        """A stored checksum that can show two files to be equal, which a 32-bit CRC cannot."""
+        stored = self.stored_checksum()
+        return stored if stored and stored.algorithm not in ("crc32", "crc32c") else None
+
+    def observe(self, offset: int, data: memoryview) -> None:
+        """Takes bytes that other readers fetched, in order, for a hash that `sums` cannot add up to."""
+        return None
+
+    def confirm_copy(self, read: Callable[[memoryview, int], int]) -> None:
+        """After `confirm(sums)`: checks what they left out, through `read(view, offset)` on the copy."""
         return None
 
     def sums(self) -> Sums:
