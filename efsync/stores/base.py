@@ -303,9 +303,13 @@ class Store(ABC):
         """Changes if the root is replaced or unmounted during a run."""
         return None
 
-    def flush(self) -> None:
-        """Makes all that was written durable."""
+    def flush(self, names: Sequence[str] | None = None) -> None:
+        """Makes all that was written durable. `names` says that only these entries of the root changed."""
         return None
+
+    def cache_identity(self) -> str:
+        """Changes when writes that were not flushed may have been lost. Empty if each write is durable."""
+        return ""
 
     def time_resolution(self) -> int:
         """The step of its mtimes in nanoseconds, as far as known."""

@@ -2,6 +2,7 @@
 
 import errno
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -9,16 +10,16 @@ from efsync.config.locations import Location
 from efsync.core.errors import FatalError, UsageError, explain
 from efsync.core.model import Entry, Kind, Place
 from efsync.core.quantities import MIB
-from efsync.host.mounts import fingerprint, is_within, mounts, unmounted_fstab_point
+from efsync.host.mounts import fingerprint, unmounted_fstab_point
 from efsync.stores.base import Identity, Remarks, Traits
 from efsync.stores.capabilities import MultipartStore
 from efsync.stores.context import StoreContext
 from efsync.stores.posix import xattrs
 from efsync.stores.posix.directory import Directory
+from efsync.stores.posix.flushing import Flusher, cache_identity
 from efsync.stores.posix.ranges import RangeWriter
 from efsync.stores.posix.reading import PosixFolder, entry_of
 from efsync.stores.posix.root import Root
-from efsync.stores.posix.syscalls import sync_file_system
 from efsync.stores.posix.writing import PosixWriter
 
 
@@ -35,6 +36,7 @@ class PosixStore(MultipartStore):
         super().__init__(location, context, is_source)
         path, resolution, may_unlock = handover or (os.path.realpath(location.path), 0, False)
         self._root = Root(path, context, is_source, resolution, may_unlock)
+        self._flusher = Flusher(self._root)
         self.traits = Traits(
             self._root.mount.type,
             waits=self._root.waits,
@@ -53,6 +55,7 @@ class PosixStore(MultipartStore):
         return RangeWriter(folder)
 
     def close(self) -> None:
+        self._flusher.close()
         self._root.close()
 
     def inspect(self) -> Entry | None:
@@ -87,6 +90,7 @@ class PosixStore(MultipartStore):
         return os.path.join(self._root.path, name) if name else self._root.path
 
     def create_root(self, entry: Entry | None) -> None:
+        self._flusher.begin()
         self._root.may_unlock = entry is not None and entry.mode is not None and not entry.mode & 0o200
         if os.path.isdir(self._root.path):
             return
@@ -111,23 +115,11 @@ class PosixStore(MultipartStore):
     def identity(self) -> Identity:
         return Identity(mount=fingerprint(self._root.mount))
 
-    def flush(self) -> None:
-        """On a network mount, each file was flushed before it was published."""
-        top = self._root.path
-        below = {mount.point: mount for mount in mounts() if is_within(mount.point, top)}
-        for path, mount in (below | {top: self._root.mount}).items():
-            if mount.is_network or mount.type == "autofs":  # opening that would mount it
-                continue
-            try:
-                opened = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-            except (FileNotFoundError, NotADirectoryError, PermissionError):
-                if path == top:
-                    raise
-                continue  # the run cannot have listed it either
-            try:
-                sync_file_system(opened)
-            finally:
-                os.close(opened)
+    def flush(self, names: Sequence[str] | None = None) -> None:
+        self._flusher.flush(names)
+
+    def cache_identity(self) -> str:
+        return cache_identity(self._root.mount)
 
     def time_resolution(self) -> int:
         return self._root.attributes.resolution

@@ -17,6 +17,7 @@ from efsync.stores.context import Pace
 from efsync.stores.posix import batches, names, publishing
 from efsync.stores.posix.attributes import as_kept
 from efsync.stores.posix.directory import Directory
+from efsync.stores.posix.flushing import flush_entries
 from efsync.stores.posix.reading import PosixFolder, entry_of
 from efsync.stores.posix.syscalls import revalidate
 
@@ -229,6 +230,7 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter, BatchFiller):
         if not stat.S_ISDIR(now.st_mode):
             raise ItemError("it was replaced during the run")
         publishing.sync_if_asked(self._directory, working)
+        flush_entries(self._root, fd, working)
         entry = as_kept(entry, old)
         try:
             attributes.apply(fd, working, entry, now, self._remarks)
