@@ -25,6 +25,7 @@ class Remarks:
     def __init__(self) -> None:
         self.warnings: dict[str, str] = {}  # by topic: the user sees each topic once
         self.notes: list[tuple[str, str, str]] = []  # (scope, name, value), for `recall`
+        self.changes: list[Any] = []  # for the orchestrator to commit; see transactions.py
         self.unchecked = 0  # objects that had no checksum to check
         self.throttled = False
         self.unconfirmed = False  # a stage may hold an incomplete file, so it must not be published
@@ -41,6 +42,12 @@ class Traits(NamedTuple):
     late_parts_are_safe: bool = True  # a part that arrives after the commit changes nothing
     read_buffer: int = MIB  # the most that a reader holds in memory
     batches_below: int = 0  # smaller files can be got or put side by side, from one thread
+    keeps_snapshots: bool = False  # an archive of whole trees, which can be read as it was after each run
+
+    @property
+    def has_inodes(self) -> bool:
+        """Whether directories, symlinks and hard links are stored as such, and not imitated."""
+        return self.is_file_system or self.keeps_snapshots
 
 
 class Reader(ABC):
@@ -287,6 +294,10 @@ class Store(ABC):
     @abstractmethod
     def address(self, name: str = "") -> str:
         """The root, or a name in it, in full and without secrets. It names the same place on any host."""
+
+    def holder(self) -> "Store":
+        """The store in which this one keeps its own files, if it is built on another."""
+        return self
 
     def identity(self) -> Identity:
         return Identity()
