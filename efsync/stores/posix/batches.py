@@ -108,7 +108,8 @@ def fill(target: Directory, source: Directory, keys: Sequence[str], largest: int
 
     def plan(mode: int, uid: int, gid: int) -> "_Plan | None":
         kind = Kind.DIRECTORY if stat.S_ISDIR(mode) else _SYMLINK if stat.S_ISLNK(mode) else _FILE
-        return attributes.plan(Entry("", kind, mode=mode, uid=uid, gid=gid), target.remarks)
+        found = attributes.plan(Entry("", kind, mode=mode, uid=uid, gid=gid), target.remarks)
+        return found[:4] if found else None
 
     def probes(mtime_ns: int) -> bool:
         """The general path learns from such a file how finely times are kept."""
@@ -224,7 +225,8 @@ def _choose(
             may_probe = False  # the general path learns from this file how finely times are kept
             continue
         if (key := (mode, uid, gid)) not in plans:
-            plans[key] = attributes.plan(entry, target.remarks)
+            planned = attributes.plan(entry, target.remarks)
+            plans[key] = planned[:4] if planned else None
         if (plan := plans[key]) and abs(mtime) < _TIME_LIMIT_NS:
             # A new name must not replace another spelling of itself. That check costs NFS a request, and
             # an ASCII name has no other spelling where case counts.
