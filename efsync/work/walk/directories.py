@@ -65,6 +65,7 @@ def _enter(parent: Visitor, unit: Enter, entry: Entry, go_on: Callable[[Visit], 
         empty = listed and not (
             source.keys or source.reached is not None or (changes and changes.summed.files)
         )
+        empty = empty and not (source.marker and source.marker.size)  # that object is copied like a file
         source, destination = visitor.listed(source, destination)
         visit.counts.directories += 1
         opened = visitor.entered(entry, old, empty)
