@@ -1,8 +1,10 @@
 """--manifest: a CSV file with a row for each file."""
 
 import csv
+import io
 import os
 import re
+import stat
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -13,6 +15,7 @@ from efsync.work.content import format_checksum
 from efsync.work.outcome import Outcome
 from efsync.work.results import Row
 
+COLUMNS = ("path", "size", "mtime", "checksum", "result")
 _NOT_TEXT = re.compile(
     r"""[-+=@'"\s#].*                                # a formula, or what a spreadsheet strips
       | [\d\s.,:/%()$€£e+-]*\d[\d\s.,:/%()$€£e+-]*([ap]m?)?   # a number, date or time
@@ -22,16 +25,40 @@ _NOT_TEXT = re.compile(
 )
 
 
+def refuse_other_file(path: str) -> None:
+    """Only a manifest as efsync wrote it is replaced or added to. One that was edited may hold someone's notes."""
+    try:
+        header = _header_of(path)
+    except OSError as error:
+        raise UsageError(f"--manifest: cannot read {path}: {explain(error)}") from None
+    if header and header != _encoded([COLUMNS]).rstrip():
+        raise UsageError(
+            f"--manifest: {path} exists, and is no manifest as efsync writes it; name a new file"
+        )
+
+
+def _header_of(path: str) -> bytes:
+    if not os.path.isfile(path):
+        return b""
+    with open(path, "rb") as file:
+        line = file.readline(1000)
+        return line.rstrip() or line
+
+
 class Manifest:
     def __init__(self, path: str, append: bool) -> None:
         self._path = path
         try:
-            self._file = open(path, "a" if append else "w", encoding="utf-8", newline="")  # noqa: SIM115
+            if append and os.path.isfile(path):
+                _end_with_whole_row(path)
+            self._file = open(path, "ab" if append else "wb", buffering=0)  # noqa: SIM115
         except OSError as error:
             raise UsageError(f"--manifest: cannot write {path}: {explain(error)}") from None
-        self._writer = csv.writer(self._file, quoting=csv.QUOTE_NONNUMERIC)
-        if not os.fstat(self._file.fileno()).st_size:
-            self._write([("path", "size", "mtime", "checksum", "result")])
+        info = os.fstat(self._file.fileno())
+        self._is_file = stat.S_ISREG(info.st_mode)
+        self._is_broken = False
+        if not info.st_size:
+            self._write([COLUMNS])
 
     def take_in(self, out: Outcome) -> None:
         failures = [
@@ -50,16 +77,52 @@ class Manifest:
             for row in rows
         )
 
-    def _write(self, lines: Iterable[Iterable[object]]) -> None:
+    def _write(self, rows: Iterable[Iterable[object]]) -> None:
+        """All of the rows, or none."""
+        data, written = _encoded(rows), 0
         try:
-            self._writer.writerows(lines)
-            self._file.flush()
+            while written < len(data):
+                written += self._file.write(data[written:])
         except OSError as error:
-            raise FatalError(f"cannot write the manifest {self._path}: {explain(error)}") from None
+            with suppress(OSError):
+                self._file.truncate(self._file.seek(-written, os.SEEK_CUR))
+            raise self._failure(error) from None
+
+    def flush(self) -> None:
+        try:
+            if self._is_file and not self._is_broken:
+                os.fsync(self._file.fileno())
+        except OSError as error:
+            raise self._failure(error) from None
+
+    def _failure(self, error: OSError) -> FatalError:
+        self._is_broken = True
+        return FatalError(f"cannot write the manifest {self._path}: {explain(error)}")
 
     def close(self) -> None:
-        with suppress(OSError):  # `_write` has reported it
+        with suppress(OSError):  # `flush` has reported it
             self._file.close()
+
+
+def _encoded(rows: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
+    return text.getvalue().encode()
+
+
+def _end_with_whole_row(path: str) -> None:
+    """Cuts off the part of a row that a kill or a power cut left."""
+    with open(path, "r+b") as file:
+        end, row, columns = 0, b"", 0
+        for line in file:
+            row += line
+            if row.endswith(b"\n") and not row.count(b'"') % 2:  # otherwise the line ends inside a name
+                end, row, columns = end + len(row), b"", columns or row.count(b",") + 1
+        file.truncate(end)
+        cells = next(csv.reader([row.decode(errors="replace").replace("\0", "")]), [])
+        if row.rstrip(b"\r").endswith(b'"') and not row.count(b'"') % 2 and len(cells) == columns:
+            file.seek(end)
+            file.write(row.rstrip(b"\r") + b"\r\n")  # only its line break was missing
 
 
 def _as_text(path: str) -> str:

@@ -7,7 +7,7 @@ import os
 import pytest
 from awscrt.checksums import crc32c
 
-from tests.support import trees
+from tests.support import mounts, needs, trees
 from tests.support.intercept import always, intercept, is_a
 from tests.support.routes import IN_PARTS, LARGE
 
@@ -97,3 +97,35 @@ def test_verify_lists_matches_and_shows_both_values(copy, efsync, src, dst, mani
         "missing",
         "extra",
     ]
+
+
+def test_only_a_manifest_is_replaced_and_never_by_a_dry_run(efsync, src, dst, manifest, tmp_path):
+    trees.write(src, {"a": "1"})
+    notes = tmp_path / "notes.csv"
+    notes.write_text("path,remark\na,keep this\n")
+    for command in ("copy", "move", "verify"):
+        assert "no manifest" in efsync(command, src, dst, "--manifest", notes, code=2).stderr
+    assert notes.read_text() == "path,remark\na,keep this\n" and not dst.exists()
+    efsync("copy", src, dst, "--manifest", manifest)
+    real = manifest.read_bytes()
+    efsync("copy", trees.write(src, {"b": "2"}), dst, "-n", "--manifest", manifest)
+    assert manifest.read_bytes() == real
+
+
+def test_rows_are_whole_after_a_kill(efsync, src, dst, manifest):
+    efsync("move", trees.write(src, {"first": "x"}), dst, "--manifest", manifest)
+    manifest.write_bytes(manifest.read_bytes() + b'"torn\r\nin its na')
+    efsync("move", trees.write(src, {"second": "x"}), dst, "--manifest", manifest)
+    manifest.write_bytes(manifest.read_bytes().rstrip())  # as some editors save it
+    efsync("move", trees.write(src, {"third": "x"}), dst, "--manifest", manifest)
+    assert column(manifest, "result") == dict.fromkeys(["first", "second", "third"], "moved")
+
+
+def test_rows_are_whole_after_a_full_disk(efsync, src, dst, tmp_path):
+    needs.mounting()
+    trees.write(src, {f"{number}/{'n' * 200}": "x" for number in range(40)})
+    with mounts.tmpfs(tmp_path / "small", "4k") as small:
+        result = efsync("copy", src, dst, "--manifest", small / "m.csv", code=1)
+        assert "cannot write the manifest" in result.stderr
+        assert (small / "m.csv").read_bytes().endswith(b'"\r\n')
+        assert set(column(small / "m.csv", "result").values()) <= {"copied"}
