@@ -1,11 +1,11 @@
-"""The order of a run: scan and transfer, link, sweep, delete, finish directories, clear a move's source."""
+"""The order of a run: transfer, link, sweep, delete, finish directories, clear a move's source, flush."""
 
 from collections.abc import Callable
 from contextlib import closing
 
-from efsync.core.errors import explain
 from efsync.core.events import Difference
 from efsync.core.text import counted
+from efsync.engine.flushing import Flushing
 from efsync.engine.links import path_of, strays
 from efsync.engine.receipts import Receipts
 from efsync.engine.report import Report
@@ -24,7 +24,8 @@ _Step = tuple[str, Callable[[], None]]
 
 
 class Phases:
-    def __init__(self, context: Context, scheduler: Scheduler, report: Report) -> None:
+    def __init__(self, context: Context, scheduler: Scheduler, report: Report, flushing: Flushing) -> None:
+        self._flushing = flushing
         self._context = context
         self._scheduler = scheduler
         self._report = report
@@ -51,6 +52,7 @@ class Phases:
             ("copying", self._sweep),
             ("copying", lambda: self._abort_abandoned(clean=not self._report.total.failed)),
             *last,
+            ("copying", self._flush),
         ]
         for phase, step in steps:
             self._report.phase = only_phase or phase
@@ -164,13 +166,12 @@ class Phases:
             if self._scheduler.stopping:
                 return
 
+    def _flush(self) -> None:
+        if self._context.job.command in ("copy", "move") and (problem := self._flushing.finish()):
+            self._report.fail(problem)
+
     def _why_copies_are_unsafe(self) -> str:
         """Makes the copies durable. Returns "" if that worked."""
         if self._anchors() != self._first_anchors:
             return "the source or the destination was replaced or unmounted during the run"
-        try:
-            if not self._context.read_only:
-                self._context.destination.flush()
-        except OSError as error:
-            return f"the destination could not be flushed: {explain(error)}"
-        return ""
+        return self._flushing.flush_all()

@@ -2,17 +2,17 @@
 
 import dataclasses
 import os
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 
 from efsync.config.locations import PATH, STREAM, Location, parse_location
 from efsync.config.options import Options, flag
-from efsync.core.errors import SourceNotFoundError, UsageError
+from efsync.core.errors import FatalError, SourceNotFoundError, UsageError
 from efsync.core.events import Start
 from efsync.core.quantities import MIB
 from efsync.engine import guards, move_guards, plan, registry
 from efsync.engine.control import Control
-from efsync.engine.manifest import Manifest
+from efsync.engine.flushing import Flushing
 from efsync.engine.pauses import Pauses
 from efsync.engine.phases import Phases
 from efsync.engine.report import Report
@@ -20,6 +20,7 @@ from efsync.engine.scheduler import Scheduler
 from efsync.host.limits import current_umask, usable_cpus
 from efsync.journal.index import IndexReader
 from efsync.journal.journal import JobRecord, Journal
+from efsync.journal.unflushed import Unflushed
 from efsync.runners.base import Runner
 from efsync.stores import open_store
 from efsync.stores.context import StoreContext
@@ -87,13 +88,29 @@ def run_job(
         if command == "move":
             move_guards.refuse_unsafe_move(sides)
         if options.manifest:
-            # The files that an earlier run moved or copied do not come up again in these runs.
-            append = command == "move" or options.retry_failed or report.has_manifest
-            manifest = stack.enter_context(closing(Manifest(options.manifest, append)))
-            stack.enter_context(report.observed_by(manifest.take_in))
-            report.has_manifest = True
+            stack.enter_context(_keeping_manifest(options.manifest, command, options, report))
         stack.callback(runner.close)  # the workers are gone before the lock is let go
         _carry_out(command, sides, record, runner, journal, report, control)
+
+
+@contextmanager
+def _keeping_manifest(path: str, command: Command, options: Options, report: Report) -> Iterator[None]:
+    from efsync.engine.manifest import Manifest, refuse_other_file
+
+    refuse_other_file(path)
+    if options.dry_run:
+        report.warn(f"a dry run does not write the manifest {path}")
+        yield
+        return
+    # The files that an earlier run moved or copied do not come up again in these runs.
+    append = command == "move" or options.retry_failed or report.has_manifest
+    with closing(Manifest(path, append)) as manifest, report.observed_by(manifest.take_in):
+        report.has_manifest = True
+        yield
+        try:
+            manifest.flush()
+        except FatalError as error:
+            report.fatal = report.fatal or error
 
 
 def _refuse_for_stream(command: Command, options: Options) -> None:
@@ -167,6 +184,7 @@ def _carry_out(
 ) -> None:
     source, destination = sides.source, sides.destination
     first, changes = plan.first_unit(sides), not destination.context.read_only
+    unflushed = Unflushed(journal.database, record.id, record.destination, destination.cache_identity())
     if changes:
         destination.create_root(None if sides.renamed else sides.entry)
         if sides.backup:
@@ -175,13 +193,15 @@ def _carry_out(
         job_for(command, sides, runner),
         rerun=changes and any(job.id == record.id for job in journal.jobs()),
         index=journal.database.path if runner.on_this_host and journal.database.usable else None,
+        recheck_since_ns=unflushed.doubt.recheck_since_ns,
     )
     context = Context(job, source, destination, sides.backup)
     runner.start(context)
     if changes:
         registry.mark_overwritten(journal, record, sides)
         journal.start_job(record)
-    finished = walk(context, first, sides.addresses, runner, journal, report, control)
+        unflushed.mark()
+    finished = walk(context, first, sides.addresses, runner, journal, report, control, unflushed)
     if changes:
         registry.record_end(journal, record, report, finished)
 
@@ -194,16 +214,19 @@ def walk(
     journal: Journal,
     report: Report,
     control: Control,
+    unflushed: Unflushed | None = None,
 ) -> bool:
     """Runs all the phases on a runner that has started. False if the run was stopped on the way."""
     job, options = context.job, context.options
     scheduler = Scheduler(context, runner, journal, report, control, first.directory)
-    phases = Phases(context, scheduler, report)
+    flushing = Flushing(context, unflushed)
+    phases = Phases(context, scheduler, report, flushing)
     if addresses:
         report.emit(_start_event(context, runner, *addresses))
     control.is_polled = True
     try:
-        phases.run(first)
+        with report.observed_by(flushing.take_in):
+            phases.run(first)
     finally:
         control.is_polled = False
         runner.close()

@@ -39,7 +39,11 @@ _TO_VERSION_2 = (
         destination BLOB NOT NULL, started REAL NOT NULL, ended REAL, outcome TEXT,
         copied INTEGER NOT NULL DEFAULT 0, failed INTEGER NOT NULL DEFAULT 0, bytes INTEGER NOT NULL DEFAULT 0)""",
 )
-_MIGRATIONS = (_TO_VERSION_1, _TO_VERSION_2)
+_TO_VERSION_3 = (
+    "ALTER TABLE jobs ADD unflushed_since INTEGER",
+    "ALTER TABLE jobs ADD unflushed_in TEXT",
+)
+_MIGRATIONS = (_TO_VERSION_1, _TO_VERSION_2, _TO_VERSION_3)
 VERSION = len(_MIGRATIONS)
 
 

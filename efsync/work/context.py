@@ -43,6 +43,7 @@ class Job:
     recursive: bool = True
     depth: int = 0  # down to which du shows directories
     backup: tuple[Location, Any] | None = None  # --backup-dir, and its handover
+    recheck_since_ns: int | None = None  # the destination's files from this ctime on are compared by content
 
 
 def store_context(
@@ -95,10 +96,11 @@ class Context:
         self.rule = options  # by which a file counts as unchanged
         if job.command == "move" and not options.dry_run:
             self.rule = replace(options, checksum=True, no_overwrite=False)
-        self.compares_content = job.command == "verify" or self.rule.checksum
+        rechecks = job.recheck_since_ns is not None
+        self.compares_content = job.command == "verify" or self.rule.checksum or rechecks
         # Then nothing but a count is needed of a file whose listing says that it is unchanged.
         self.drops_unchanged = job.command == "copy" and not (
-            options.checksum or options.ignore_times or options.manifest or self.filters
+            options.checksum or options.ignore_times or options.manifest or self.filters or rechecks
         )
         self.lists_files = options.verbose or options.dry_run
 

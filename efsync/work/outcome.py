@@ -6,6 +6,9 @@ from efsync.core.model import NAMELESS
 from efsync.stores.base import Remarks
 from efsync.work.results import ListedFields, Receipt, Result, Row, Share
 
+FEW_FILES = 16
+"""Up to this many are flushed one by one, and not with their whole file system."""
+
 
 class Counts:
     # The defaults are on the class, so that only the counts that a unit raises are pickled.
@@ -31,6 +34,8 @@ class Outcome(Remarks):
     error: EfsyncError | None = None  # of the unit as a whole
     incomplete = False  # it ended early, with an error or because the run is stopping
     not_copied: tuple[str, ...] = ()  # paths that a hard link must not be made to
+    wrote = False  # it may have changed the destination
+    written: tuple[str, ...] = ()  # the first few files that it copied into the root
     cpu_seconds = 0.0
 
     def __init__(self) -> None:
@@ -57,6 +62,8 @@ class Outcome(Remarks):
         self.unconfirmed |= other.unconfirmed
         self.cpu_seconds += other.cpu_seconds
         self.not_copied += other.not_copied
+        self.wrote |= other.wrote
+        self.written += other.written
         self.notes += other.notes
         self.events += other.events
         self.rows += other.rows

@@ -6,6 +6,7 @@ from typing import Any, Self, TypeVar
 from efsync.core.errors import SourceChanged, Vanished
 from efsync.core.events import Difference, File
 from efsync.core.model import Checksum, Entry, Kind, Place, join
+from efsync.stores.base import Writer
 from efsync.stores.capabilities import Multipart, MultipartStore
 from efsync.stores.context import Pace
 from efsync.work.context import Context, retry_recoverable
@@ -27,7 +28,7 @@ class Visit:
         self.checksums: dict[str, Checksum] = {}  # of source files, found on the way, for the manifest
         self.source = context.source.folder(Place(self.path, self.path), out)
         self.destination = context.destination.folder(directory.place, out)
-        self.writer = context.destination.writer(self.destination)
+        self._writer = context.destination.writer(self.destination)
 
     def __enter__(self) -> Self:
         return self
@@ -39,6 +40,12 @@ class Visit:
     def other(self, directory: Directory) -> "Visit":
         """A visit to another directory, as part of the same unit."""
         return Visit(self.context, directory, self.out)
+
+    @property
+    def writer(self) -> Writer:
+        """Asking for it tells the run that it has something to flush."""
+        self.out.wrote = True
+        return self._writer
 
     @property
     def multipart(self) -> Multipart:
@@ -54,7 +61,7 @@ class Visit:
         return Pace(self.context.stores)
 
     def recover(self, error: OSError) -> bool:
-        return self.source.recover(error) | self.destination.recover(error) | self.writer.recover(error)
+        return self.source.recover(error) | self.destination.recover(error) | self._writer.recover(error)
 
     def retry(self, action: Callable[..., T], *arguments: Any) -> T:
         return retry_recoverable(self, lambda: action(*arguments))

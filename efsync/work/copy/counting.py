@@ -2,6 +2,7 @@
 
 from efsync.core.model import Entry, Kind, Times
 from efsync.work.content import checksum_of
+from efsync.work.outcome import FEW_FILES
 from efsync.work.results import Receipt
 from efsync.work.visit import Visit
 
@@ -18,6 +19,8 @@ def count_copied(visit: Visit, source: Entry, action: str = "copied", whole: boo
     """Unless `whole`, the file has grown since, and only its first bytes were copied."""
     context = visit.context
     visit.counts.copied += 1
+    if not visit.path and len(visit.out.written) < FEW_FILES:
+        visit.out.written += (visit.name_for(source, None),)
     visit.list_file(action, source.name, source.size if action == "copied" else 0)
     if source.etag:
         if source.times is Times.UPLOADED:
