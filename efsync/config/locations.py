@@ -8,7 +8,7 @@ from typing import NamedTuple
 from efsync.core.errors import UsageError
 from efsync.core.pipes import named_descriptor
 
-PATH, S3, URL, STREAM = "path", "s3", "url", "stream"
+PATH, S3, URL, STREAM, PACK = "path", "s3", "url", "stream", "pack"
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://|(?:[a-z]+::)+[a-z0-9]+://")
 # The second form is a password with a bare slash: what follows the colon is no port, link or IPv6 address.
@@ -30,13 +30,20 @@ class Location(NamedTuple):
 
     def __str__(self) -> str:
         """Safe to show and to store: a URL's password and query are masked."""
+        if self.scheme == PACK:
+            return f"pack:{self.unpacked}"
         if self.scheme == S3:
             return f"s3://{self.bucket}/{self.path}"
         return mask_secrets(self.path) if self.scheme == URL else self.path
 
     @property
     def is_remote(self) -> bool:
-        return self.scheme in (S3, URL)
+        return self.scheme in (S3, URL, PACK)
+
+    @property
+    def unpacked(self) -> "Location":
+        """What follows `pack:`. Any other location is returned as it is."""
+        return self._replace(scheme=S3 if self.bucket else PATH) if self.scheme == PACK else self
 
 
 def mask_secrets(text: str) -> str:
@@ -54,6 +61,8 @@ def parse_location(given: str | os.PathLike[str]) -> Location:
         raise UsageError(f"{text!r} holds a character that no path can") from None
     if text == "-" and isinstance(given, str):
         return Location(STREAM, text)
+    if text.startswith("pack:") and isinstance(given, str):
+        return _parse_pack(text)
     match = _SCHEME.match(text)
     if not match:
         if text.lower().startswith("s3:/"):
@@ -73,6 +82,15 @@ def parse_location(given: str | os.PathLike[str]) -> Location:
     except UnicodeError:
         raise UsageError(f"{text} is not UTF-8, which S3 keys must be") from None
     return Location(S3, key, bucket)
+
+
+def _parse_pack(text: str) -> Location:
+    rest = text.removeprefix("pack:")
+    # pack://bucket would otherwise name a directory at the top of this machine.
+    inner = None if rest.startswith("//") else parse_location(rest)
+    if inner is None or inner.scheme not in (PATH, S3):
+        raise UsageError(f"{mask_secrets(text)} is no archive; write pack:s3://bucket/prefix or pack:/path")
+    return inner._replace(scheme=PACK)
 
 
 def _refuse_remote_spelling(text: str, is_typed: bool) -> None:
