@@ -121,14 +121,16 @@ def rm(
     with output.session(RemoveResult(dry_run=output.dry_run)):
         if not (yes or output.dry_run):
             filtered = bool(flags.keys() & flags_in([Group.SELECTION]).keys())
-            _ask(str(parse_location(target)), recursive, filtered)
+            _ask(str(parse_location(target)), recursive, filtered, bool(flags.keys() & {"min_age", "max_age"}))
         efsync.rm(target, recursive=recursive, force=force, on_event=show, control=output.control, **keywords)
 
 
-def _ask(target: str, recursive: bool, filtered: bool) -> None:
+def _ask(target: str, recursive: bool, filtered: bool, by_age: bool) -> None:
     if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
         raise UsageError("there is no terminal to ask on; add --yes to remove, or --dry-run to look first")
     what = f"what the filters select in {target}" if filtered else target + " and all below it" * recursive
+    if by_age:
+        what += f", with ages by {'upload time' if target.startswith('s3://') else 'mtime'}"
     sys.stderr.write(printable(f"Remove {what}? [y/N] "))
     if sys.stdin.buffer.readline().strip().lower() not in (b"y", b"yes"):
         raise UsageError("nothing was removed, as the answer was not yes")

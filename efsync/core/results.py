@@ -43,6 +43,7 @@ class CopyResult(Summary):
 class MoveResult(CopyResult):
     removed: int = 0  # from SRC
     kept: int = 0  # in SRC: left out, skipped, failed or still changing
+    kept_because: dict[str, int] = field(default_factory=dict)  # the files in `kept`, by reason
 
 
 @dataclass

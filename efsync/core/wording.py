@@ -183,7 +183,9 @@ def _copy_summary(result: CopyResult) -> str:
         "without a checksum": result.unchecked,
     }
     if isinstance(result, MoveResult):
-        counts |= {"to remove from SRC" if will else "removed from SRC": result.removed, "kept": result.kept}
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in result.kept_because.items())
+        kept = f"kept ({reasons})" if reasons else "kept"
+        counts |= {"to remove from SRC" if will else "removed from SRC": result.removed, kept: result.kept}
     if will:
         return f"Dry run: {_counts(counts, 2)}; {format_size(result.bytes)} to send"
     rate = f" ({format_size(result.bytes / result.seconds)}/s)" if result.bytes and result.seconds else ""
