@@ -130,6 +130,8 @@ def forget(journal: Journal, job: JobRecord, given: Options) -> JobStatus:
                     with store.folder(Place(above, above), Remarks()) as folder:
                         assert isinstance(store, MultipartStore)
                         store.multipart(folder).abort(name, row.partial and row.partial.token)
+                        if not row.partial:  # the run died before it learned the upload's id
+                            store.multipart(folder).abort_unrecorded(name, row.started)
                     journal.drop_transfer(row.id)
         journal.drop_job(job.id)
         journal.insist()
