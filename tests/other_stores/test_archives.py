@@ -98,3 +98,12 @@ def test_delete_spares_the_archive_it_reads(efsync, tmp_path):
     assert "--exclude '/a.zip'" in efsync("copy", f"zip://::{archive}", tmp_path, "--delete", code=2).stderr
     efsync("copy", f"zip://::{archive}", tmp_path, "--delete", "--exclude=/a.zip")
     assert sorted(trees.read(tmp_path)) == ["a.zip", "f"]
+
+
+@pytest.mark.parametrize("compression", ["", "bz2", "xz"])
+def test_a_first_name_is_not_taken_for_a_compression_s_signature(efsync, tmp_path, compression):
+    src = trees.write(tmp_path / "src", {"BZh91AY&SY": b"text"})
+    with tarfile.open(tmp_path / "a", f"w:{compression}", format=tarfile.USTAR_FORMAT) as archive:
+        archive.add(src / "BZh91AY&SY", "BZh91AY&SY")
+    efsync("copy", f"tar://::{tmp_path}/a", tmp_path / "dst", "--scheduler=inline")
+    assert trees.read(tmp_path / "dst") == trees.read(src)

@@ -5,8 +5,10 @@ import os
 import signal
 from urllib.parse import quote
 
+import paramiko
 import pytest
 
+from efsync import FatalError, ls
 from tests.support import needs, trees
 from tests.support.command import children, wait_until
 from tests.support.sftp import PASSPHRASE, sftp_server
@@ -26,7 +28,7 @@ def write_old(root, entries):
 @pytest.fixture
 def run(efsync, sftp):
     sftp.trust(efsync.home)
-    return lambda *args, **how: efsync(*args, *sftp.flags(), **how)
+    return lambda *args, **how: efsync(*args, *sftp.flags(policy=None), **how)
 
 
 def test_a_tree_goes_up_converges_and_comes_back(run, sftp, tmp_path):
@@ -96,7 +98,7 @@ def test_single_files_streams_and_s3(run, sftp, bucket, tmp_path):
 
 def test_a_killed_upload_shows_nothing_and_keeps_no_password(efsync, sftp, tmp_path):
     src, far = trees.write(tmp_path / "src", {"big": noise(3 * MIB)}), tmp_path / "far"
-    command = ["copy", src, sftp.url(far, quote(PASSPHRASE, safe="")), *sftp.flags("locked")]
+    command = ["copy", src, sftp.url(far, quote(PASSPHRASE, safe="")), *sftp.flags("locked", "warning")]
     running = efsync.start(*command, "--bwlimit=100K")
     wait_until(lambda: trees.hidden(far), "the hidden file")
     os.killpg(running.pid, signal.SIGKILL)
@@ -140,7 +142,57 @@ def test_refused_logins_and_host_keys_are_one_clear_error(efsync, sftp, tmp_path
         return result.stderr
 
     assert "authentication" in refusal(*sftp.flags("host")).lower()
-    assert "not in ~/.ssh/known_hosts" in refusal(*sftp.flags(), "--storage-option=host_key_policy=reject")
+    assert f"ssh-keyscan -p {sftp.port} 127.0.0.1 >> ~/.ssh/known_hosts" in refusal(*sftp.flags(policy=None))
     sftp.trust(efsync.home, "key")
     assert "does not match" in refusal(*sftp.flags())
     assert not (tmp_path / "dst").exists()
+
+
+def test_a_chain_checks_the_host_key_too(efsync, sftp, tmp_path):
+    far = trees.write(tmp_path / "far", {"f": b"f"})
+    flags = [flag.replace("option=", "option=sftp.") for flag in sftp.flags(policy=None)]
+    command = ["copy", f"simplecache::{sftp.url(far / 'f')}", tmp_path / "f", "--scheduler=inline", *flags]
+    assert "ssh-keyscan" in efsync(*command, code=1).stderr
+    sftp.trust(efsync.home)
+    efsync(*command)
+
+
+@pytest.fixture
+def logs_in(tmp_path, monkeypatch):
+    """Whether a server is trusted with these lines in known_hosts, in which {host} and {key} are public keys."""
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+    def attempt(server, *lines):
+        keys = {
+            name: (server.folder / f"{name}.pub").read_text().strip() for name in ("host", "key", "locked")
+        }
+        trees.write(tmp_path, {".ssh/known_hosts": "\n".join(lines).format(port=server.port, **keys)})
+        try:
+            return ls(
+                server.url(tmp_path), storage_options=server.options(policy=None), scheduler="inline"
+            ).ok
+        except FatalError as error:
+            assert "the host key of" in str(error)
+            return False
+
+    return attempt
+
+
+def test_known_hosts_is_read_as_ssh_reads_it(logs_in):
+    with sftp_server(certified_as=["-h", "-n", "127.0.0.1"]) as server:
+        hashed = paramiko.HostKeys.hash_host(f"[127.0.0.1]:{server.port}")
+        assert logs_in(
+            server, "# a comment", "|1|bad|line a b", "@cert-authority *.test {locked}", hashed + " {host}"
+        )
+        assert logs_in(server, "other,[127.0.0.?]:*\t{host}\r")
+        assert logs_in(server, "@cert-authority 127.0.0.* {key}")
+        assert not logs_in(server, "@cert-authority 127.0.0.* {locked}")
+        assert not logs_in(server, "@cert-authority 127.*,!127.0.0.1 {key}")
+        assert not logs_in(server, "@cert-authority * {key}", "@revoked * {key}")
+        assert not logs_in(server, "* {host}", "@revoked * {host}")
+
+
+@pytest.mark.parametrize("terms", ["-h -n other.test", "-h -n 127.0.0.1 -V 20200101:20200102"])
+def test_a_certificate_counts_only_for_its_host_and_time(logs_in, terms):
+    with sftp_server(certified_as=terms.split()) as server:
+        assert not logs_in(server, "@cert-authority * {key}")

@@ -27,12 +27,13 @@ class SftpServer:
     def url(self, path, password=""):
         return f"sftp://{getpass.getuser()}{password and ':' + password}@127.0.0.1:{self.port}{path}"
 
-    def options(self, key="key"):
+    def options(self, key="key", policy="auto_add"):
         """`locked` is the same key behind PASSPHRASE; `host` is one that may not log in."""
-        return [f"key_filename={self.folder / key}", "look_for_keys=false", "allow_agent=false"]
+        login = [f"key_filename={self.folder / key}", "look_for_keys=false", "allow_agent=false"]
+        return login + [f"host_key_policy={policy}"] * bool(policy)
 
-    def flags(self, key="key"):
-        return [f"--storage-option={option}" for option in self.options(key)]
+    def flags(self, key="key", policy="auto_add"):
+        return [f"--storage-option={option}" for option in self.options(key, policy)]
 
     def trust(self, home, key="host"):
         (home / ".ssh").mkdir(exist_ok=True)
@@ -52,7 +53,8 @@ def _skip_if_account_is_barred(port, log):
 
 
 @contextlib.contextmanager
-def sftp_server(subsystem="internal-sftp", prefix=()):
+def sftp_server(subsystem="internal-sftp", prefix=(), certified_as=()):
+    """`certified_as` are ssh-keygen's flags for a host certificate, which the key `key` signs."""
     sshd, keygen = needs.program("sshd"), needs.program("ssh-keygen")
     if os.geteuid() == 0:
         os.makedirs("/run/sshd", exist_ok=True)  # Its service would make this.
@@ -64,6 +66,9 @@ def sftp_server(subsystem="internal-sftp", prefix=()):
         (folder / "allowed").write_text(
             (folder / "key.pub").read_text() + (folder / "locked.pub").read_text()
         )
+        if certified_as:
+            sign = [keygen, "-q", "-s", folder / "key", "-I", "test", *certified_as, folder / "host.pub"]
+            subprocess.run(sign, check=True)
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # Held, so that only sshd gets the port.
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -71,6 +76,8 @@ def sftp_server(subsystem="internal-sftp", prefix=()):
             f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/allowed\n"
             f"Subsystem sftp {subsystem}\nForceCommand {subsystem}\nDisableForwarding yes\n"
             "PasswordAuthentication no\nStrictModes no\nUsePAM no\nPidFile none\n"
+            + f"HostCertificate {folder}/host-cert.pub\n"
+            * bool(certified_as)
         )
         log = folder / "log"
         log.touch()

@@ -10,7 +10,8 @@ from efsync.core.errors import UsageError
 
 ARCHIVES = ("zip", "tar")
 WEB = ("http", "https")
-_HOSTS = ("sftp", "ssh", "ftp", "smb", *WEB)
+SSH = ("sftp", "ssh")
+_HOSTS = (*SSH, "ftp", "smb", *WEB)
 _LINK_END = re.compile(r"::(?![0-9A-Fa-f:.]*\])")  # not the :: in an IPv6 address
 
 

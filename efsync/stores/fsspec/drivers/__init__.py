@@ -4,10 +4,10 @@ from importlib import import_module
 
 from efsync.core.errors import UsageError
 from efsync.stores.fsspec.drivers.base import Driver
-from efsync.stores.fsspec.urls import ARCHIVES, WEB, Url
+from efsync.stores.fsspec.urls import ARCHIVES, SSH, WEB, Url
 
 _PACKAGES = {
-    **dict.fromkeys(("sftp", "ssh"), "paramiko"),
+    **dict.fromkeys(SSH, "paramiko"),
     **dict.fromkeys(WEB, "aiohttp requests"),
     **dict.fromkeys(("gs", "gcs"), "gcsfs"),
     **dict.fromkeys(("az", "abfs"), "adlfs"),
@@ -27,7 +27,7 @@ def driver_class(url: Url) -> type[Driver]:
             from efsync.stores.fsspec.drivers.web import WebDriver
 
             return WebDriver
-        if url.protocol in ("sftp", "ssh"):
+        if url.protocol in SSH:
             from efsync.stores.fsspec.drivers.sftp import SftpDriver
 
             return SftpDriver

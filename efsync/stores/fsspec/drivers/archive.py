@@ -5,9 +5,6 @@ Members are read in any order, so an archive that is remote or compressed as a w
 a nameless temporary file, which the workers on this host share.
 """
 
-import bz2
-import gzip
-import lzma
 import os
 import posixpath
 import shutil
@@ -25,11 +22,6 @@ from efsync.stores.fsspec.drivers.base import Cursor, Driver, Target
 from efsync.stores.fsspec.drivers.members import Tree, normal, tar_members, zip_members
 from efsync.stores.fsspec.urls import parse_url
 
-_UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ\0": lzma.open,
-}
 _MAX_LINKS = 40
 
 
@@ -69,7 +61,7 @@ class ArchiveDriver(Driver):
         return None
 
     def _own_file(self, target: Target) -> tuple[IO[bytes], int]:
-        """The archive, seekable and unpacked, and the time of its last change."""
+        """The archive, seekable and decompressed, and the time of its last change."""
         file: IO[bytes]
         if "://" in target.url.container:
             file = self._files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
@@ -78,15 +70,20 @@ class ArchiveDriver(Driver):
             file = self._files.enter_context(open(target.url.container, "rb"))  # noqa: SIM115
             changed_ns = os.fstat(file.fileno()).st_ctime_ns
         file.seek(0)
-        start = file.read(8)
-        file.seek(0)
-        for magic, unpack in _UNPACKERS.items():
-            if start.startswith(magic):
-                with file, unpack(file) as packed:
+        return self._unpacked(file) if target.url.protocol == "tar" else file, changed_ns
+
+    def _unpacked(self, file: IO[bytes]) -> IO[bytes]:
+        try:
+            with tarfile.open(fileobj=file) as archive:  # this finds out the compression
+                content: Any = archive.fileobj
+                if content is not file:
                     file = self._files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-                    shutil.copyfileobj(packed, file, MIB)
-                file.seek(0)
-        return file, changed_ns
+                    content.seek(0)
+                    shutil.copyfileobj(content, file, MIB)
+        except tarfile.ReadError:
+            raise FatalError("the archive is damaged, or is no tar file") from None
+        file.seek(0)
+        return file
 
     def real_path(self, path: str) -> str:
         """Follows symlinks, within the archive."""

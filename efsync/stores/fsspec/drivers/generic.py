@@ -5,14 +5,17 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import fsspec
 
 from efsync.core.model import Entry, Kind, Times
 from efsync.stores.fsspec.arguments import for_protocol
 from efsync.stores.fsspec.drivers.base import Cursor, Driver, Target
-from efsync.stores.fsspec.urls import Url
+from efsync.stores.fsspec.urls import SSH, Url, parse_url
+
+if TYPE_CHECKING:
+    from efsync.stores.fsspec.drivers.host_keys import HostCheck
 
 _TIME_FIELDS = ("mtime", "updated", "last_modified", "LastModified", "Last-Modified", "modified", "modify")
 _TAG_FIELDS = ("etag", "ETag", "generation", "sha")
@@ -56,6 +59,21 @@ def _has_own(file_system: type, *calls: str) -> bool:
     return any(call in names for names in own for call in calls)
 
 
+def _add_host_check(url: Url, arguments: dict[str, Any]) -> "HostCheck | None":
+    """For a chain that ends in SFTP. fsspec's own driver would accept any host key."""
+    while "://" in url.container:
+        url = parse_url(url.container)
+    if url.protocol not in SSH:
+        return None
+    from efsync.stores.fsspec.drivers.host_keys import HostCheck
+
+    own = arguments[url.protocol]
+    login = {**url.login(), **own}
+    check = HostCheck(login["hostname"], login.get("port"), own.pop("host_key_policy", None))
+    own["transport_factory"] = check.transport
+    return check
+
+
 class GenericDriver(Driver):
     def __init__(self, target: Target) -> None:
         url = target.url
@@ -65,7 +83,9 @@ class GenericDriver(Driver):
             arguments = dict(target.arguments)
             for protocol in url.protocols[1:]:  # or every connection would share the inner driver
                 arguments[protocol] = {**arguments.get(protocol, {}), "skip_instance_cache": True}
+        check = _add_host_check(url, arguments)
         self._fs, self.root = fsspec.core.url_to_fs(str(url), **arguments, skip_instance_cache=True)
+        self.warning = check.warning if check else ""
         # The fallback for `mv` copies, and reads names as patterns.
         self.renames = _has_own(type(self._fs), "mv") and not self._fs.async_impl
 
@@ -75,8 +95,10 @@ class GenericDriver(Driver):
 
     @classmethod
     def alters(cls, url: Url, path: str) -> bool:
-        # Each call puts its path through this hook, and some drivers parse it as a URL there.
-        parsed = fsspec.get_filesystem_class(url.protocol)._strip_protocol(path)
+        if url.authority:  # the drivers for hosts take a bare path as it is
+            return False
+        # Some drivers parse every path as a URL, and so drop a ? or # from it.
+        parsed = fsspec.core.strip_protocol(f"{url.protocol}://{path}")
         return not parsed.endswith(path) or (url.protocol in ("az", "abfs") and "?versionid=" in path)
 
     def stat(self, path: str, follow: bool = False) -> Entry:

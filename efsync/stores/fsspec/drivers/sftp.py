@@ -12,17 +12,17 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-from efsync.core.errors import FatalError, ItemError, UsageError
+from efsync.core.errors import ItemError
 from efsync.core.model import SECOND, Entry, Kind
 from efsync.stores.fsspec.arguments import for_protocol
 from efsync.stores.fsspec.drivers.base import Cursor, Driver, Target
+from efsync.stores.fsspec.drivers.host_keys import HostCheck
 from efsync.stores.fsspec.urls import Url
 
 paramiko = import_module("paramiko")
 logging.getLogger("paramiko").addHandler(logging.NullHandler())  # or it prints tracebacks
 
 _REQUEST = 32768  # bytes that every server takes at once
-_POLICIES = ("warning", "reject", "auto_add")
 
 
 class _SftpCursor(Cursor):
@@ -47,28 +47,20 @@ class SftpDriver(Driver):
     def __init__(self, target: Target) -> None:
         waits = dict.fromkeys(("timeout", "banner_timeout", "auth_timeout"), target.timeout)
         arguments = {**waits, **target.url.login(), **for_protocol(target.arguments, target.url.protocol)}
-        self._policy = arguments.pop("host_key_policy", _POLICIES[0])
-        if self._policy not in _POLICIES:
-            raise UsageError(f"--storage-option host_key_policy is one of {', '.join(_POLICIES)}")
+        check = HostCheck(
+            arguments["hostname"], arguments.get("port"), arguments.pop("host_key_policy", None)
+        )
         self.root = posixpath.normpath(target.url.path or "/")
         self._client = paramiko.SSHClient()
-        self._client.load_system_host_keys()
-        self._client.set_missing_host_key_policy(self)
+        self._client.set_missing_host_key_policy(paramiko.AutoAddPolicy())  # `check` has judged it by then
         try:
-            self._client.connect(**arguments)
+            self._client.connect(**arguments, transport_factory=check.transport)
             self._sftp = self._client.open_sftp()
         except BaseException:
             self._client.close()
             raise
         self._sftp.get_channel().settimeout(target.timeout)
-
-    def missing_host_key(self, client: Any, host: str, key: Any) -> None:
-        """paramiko calls this. A key that contradicts known_hosts never gets here."""
-        unknown = f"the host key of {host} ({key.fingerprint}) is not in ~/.ssh/known_hosts"
-        if self._policy == "reject":
-            raise FatalError(f"{unknown}; connect once with ssh to add it")
-        if self._policy == "warning":
-            self.warning = f"{unknown}, so it was not checked; connect once with ssh to add it"
+        self.warning = check.warning
 
     @classmethod
     def can_write(cls, url: Url) -> bool:
