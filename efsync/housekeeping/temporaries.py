@@ -53,7 +53,8 @@ class TemporaryCollector:
         single = bool(job.settings.get("single"))  # The destination is one file, not a directory.
         root = self._shown_root = os.path.dirname(job.destination) if single else job.destination
         with closing(PosixStore(parse_location(root), StoreContext(), False, None)) as store:
-            if not same_mount(job.settings["mounts"][1], store.identity().mount):
+            mounts = job.settings.get("mounts")  # a stream's job has none
+            if mounts and not same_mount(mounts[1], store.identity().mount):
                 self._ledger.warn(f"{root} was not searched: job {job.id} wrote to another file system there")
             elif _is_directory(store):
                 for directory, listing in self._walk(store, "", recursive=not single):

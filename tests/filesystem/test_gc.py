@@ -1,10 +1,12 @@
 """gc on file systems: below a path, and where the journal's jobs wrote."""
 
+import os
 import time
 
 import pytest
 
 from tests.support import trees
+from tests.support.command import wait_until
 from tests.support.intercept import Hold, intercept, is_a, kill_at
 from tests.support.trees import Symlink
 
@@ -99,3 +101,21 @@ def test_with_no_target_it_finds_what_the_journals_dead_jobs_left(efsync, src, e
 
 def test_a_missing_path_is_an_error(efsync, dst):
     assert str(dst) in efsync("gc", dst, code=1).stderr
+
+
+def test_with_no_target_it_finds_what_a_killed_stream_left(efsync, local_dst):
+    local_dst.mkdir(exist_ok=True)
+    running = efsync.start(
+        "copy",
+        "-",
+        local_dst / "f",
+        "--part-size=64K",
+        "--multipart-threshold=64K",
+        "--bwlimit=256K",
+        input=bytes(64 << 20),
+    )
+    wait_until(lambda: trees.hidden(local_dst) and efsync("status", "--json").of("job"), "the hidden file")
+    running.kill()
+    running.wait(None)
+    efsync("gc", "--older-than=0")
+    assert not os.listdir(local_dst)
