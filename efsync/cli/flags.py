@@ -16,7 +16,9 @@ EVERYDAY = "Everyday options"
 
 # The library has no keywords for these, as it prints nothing.
 _PRINTING = {
-    "quiet": Flag(Group.OUTPUT, SWITCH, "Print errors only.", "--quiet -q"),
+    "quiet": Flag(
+        Group.OUTPUT, SWITCH, "Print only errors, and warnings about what was not kept.", "--quiet -q"
+    ),
     "json": Flag(Group.OUTPUT, SWITCH, "Write JSON lines to stdout, and nothing else."),
 }
 

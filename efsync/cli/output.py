@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 from efsync.cli.progress import ProgressBar
 from efsync.core.errors import EfsyncError, explain
-from efsync.core.events import Difference, Estimate, Event, Failure, Notice, Progress, Usage
+from efsync.core.events import Aside, Difference, Estimate, Event, Failure, Notice, Progress, Usage
 from efsync.core.quantities import format_now
 from efsync.core.results import Summary, UsageResult
 from efsync.core.text import printable
@@ -104,7 +104,7 @@ class Output:
 
     def _complain(self, event: Failure | Notice) -> None:
         if isinstance(event, Notice):
-            if self.quiet:
+            if self.quiet and isinstance(event, Aside):
                 return
             self._warnings[event.message] += bool(event.path and not self.verbose)
             if self._warnings[event.message] > _LIKE_WARNINGS_SHOWN:

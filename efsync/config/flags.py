@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 from efsync.core.errors import UsageError
-from efsync.core.quantities import parse_duration, parse_moment, parse_size
+from efsync.core.quantities import parse_duration, parse_moment, parse_rate, parse_size
 
 
 class Group(Enum):
@@ -135,6 +135,7 @@ def _pairs(given: Any, as_query: bool) -> dict[str, str]:
 SWITCH = Value("", unchanged, bool, bool)
 NUMBER = Value("N", unchanged, int, int)
 SIZE = Value("SIZE", parse_size)
+RATE = Value("SIZE", parse_rate)
 DURATION = Value("DURATION", parse_duration)
 MOMENT = Value("TIME", parse_moment)
 METADATA_PAIRS = repeated("K=V,...", _metadata)

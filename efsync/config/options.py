@@ -13,6 +13,7 @@ from efsync.config.flags import (
     METADATA_PAIRS,
     MOMENT,
     NUMBER,
+    RATE,
     SIZE,
     SWITCH,
     TAG_PAIRS,
@@ -65,7 +66,7 @@ class Options:
         "Operations in flight in each process. Default: adapts.",
         limits=(1, MAX_PARALLEL),
     )
-    bwlimit: int = _option(Group.SPEED, SIZE, "Bytes a second over all workers, such as 200M.", 0)
+    bwlimit: int = _option(Group.SPEED, RATE, "Bytes a second over all workers, such as 200M.", 0)
     max_memory: int = _option(
         Group.SPEED, SIZE, "Buffers over all workers. Default: 512M.", 512 * MIB, limits=(MIB, 1 << 50)
     )
@@ -158,7 +159,7 @@ class Options:
     )
     adopt: bool = _switch(Group.WRITING, "Take over uploads that the journal does not know.")
     sparse: bool = _switch(Group.WRITING, "Turn runs of zeros into holes.")
-    fsync: bool = _switch(Group.WRITING, "Flush each file, to survive a power cut.")
+    fsync: bool = _switch(Group.WRITING, "Flush each file as it is written, not only at the end.")
     stage_dirs: bool = _switch(
         Group.WRITING,
         "On NFS, fill new directories hidden. Default: on.",

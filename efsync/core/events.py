@@ -58,6 +58,10 @@ class Notice(Event):
     path: str | None = None
 
 
+class Aside(Notice):
+    """A warning about how the run went, where nothing was lost or left out. --quiet hides only these."""
+
+
 @dataclass
 class Failure(Event):
     event = "error"

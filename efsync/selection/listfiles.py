@@ -1,7 +1,8 @@
 """Reads list and pattern files as people really save them."""
 
-import json
+import codecs
 import os
+import re
 from collections.abc import Iterable
 
 from efsync.core.errors import UsageError, explain
@@ -39,15 +40,23 @@ def split_lines(raw: bytes, label: str, nul_separated: bool = False) -> list[str
 
 def _text_lines(raw: bytes, label: str) -> list[bytes]:
     """As UTF-8, in which bytes of a name that is not UTF-8 stay as they are."""
+    is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell's > writes it
     try:
-        text = raw.decode(json.detect_encoding(raw), "surrogateescape").encode(errors="surrogateescape")
+        text = raw.decode("utf-16" if is_utf16 else "utf-8", "surrogateescape").encode(
+            errors="surrogateescape"
+        )
     except UnicodeError:
         text = b"\0"
     if b"\0" in text:
         raise UsageError(f"{label} is not text: save it as UTF-8, or add -0 if NUL bytes separate its names")
-    lines = text.split(b"\n" if b"\n" in text else b"\r")
+    lines = text.split(b"\n") if b"\n" in text else re.split(rb"\r(?!\])", text)
     # Files that were joined with cat each bring their own byte order mark.
-    return [line.rstrip(b"\r").removeprefix("\ufeff".encode()) for line in lines]
+    return [_without_ending(line.removeprefix(codecs.BOM_UTF8)) for line in lines]
+
+
+def _without_ending(line: bytes) -> bytes:
+    """macOS names a folder's icon "Icon" and a CR. .gitignore files write that with two CRs, or as Icon[CR]."""
+    return line[:-1] if line == b"Icon\r\r" else line.rstrip(b"\r")
 
 
 def relative_names(names: Iterable[str], roots: Iterable[str]) -> list[str]:

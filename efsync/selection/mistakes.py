@@ -8,10 +8,11 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from efsync.core.errors import UsageError
+from efsync.core.errors import ItemError, UsageError
 from efsync.selection.filters import Filter
 from efsync.selection.globs import translate
 
+_VARIABLE = "has the variable {1}, which is not expanded; write the path below SRC (or \\{1} in a name)"
 # Each is a regular expression for the pattern, and what to say. {0} is the pattern and {1} the first group.
 _MISTAKES = {
     r"(?:-[/!sr]*|exclude(?= \S*[*/])) +(.+)": (
@@ -23,7 +24,7 @@ _MISTAKES = {
     ),
     r"(?:[PH]|protect|hide) (/.*|\*.*|\S+/)": "is a rule of rsync; write '{1}'",
     r"(?:[.:]|(?:dir-)?merge) (\S*[./]\S*)": "is a rule of rsync; give that file with --exclude-from {1}",
-    r"(?s:.*[\n\r].*)": "has several lines; give each with a flag of its own, or use --exclude-from",
+    r"(?s:.*(?:\n|\r(?!\]|\Z)).*)": "has several lines; give each with a flag of its own, or use --exclude-from",
     r"\s+([^#\s].*)": "starts with a space; write '{1}' (or '\\{0}' if the name does)",
     r"([^#\s].*?)\s+#\s.*": "ends in a comment, which needs a line of its own; write '{1}' (or \\# in a name)",
     r"""(?:"|')(.*)(?:"|')""": "is in quotes, which would be part of the name; write {1}",
@@ -31,11 +32,14 @@ _MISTAKES = {
     r"\*\.\w+[,;| ]+\*\..*": "is several patterns; give each with a flag or a line of its own",
     r"\^.*[$*]|.*\\\..*[$)]|\.\*\\\..*": "is a regular expression; write a glob such as '*.log'",
     r"(?:[^\\]|\\\W)*\\\w.*": "has a backslash; separate directories with / (or write \\\\ in a name)",
-    r"!?(?:~/.*|[a-z0-9]+://.*|(?:.*/)?\.\.(?:/.*)?|.+/\./.*|.*//.*)": (
-        "can match nothing: write the path below SRC, with no '..', '~' or doubled slash"
+    r"!?(?:.*/)?(\$[A-Z_]{2,}(?=/|$)|\$[A-Za-z_]\w*(?=/.)|%[A-Z_]{2,}%(?=/|$)).*": _VARIABLE,
+    r".*?(?<!\\)(\$\{\w+\}|\$\(\w+\)).*": _VARIABLE,
+    r"!?(?:~(?:[a-z][\w-]*(?=/.))?/.*|[a-z0-9]+://.*|[A-Z]:/.*|(?:.*/)?\.\.(?:/.*)?|.*/\.(?:/.*)?|.*//.*)": (
+        "can match nothing: write the path below SRC, with no '.', '..', '~', drive or doubled slash"
     ),
 }
 _PLAIN = r"[\w*/.]?(?:[\w*-]|[/.](?![/.]))+"  # most patterns, and none of the mistakes
+_ROWS_SAMPLED = 5
 
 
 def refuse_mistaken_patterns(
@@ -98,21 +102,43 @@ def refuse_rooted_patterns(
 
     `roots` spell those paths, and `exists` says whether either of them has an entry of some name.
     """
-    prefixes = tuple({f"{os.path.normpath(root).strip('/')}/" for root in roots} - {"/", "./"})
+    whole = {os.path.normpath(root.rpartition("://")[2]).strip("/") for root in roots} - {"", "."}
+    # rsync's patterns start with the last name of SRC, unless that is written with a slash.
+    tails = {root[slash.end() :] for root in whole for slash in re.finditer("/", root)}
+    prefixes = tuple(f"{root}/" for root in sorted(whole | tails, key=len, reverse=True))
     for pattern in patterns:
         path = pattern.removeprefix("!").removeprefix("./").lstrip("/")
         for prefix in prefixes if path.startswith(prefixes) else ():
             rest = path.removeprefix(prefix)
             first = rest.partition("/")[0]
-            if (
-                rest not in (path, "")
-                and not exists(prefix.partition("/")[0])
-                and ("*" in first or exists(first))
-            ):
+            if rest in (path, "") or exists(prefix.partition("/")[0]):
+                continue
+            # A shared pattern such as build/* may start with a tail by chance, so that needs a real name.
+            if (prefix[:-1] in whole and re.search(r"[*?[]", first)) or exists(first):
                 raise UsageError(
                     f"the pattern '{pattern}' matches nothing, because patterns are relative to SRC and DST; "
                     f"write '{'!' * pattern.startswith('!')}/{rest}'"
                 )
+
+
+def refuse_table(lines: Sequence[str], exists: Callable[[str], bool]) -> None:
+    """Refuses a CSV file given as --files-from, every row of which would fail as a name."""
+    last = lines[-_ROWS_SAMPLED:]  # a title may stand above the rows
+    looks_like_rows = len(last) > 1 and all(re.search(r'[,;\t]|^".*"$', line) for line in last)
+    if looks_like_rows and not any(_may_exist(line, exists) for line in last):
+        raise UsageError(
+            f"--files-from looks like a CSV table, with rows such as '{last[-1]}'; "
+            "give one name a line, with no header, quotes or other columns"
+        )
+
+
+def _may_exist(name: str, exists: Callable[[str], bool]) -> bool:
+    """True also for what `exists` cannot be asked about. The check of the names deals with those."""
+    path = os.path.normpath(name)
+    try:
+        return path.startswith(("/", "../")) or exists(path)
+    except (OSError, ItemError):
+        return True
 
 
 def _samples(pattern: str) -> Iterator[str]:

@@ -16,7 +16,7 @@ from efsync.selection.mistakes import refuse_cancelled_includes, refuse_mistaken
 from tests.units.fuzzing import ARGUMENTS, attempt, fuzz, made_of
 
 NAMES = st.lists(st.text("ab /.#ü☃😀\x85\u2028", min_size=1).map("x{}".format), min_size=1, max_size=4)
-ENCODINGS = st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+ENCODINGS = st.sampled_from(["utf-8", "utf-8-sig", "utf-16"])
 MARKS = st.sampled_from([b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE])
 PATTERNS = made_of(*"ab*?[]!^-\\/#. :(|\n", "**", "[:alpha:]", "[:no:]", "[b-a]", "&&", "\udcff")
 
@@ -80,6 +80,14 @@ def test_any_pattern_is_refused_or_can_be_taken_back(pattern, name):
         ("../cache", "below SRC"),
         ("~/cache", "below SRC"),
         ("s3://bucket/cache", "below SRC"),
+        ("$HOME/.ssh", "variable $HOME"),
+        ("/${USER}.key", "variable ${USER}"),
+        ("$src/cache", "variable $src"),
+        ("%APPDATA%/x", "variable %APPDATA%"),
+        ("~me/cache", "below SRC"),
+        ("C:/Users/me", "below SRC"),
+        ("cache/.", "below SRC"),
+        ("a\rb", "several lines"),
         ("#recycle", r"write '\#recycle'"),
     ],
 )
@@ -105,6 +113,9 @@ def test_a_pattern_that_cannot_mean_what_was_meant_is_refused_with_its_spelling(
         ("tab\t", "tab"),
         ("~$*.docx", "~$a.docx"),
         ("a..b", "a..b"),
+        ("$RECYCLE.BIN", "$RECYCLE.BIN"),
+        (r"\$HOME", "$HOME"),
+        ("*$py.class", "a$py.class"),
         ("./.cache", ".cache"),
     ],
 )
@@ -118,6 +129,13 @@ def test_an_empty_include_and_a_pattern_file_that_is_not_utf8_are_refused(tmp_pa
         read_options({"exclude_from": tmp_path / "patterns"})
     with pytest.raises(UsageError, match="selects nothing"):
         read_options({"exclude": "*", "include": ""})
+
+
+@pytest.mark.parametrize("text", ["Icon[\r]", "*.o\nIcon[\r]\n", "*.o\r\nIcon[\r]\r\n", "*.o\nIcon\r\r\n"])
+def test_the_icon_files_of_macos_can_be_excluded(tmp_path, text):
+    (tmp_path / "patterns").write_bytes(text.encode())
+    chosen = Filter(read_options({"exclude_from": tmp_path / "patterns"}).exclude)
+    assert not chosen.admits("d/Icon\r", False) and chosen.admits("d/Icon", True)
 
 
 def calls_made_by(action):
