@@ -33,7 +33,7 @@ def test_a_mount_is_found_under_any_name(name, source, optional):
     fstab = b"# /a /no-such-parent ext4\nserver:/  %s\tnfs4 defaults 0 0\n" % escaped
     with tables(ROOT + line, fstab):
         found = mounts.mount_of(point + "/below")
-        assert found == (point, "nfs4", source, ("rw", "vers=4.1"), "0:50") and found.is_network
+        assert found == (point, "nfs4", source, ("rw", "vers=4.1"), "0:50", "/") and found.is_network
         assert mounts.mount_of(point + "2").type == "ext4"
         assert mounts.unmounted_fstab_point(point) is None
     with tables(ROOT, fstab):

@@ -26,11 +26,11 @@ class Removal:
 
     def run(self, entries: Sequence[Entry]) -> Mapping[str, Exception]:
         """Returns the errors by name."""
-        # A look is as good as it is recent, so then a batch is what one round trip can look at.
+        # Keep batches small, so that each delete follows its HEAD closely.
         step = self._prefix.client.fan_out if self._looks_first else limits.MAX_DELETES
         for start in range(0, len(entries), step):
             batch = entries[start : start + step]
-            for entry in self._delete_together(self._unchanged(batch) if self._looks_first else batch):
+            for entry in self._delete_together(batch):
                 try:
                     self._delete(entry)  # a request of its own gives the cause
                 except ItemError as error:
@@ -38,9 +38,13 @@ class Removal:
         return self._errors
 
     def _condition(self, entry: Entry) -> str:
-        return f'"{entry.etag}"' if self._conditional and entry.kind is not Kind.DIRECTORY else ""
+        is_tied = self._conditional and entry.etag and entry.kind is not Kind.DIRECTORY
+        return f'"{entry.etag}"' if is_tied else ""
 
     def _unchanged(self, entries: Sequence[Entry]) -> list[Entry]:
+        """Those that are still to be deleted. Call it before each try: a retry may come minutes later."""
+        if not self._looks_first:
+            return list(entries)
         prefix, files = self._prefix, [entry for entry in entries if self._condition(entry)]
         calls = [Call("HeadObject", "HEAD", prefix.key(entry.name)) for entry in files]
         unchanged = [entry for entry in entries if not self._condition(entry)]
@@ -56,39 +60,70 @@ class Removal:
 
     def _delete_together(self, entries: Sequence[Entry]) -> Sequence[Entry]:
         """Returns those that are not known to be gone."""
+        prefix = self._prefix
         # XML cannot carry every control character.
-        batch = {key: entry for entry in entries if (key := self._prefix.key(entry.key)).isprintable()}
+        batch = [entry for entry in entries if prefix.key(entry.key).isprintable()]
         if len(batch) < 2:
             return entries
-        objects = "".join(_object_xml(key, self._condition(entry)) for key, entry in batch.items())
-        body = f"<Delete><Quiet>true</Quiet>{objects}</Delete>".encode()
-        digest = base64.b64encode(hashlib.md5(body, usedforsecurity=False).digest()).decode()
-        sent = {"content-md5": digest, "content-type": "application/xml"}
-        call = Call("DeleteObjects", "POST", None, {"delete": ""}, sent, body)
+        others = [entry for entry in entries if not prefix.key(entry.key).isprintable()]
+
+        def attempt() -> list[Entry]:
+            batch[:] = self._unchanged(batch)
+            by_key = {prefix.key(entry.key): entry for entry in batch}
+            if not by_key:
+                return []
+            result = replies.document(prefix.client.attempt(self._batch_call(by_key)).body, "DeleteResult")
+            failed = {replies.key_of(item.findtext("Key", ""), False) for item in result.iterfind("Error")}
+            return [by_key[key] for key in sorted(failed)] if failed <= by_key.keys() else batch
+
         try:
-            result = self._prefix.client.xml(call, "DeleteResult", self._prefix.remarks)
+            return prefix.client.retrying(attempt, prefix.remarks) + others
         except S3Error as error:
             if error.status not in (400, 403, 501):
                 raise
-            return entries
-        failed = {replies.key_of(item.findtext("Key", ""), False) for item in result.iterfind("Error")}
-        gone = batch.keys() - failed if failed <= batch.keys() else set()
-        return [entry for entry in entries if self._prefix.key(entry.key) not in gone]
+            return batch + others
+
+    def _batch_call(self, by_key: Mapping[str, Entry]) -> Call:
+        objects = "".join(_object_xml(key, self._condition(entry)) for key, entry in by_key.items())
+        body = f"<Delete><Quiet>true</Quiet>{objects}</Delete>".encode()
+        digest = base64.b64encode(hashlib.md5(body, usedforsecurity=False).digest()).decode()
+        sent = {"content-md5": digest, "content-type": "application/xml"}
+        return Call("DeleteObjects", "POST", None, {"delete": ""}, sent, body)
 
     def _delete(self, entry: Entry) -> None:
         call, condition = Call("DeleteObject", "DELETE", self._prefix.key(entry.key)), self._condition(entry)
         try:
-            self._prefix.send(call._replace(headers={"if-match": condition}) if condition else call)
+            self._send_if_unchanged(
+                entry, call._replace(headers={"if-match": condition} if condition else {})
+            )
         except S3Error as error:
             if error.status == 412:  # some servers say that of an object that is gone, too
                 if self._prefix.head(entry.name):
                     raise SourceChanged(_REPLACED) from None
             elif error.status == 501 and condition and self._looks_first:
-                self._prefix.send(call)
+                self._send_if_unchanged(entry, call)
             elif error.code != "NoSuchKey":
                 raise
+
+    def _send_if_unchanged(self, entry: Entry, call: Call) -> None:
+        client = self._prefix.client
+        client.retrying(lambda: self._unchanged([entry]) and client.attempt(call), self._prefix.remarks)
 
 
 def _object_xml(key: str, etag: str) -> str:
     condition = f"<ETag>{escape(etag, quote=False)}</ETag>" if etag else ""
     return f"<Object><Key>{escape(os.fsencode(key).decode())}</Key>{condition}</Object>"
+
+
+def keeps_old_version(prefix: Prefix, name: str) -> bool:
+    """Whether the object would survive being replaced."""
+    response = prefix.head(name)
+    if response is None or response.headers.get("x-amz-version-id", "null") != "null":
+        return True  # a version with an id survives even while versioning is suspended
+    call = Call("GetBucketVersioning", "GET", query={"versioning": ""})
+    try:
+        settings = prefix.client.xml(call, "VersioningConfiguration", prefix.remarks)
+    except S3Error:
+        return False
+    # MinIO can switch versioning off for some prefixes.
+    return settings.findtext("Status") == "Enabled" and settings.find("ExcludedPrefixes") is None

@@ -1,0 +1,1 @@
+"""Whether an entry may be removed or replaced. Every command that destroys asks here."""
