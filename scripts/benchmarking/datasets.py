@@ -46,6 +46,16 @@ def object_groups(path, count, smallest, largest):
     small_files(
         path / group_name(0), [f"folder{n}" for n in range(5)], OBJECTS_A_GROUP // 5, smallest, largest
     )
+    _repeat_group(path, count)
+
+
+def lone_objects(path, count):
+    """As `object_groups`, but each file has a folder of its own."""
+    small_files(path / group_name(0), [f"folder{n:03}" for n in range(OBJECTS_A_GROUP)], 1)
+    _repeat_group(path, count)
+
+
+def _repeat_group(path, count):
     for number in range(1, count // OBJECTS_A_GROUP):
         shutil.copytree(path / group_name(0), path / group_name(number))
 

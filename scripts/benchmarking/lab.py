@@ -14,6 +14,7 @@ from scripts.benchmarking.tools import Place
 from tests.support.mounts import slowfs
 
 SETTLE_SECONDS = 3
+DISK = "/var/tmp"  # All else is on tmpfs.
 INHERITED = ("PATH", "LANG", "LC_ALL")
 
 
@@ -40,8 +41,8 @@ class Lab(contextlib.ExitStack):
         return self.enter_context(bucket_below(self.work))
 
     @contextlib.contextmanager
-    def folder(self):
-        path = Path(tempfile.mkdtemp(dir=self.work))
+    def folder(self, on_disk=False):
+        path = Path(tempfile.mkdtemp(prefix="efsync-benchmark-", dir=DISK if on_disk else self.work))
         try:
             yield path
         finally:

@@ -21,6 +21,7 @@ import platformdirs
 from scripts.benchmarking import programs, report
 from scripts.benchmarking.file_rows import FILE_ROWS, MANY_FILE_ROWS
 from scripts.benchmarking.lab import Lab
+from scripts.benchmarking.listing_rows import LISTING_ROWS
 from scripts.benchmarking.object_rows import DISTANT_ROWS, MANY_OBJECT_ROWS, OBJECT_ROWS
 from scripts.benchmarking.survey_rows import SURVEY_ROWS
 
@@ -29,6 +30,7 @@ GROUPS = {
     "objects": OBJECT_ROWS,
     "distant": DISTANT_ROWS,
     "survey": SURVEY_ROWS,
+    "listing": LISTING_ROWS,
     "memory": MANY_FILE_ROWS + MANY_OBJECT_ROWS,
 }
 ROWS = [row for rows in GROUPS.values() for row in rows]

@@ -27,6 +27,8 @@ class Run:
     changing_requests_a_file: float | None = None
     resent_bytes: int | None = None
     in_flight_bytes: int | None = None
+    pages: int | None = None
+    fewest_pages: int | None = None
     problem: str | None = None
 
 

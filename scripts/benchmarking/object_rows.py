@@ -9,7 +9,7 @@ from scripts.benchmarking.bucket import bucket_below
 from scripts.benchmarking.datasets import GIB, KIB, MIB, OBJECTS_A_GROUP
 from scripts.benchmarking.relay import relay
 from scripts.benchmarking.row import CpuWithin, Faster, OnlyPartsInFlightResent, Row, Work, pss_within
-from scripts.benchmarking.tools import AWS, AWS_CRT, EFSYNC, PYTHON, S3SYNC, S5CMD, efsync, s5cmd
+from scripts.benchmarking.tools import AWS, AWS_CRT, EFSYNC, PYTHON, S3SYNC, S5CMD, efsync, flushed, s5cmd
 
 DIRECT, RELAYED = ("minio", "rsync"), ("minio", "rsync", "cc")
 LATE, NARROW = {"delay_ms": 30}, {"bytes_a_second": 85e6}
@@ -21,6 +21,15 @@ BIG_PARTS, S5CMD_BIG_PARTS = efsync("--part-size", "256M"), s5cmd("--part-size",
 def _small(lab):
     count = lab.scaled(10_000, OBJECTS_A_GROUP)
     return lab.dataset("objects", datasets.object_groups, count, 4 * KIB, 36 * KIB)
+
+
+def _lone(lab):
+    return lab.dataset("lone-objects", datasets.lone_objects, lab.scaled(5_000, OBJECTS_A_GROUP))
+
+
+def _photos(lab):
+    count = lab.scaled(2_500, OBJECTS_A_GROUP)
+    return lab.dataset("photos", datasets.object_groups, count, 150_000, 450_000)
 
 
 def _many(lab):
@@ -48,7 +57,7 @@ def _reached(bucket, network):
         yield bucket.server
 
 
-def download(dataset, network=None):
+def download(dataset, network=None, on_disk=False):
     @contextlib.contextmanager
     def set_up(lab):
         source, bucket = dataset(lab), lab.bucket
@@ -57,7 +66,7 @@ def download(dataset, network=None):
             (bucket.put_groups if slash else bucket.put_large)(source, source.name)
 
         def attempt(tool):
-            with lab.folder() as folder, _reached(bucket, network) as server:
+            with lab.folder(on_disk) as folder, _reached(bucket, network) as server:
                 copy = folder / "copy"
                 run = lab.run(tool, bucket.url(source.name + slash), f"{copy}{slash}", server)
                 wrong = checks.same_tree(source, copy, False) if slash else checks.same_file(source, copy)
@@ -160,6 +169,22 @@ OBJECT_ROWS = [
         once=[PYTHON, S3SYNC, AWS],
     ),
     Row(
+        "prefix-down",
+        "5,000 objects of 4 to 36 KiB, one a prefix, down",
+        download(_lone),
+        [EFSYNC, S5CMD],
+        [Faster(2, S5CMD)],
+        DIRECT,
+    ),
+    Row(
+        "photos-down",
+        "2,500 objects of 150 to 450 KB, down",
+        download(_photos),
+        [EFSYNC, S5CMD],
+        [Faster(1.8, S5CMD)],
+        DIRECT,
+    ),
+    Row(
         "small-up",
         f"{SMALL}, up",
         upload(_small),
@@ -170,12 +195,20 @@ OBJECT_ROWS = [
     ),
     Row(
         "large-down",
-        "One 2 GiB object, down",
+        "One 2 GiB object, down onto tmpfs",
         download(_large),
         [EFSYNC, S5CMD, AWS_CRT],
         [Faster(1, S5CMD), Faster(1, AWS_CRT)],
         DIRECT,
         once=[PYTHON],
+    ),
+    Row(
+        "large-disk",
+        "One 2 GiB object, down onto a disk, flushed",
+        download(_large, on_disk=True),
+        [flushed(EFSYNC), flushed(S5CMD)],
+        [Faster(1.8, S5CMD), CpuWithin(1 / 3, S5CMD)],
+        DIRECT,
     ),
     Row(
         "large-up",

@@ -89,6 +89,7 @@ def _figures(label, runs, result):
         "Range (runs)": f"{min(seconds):.2f} to {max(seconds):.2f} ({len(runs)})" if runs[1:] else "(1)",
         "CPU s": f"{cpu:.2f}",
         "CPU s a GiB": f"{cpu / result['bytes'] * GIB:.2f}" if files == 1 else "",
+        "Cores for 100 Gbit/s, projected": f"{cpu / result['bytes'] * 100e9 / 8:.0f}" if files == 1 else "",
         "CPU s a 1,000 files": f"{cpu / files * 1000:.3f}" if files > 1 else "",
         "Peak PSS MiB": peak("peak_pss", MIB),
         "Threads": peak("peak_threads"),

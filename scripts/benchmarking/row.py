@@ -99,6 +99,34 @@ class AtMost:
         return Verdict(text, f"{value:.3g}" if value < 100 else f"{value:,.0f}", value <= self.limit)
 
 
+class StreamsOfPages:
+    """`subject` lists at least `times` as fast as a client that asks for one page after another."""
+
+    def __init__(self, times, page_seconds, subject):
+        self.times, self.page_seconds, self.subject = times, page_seconds, subject.label
+
+    def judge(self, runs):
+        text = f"{self.times:g}x one stream of pages"
+        if not (own := runs.get(self.subject)):
+            return Verdict(text)
+        ratio = median(own, "fewest_pages") * self.page_seconds / median(own)
+        return Verdict(text, f"{ratio:.1f}x", ratio >= self.times)
+
+
+class PagesWithin:
+    """In its worst run, `subject` sends at most `times` as many requests as the keys fill pages."""
+
+    def __init__(self, times, subject):
+        self.times, self.subject = times, subject.label
+
+    def judge(self, runs):
+        text = f"at most {self.times:g}x the pages of one stream"
+        if not (own := runs.get(self.subject)):
+            return Verdict(text)
+        pages, fewest = max((run["pages"], run["fewest_pages"]) for run in own)
+        return Verdict(text, f"{pages / fewest:.2f}x ({pages} pages)", pages <= self.times * fewest)
+
+
 def pss_within(mebibytes, subject="efsync"):
     return AtMost(mebibytes, "peak_pss", "MiB PSS", subject, MIB)
 

@@ -29,7 +29,7 @@ SYSTEM_DU, SYSTEM_RM = _on_target("du", "-s"), _on_target("rm", "-rf")
 S5CMD_LS, S5CMD_DU, S5CMD_RM = _s5cmd("ls"), _s5cmd("du"), _s5cmd("rm", "--log", "error")
 
 
-def _says(count):
+def says(count):
     def check(output):
         found = str(count) in re.findall(r"\d+", output.replace(",", ""))
         return None if found else f"did not count {count} files: {output.strip()[-200:]}"
@@ -53,7 +53,7 @@ def measure_on_slowfs(lab):
 
     def attempt(tool):
         with lab.slowfs(source.parent) as mount:
-            return lab.run(tool, mount.path / source.name, "", check=_says(files) if tool is DU else None)
+            return lab.run(tool, mount.path / source.name, "", check=says(files) if tool is DU else None)
 
     yield Work(attempt, files, shape.bytes)
 
@@ -107,6 +107,6 @@ SURVEY_ROWS = [
     _row("du", "du of /usr/share on slowfs", measure_on_slowfs, DU, SYSTEM_DU, 4, SLOWFS),
     _row("rm", "rm of /usr/include on slowfs", remove_on_slowfs, RM, SYSTEM_RM, 8, SLOWFS, once=True),
     _row("ls-objects", "ls of 100,000 objects", in_bucket(_lists), LS, S5CMD_LS, 1, DIRECT),
-    _row("du-objects", "du of 100,000 objects", in_bucket(_says), DU, S5CMD_DU, 1, DIRECT),
+    _row("du-objects", "du of 100,000 objects", in_bucket(says), DU, S5CMD_DU, 1, DIRECT),
     _row("rm-objects", "rm of 100,000 objects", in_bucket(), RM, S5CMD_RM, 1, DIRECT, once=True),
 ]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from scripts.benchmarking.programs import aws_cli
 
@@ -45,6 +45,15 @@ def s5cmd(*flags):
         ]
 
     return Tool("s5cmd", " ".join(["s5cmd", *flags]), command, ("s5cmd",))
+
+
+def flushed(tool):
+    """The same tool, followed by a flush of the file that it wrote."""
+
+    def command(source, destination, place):
+        return ["sh", "-ec", '"$@"; sync "$0"', destination, *tool.command(source, destination, place)]
+
+    return replace(tool, command=command)
 
 
 def _aws(transfer_client):

@@ -92,7 +92,7 @@ def minio_server(tls=False, parent=None, compress=False):
         folder = Path(name)
         certificates = folder / "certificates"
         certificates.mkdir()
-        ca_bundle = str(_issue_certificate(certificates)) if tls else None
+        ca_bundle = str(issue_certificate(certificates)) if tls else None
         server = Server(f"{'https' if tls else 'http'}://{LOOPBACK}:{port}", ca_bundle)
         command = ["minio", "server", "--quiet", "--address", f"{LOOPBACK}:{port}"]
         command += ["--certs-dir", str(certificates), str(folder / "data")]
@@ -196,7 +196,7 @@ def _answers(server, path):
     return False
 
 
-def _issue_certificate(folder):
+def issue_certificate(folder):
     """Write a certificate for 127.0.0.1 under MinIO's file names; return its new authority's."""
     authority_key, server_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
     issuer, now = "efsync test authority", datetime.datetime.now(datetime.UTC)

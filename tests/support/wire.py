@@ -86,7 +86,7 @@ class Peer(socketserver.StreamRequestHandler):
 
 
 class _Server(socketserver.ThreadingTCPServer):
-    request_queue_size = 64
+    request_queue_size = 256
 
     def __init__(self, script, identity):
         super().__init__(("127.0.0.1", 0), Peer)
@@ -99,7 +99,9 @@ class _Server(socketserver.ThreadingTCPServer):
     def get_request(self):
         connection, address = super().get_request()
         self.connections += 1
-        return self._tls.wrap_socket(connection, server_side=True) if self._tls else connection, address
+        if self._tls:  # the connection's own thread shakes hands, at its first read
+            connection = self._tls.wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
+        return connection, address
 
 
 @contextlib.contextmanager
