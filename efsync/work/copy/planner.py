@@ -12,6 +12,7 @@ from efsync.work.copy.backup import keep
 from efsync.work.copy.batcher import Batcher
 from efsync.work.copy.counting import count_skipped, count_unchanged, origin_scope
 from efsync.work.copy.filling import fill_new
+from efsync.work.copy.rechecking import may_be_torn, prepare_recheck
 from efsync.work.copy.transfer import Copier
 from efsync.work.packing import pack_names
 from efsync.work.results import Opened
@@ -63,6 +64,7 @@ class CopyPlanner(Visitor):
                 visit.record(source, "pending")
                 return
         if destination and verdict is Verdict.READ:
+            prepare_recheck(visit, destination)
             verdict = Verdict.SAME if same_content(visit, source, destination) else Verdict.COPY
         elif destination and verdict is Verdict.SAME and self.context.options.manifest:
             sides = (visit.source, source), (visit.destination, destination)
@@ -74,7 +76,8 @@ class CopyPlanner(Visitor):
         if destination is None:
             return Verdict.COPY
         context = self.context
-        return decide(source, destination, context.rule, context.destination.time_resolution())
+        verdict = decide(source, destination, context.rule, context.destination.time_resolution())
+        return Verdict.READ if verdict is Verdict.SAME and may_be_torn(context, destination) else verdict
 
     def _settle_by_origin(self) -> None:
         """Objects with no stored mtime that look unchanged. One look-up gives the ETags last downloaded."""
