@@ -55,10 +55,24 @@ def test_object_replaced_at_the_last_moment(folder, bucket, proxy, server):
 
     assert_only_the_replaced_one_stays(bucket, errors)
     if folder.store.client.fan_out > 1:
-        assert sorted(request.key for request in proxy.requests(*DELETES)) == [
-            "",
-            *(f"t/{name}" for name in NAMES[2:]),
-        ]
+        assert sorted(request.key for request in proxy.requests(*DELETES)) == ["", "t/tab\there"]
+
+
+@pytest.mark.minio
+@pytest.mark.parametrize("names", [NAMES[:4], ["replaced"]], ids=["batch", "alone"])
+def test_each_try_of_a_delete_looks_again(folder, bucket, proxy, names):
+    entries = [entry for entry in folder.entries(folder.scan(WHOLE)) if entry.name in names]
+
+    def rewrite_and_refuse(*exchange):
+        bucket.put("t/replaced", b"new")
+        return faults.error(503, "SlowDown")(*exchange)
+
+    proxy.on(rewrite_and_refuse, *DELETES)
+
+    errors = folder.store.writer(folder).remove_unchanged(entries)
+
+    assert list(errors) == ["replaced"] and bucket.get("t/replaced") == b"new"
+    assert bucket.keys("t/") == sorted({*NAMES} - {*names} | {"replaced"})
 
 
 @pytest.mark.moto
