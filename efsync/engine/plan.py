@@ -14,7 +14,7 @@ from efsync.core.text import shell_word
 from efsync.engine import guards
 from efsync.selection.filters import Filter
 from efsync.selection.listfiles import Selection, relative_names, selection_of
-from efsync.selection.mistakes import refuse_rooted_patterns
+from efsync.selection.mistakes import refuse_rooted_patterns, refuse_table
 from efsync.stores.base import Store
 from efsync.work.bounds import Bounds
 from efsync.work.context import Command
@@ -155,6 +155,7 @@ def checked_selection(stores: list[Store], options: Options) -> Options:
     refuse_rooted_patterns((*options.exclude, *options.include), roots, exists)
     if options.files_from is None:
         return options
+    refuse_table(options.files_from, exists)
     return dataclasses.replace(options, files_from=_listed_names(stores[0], options.files_from))
 
 

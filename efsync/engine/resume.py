@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from efsync.config.flags import DURATION, Group
+from efsync.config.flags import DURATION, RATE, Group
 from efsync.config.locations import S3, Location, parse_location
 from efsync.config.options import FLAGS, Options, flag, flags_in
 from efsync.config.stored import merge_options
@@ -145,7 +145,7 @@ def command_of(job: JobRecord) -> str:
         elif isinstance(value, dict):
             words += [word for key, text in value.items() for word in (flag(name), f"{key}={text}")]
         else:
-            unit = "s" * (FLAGS[name].value is DURATION)
+            unit = {DURATION: "s", RATE: "B"}.get(FLAGS[name].value, "")
             items = value if isinstance(value, list) else [value]
             items = [item for item in items if name != "exclude" or not item.startswith("#")]
             words += [word for item in items for word in (flag(name), f"{item}{unit}")]
