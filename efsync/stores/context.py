@@ -31,6 +31,7 @@ class StoreContext:
     between_buckets: bool = False  # then every key is copied as it is, even `x` beside `x/0`
     shallow: bool = False  # no subdirectory will be entered, so listing one ahead is wasted
     other_hosts: bool = False  # they write to the destination too, behind this host's caches
+    spares_new_names: bool = False  # a write with no `old` entry raises AlreadyThere if the name is taken
     recall: Recall = lambda scope, names: {}
     stop: threading.Event = field(default_factory=threading.Event)
     threads: int = 1  # how many operations this process should have in flight now
