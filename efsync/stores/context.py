@@ -30,6 +30,7 @@ class StoreContext:
     destination: str = ""  # its address, which a scan of the source must never enter
     between_buckets: bool = False  # then every key is copied as it is, even `x` beside `x/0`
     shallow: bool = False  # no subdirectory will be entered, so listing one ahead is wasted
+    surveying: bool = False  # ls, du or rm: nothing is copied, so no xattrs are read
     other_hosts: bool = False  # they write to the destination too, behind this host's caches
     spares_new_names: bool = False  # a write with no `old` entry raises AlreadyThere if the name is taken
     recall: Recall = lambda scope, names: {}
