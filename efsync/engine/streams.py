@@ -74,6 +74,8 @@ def run_stream(source: Location, destination: Location, options: Options, report
             if not options.dry_run:
                 with open_stream(stream.path, "rb" if incoming else "wb") as file:
                     (_Receiver if incoming else _Sender)(file, store, entry, report, out).run()
+                if incoming:
+                    store.flush([entry.name])
             report.total.copied += 1
         except AlreadyThere:
             report.total.skipped += 1
