@@ -51,9 +51,9 @@ def state_directory(chosen: str | None) -> str:
     chosen = chosen or os.environ.get("EFSYNC_STATE_DIR")
     if chosen:
         return os.path.abspath(chosen)
-    from platformdirs import user_state_dir
-
-    return user_state_dir("efsync")
+    base = os.environ.get("XDG_STATE_HOME", "").strip() or os.path.expanduser("~/.local/state")
+    # A user with no HOME and no passwd entry gets / as a home, as Docker would give, and runs without resume.
+    return os.path.join("/", base.removeprefix("~/"), "efsync")
 
 
 def connect_read_only(path: str, timeout: float) -> sqlite3.Connection:
@@ -139,7 +139,7 @@ class Database:
         cause = (error.strerror or explain(error)) if isinstance(error, OSError) else str(error)
         self.problem = f"the journal in {self.directory} cannot be used: {cause}"
         self.close()
-        self._warn(self.problem + "; going on without resume")
+        self._warn(self.problem + "; going on without resume (--state-dir names another place)")
 
     def _failed(self, error: sqlite3.Error) -> None:
         if _is_damage(error):
