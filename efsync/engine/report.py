@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from efsync.core.errors import EfsyncError, FatalError
-from efsync.core.events import Difference, Event, Failure, Listener, Notice, Progress
+from efsync.core.events import Aside, Difference, Event, Failure, Listener, Notice, Progress
 from efsync.core.quantities import format_size
 from efsync.core.results import CopyResult, MoveResult, Summary, VerifyResult
 from efsync.core.text import counted
 from efsync.work.outcome import Counts, Outcome
 
 _PROGRESS_SECONDS = 0.1
+_ASIDES = {"outage", "part copy", "full object", "tier"}  # the topics of warnings that report no loss
 
 
 class Report:
@@ -47,7 +48,7 @@ class Report:
 
     def announce_pause(self, message: str, phase: str) -> None:
         self.waiting = phase
-        self.warn(message)
+        self.emit(Aside(message))
 
     @contextmanager
     def observed_by(self, observer: Callable[[Outcome], None]) -> Iterator[None]:
@@ -69,7 +70,7 @@ class Report:
         for topic, message in out.warnings.items():
             if topic not in self._topics:
                 self._topics.add(topic)
-                self.warn(message)
+                self.emit(Aside(message) if topic in _ASIDES else Notice(message))
         self.not_copied.update(out.not_copied)
         for event in out.events:
             self.emit(event)
@@ -100,10 +101,8 @@ class Report:
         """The warnings that need the whole run's counts."""
         total = self.total
         if total.symlinks:
-            self.warn(
-                f"{counted(total.symlinks, 'symlink')} stored as objects that hold the link's target; "
-                "--follow-symlinks copies what they point to instead"
-            )
+            stored = f"{counted(total.symlinks, 'symlink')} stored as objects that hold the link's target"
+            self.emit(Aside(f"{stored}; --follow-symlinks copies what they point to instead"))
         if total.pending:
             archived = f"{counted(total.pending, 'archived object')} ({format_size(total.pending_bytes)})"
             if dry_run:
