@@ -1,7 +1,7 @@
 """For a store in which a run's changes take effect together, as one snapshot."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from efsync.stores.base import Remarks
@@ -11,21 +11,23 @@ class Transactional(ABC):
     """Of a Store whose writers change nothing themselves.
 
     They describe each change in `Remarks.changes`, which travels to the orchestrator with the unit's
-    outcome. A lost worker therefore loses only what its units will do again.
+    outcome. A lost worker therefore loses only what its units will do again. All but `catch_up` is called
+    in the orchestrator, and may raise FatalError.
     """
 
     @abstractmethod
-    def take_in(self, changes: Sequence[Any], moving: bool) -> None:
-        """In the orchestrator: gets the changes of one outcome. It may wait, and may raise FatalError.
-
-        `moving` says that the sources will be removed, so that these are their only copies.
-        """
+    def begin(self, command: str, is_stopping: Callable[[], bool]) -> None:
+        """Once `is_stopping` says so, a call that waits raises Stopped."""
 
     @abstractmethod
-    def commit(self, command: str, remarks: Remarks) -> Mapping[str, str]:
-        """In the orchestrator: makes the changes durable and visible. Raises FatalError if it cannot.
+    def take_in(self, changes: Sequence[Any]) -> None:
+        """Gets the changes of one outcome, among which may be those of the run's other store."""
 
-        Returns the paths that had to be left out, each with the reason.
+    @abstractmethod
+    def commit(self, remarks: Remarks, resumable: bool = False) -> Mapping[str, str]:
+        """Makes the changes durable and visible. Returns the paths that it left out, each with the reason.
+
+        `resumable` says that a large file has failed, whose parts a later run may use.
         """
 
     @abstractmethod
