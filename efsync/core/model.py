@@ -46,7 +46,7 @@ class Entry(NamedTuple):
     inode: int = 0
     links: int = 1
     target: str | None = None
-    device: int = 0  # of a device file
+    device: int = 0  # of a device file; or of a hard-linked file, where that is not its directory's device
     xattrs: Mapping[str, bytes] | None = None
     is_mount: bool = False
     has_holes: bool = False

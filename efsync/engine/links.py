@@ -14,7 +14,8 @@ from efsync.work.units import Directory, Member
 
 
 def group_key(directory: Directory, entry: Entry) -> Hashable:
-    return directory.volume, entry.inode, entry.size, entry.mtime_ns
+    """On overlayfs, files from two layers can have one inode number. Only their devices differ."""
+    return directory.volume, entry.device, entry.inode, entry.size, entry.mtime_ns
 
 
 def path_of(member: Member) -> str:

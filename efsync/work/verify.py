@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from efsync.config.options import Options
+from efsync.core import acl
 from efsync.core.model import SECOND, Entry, Kind, Listing, Times, join
 from efsync.core.quantities import format_moment
 from efsync.stores.base import Folder
@@ -72,6 +73,8 @@ class Verifier(Visitor):
 
     def _differs(self, name: str, aspects: list[str], source: Entry, destination: Entry) -> None:
         visit = self.visit
+        if "mode" in aspects and not (destination.xattrs or "xattrs" in aspects):
+            source = source._replace(mode=acl.narrowed(source.mode or 0, source.xattrs))
         values = _values(visit.source, source, aspects), _values(visit.destination, destination, aspects)
         visit.differs(name, "differs", ", ".join(aspects), *values)
 
@@ -96,6 +99,10 @@ class Verifier(Visitor):
         same_kind = destination if destination and destination.kind is Kind.DIRECTORY else None
         if visit.directory.refusal and empty:
             visit.fail("", visit.directory.refusal)
+        if not visit.path and same_kind and self._exposes(source, same_kind):
+            aspects = [what for what in visit.destination.differences(source, same_kind) if what != "mtime"]
+            if aspects:
+                self._differs("", aspects, source, same_kind)
         compared = visit.path and not visit.directory.unmade
         if compared and visit.destination.needs_finish(source, same_kind, empty, False):
             if destination is None:
@@ -111,6 +118,12 @@ class Verifier(Visitor):
                     visit.out.warnings["directory times"] = _DIRECTORY_TIMES
         return Opened(visit.directory, source, same_kind)
 
+    def _exposes(self, source: Entry, root: Entry) -> bool:
+        """A root that existed may have kept its own mode. That matters if it lets in more than the source's."""
+        if source.mode is None or root.mode is None or not self.context.destination.traits.is_file_system:
+            return False
+        return bool(root.mode & ~acl.narrowed(source.mode, source.xattrs) & 0o077)
+
 
 def _values(folder: Folder, entry: Entry, aspects: Sequence[str]) -> dict[str, str]:
     """One side's value of each aspect that differs."""
@@ -122,7 +135,11 @@ def _values(folder: Folder, entry: Entry, aspects: Sequence[str]) -> dict[str, s
         "mode": f"{(entry.mode or 0) & 0o7777:04o}",
         "owner": f"{entry.uid}:{entry.gid}",
         "target": entry.target,
-        "xattrs": ",".join(f"{name}={value!r}" for name, value in sorted((entry.xattrs or {}).items())),
+        "xattrs": ",".join(_xattr_text(*pair) for pair in sorted((entry.xattrs or {}).items())),
         "content": format_checksum(checksum_of(folder, entry, read=True)) if "content" in aspects else None,
     }
     return {aspect: value for aspect in aspects if (value := values.get(aspect)) is not None}
+
+
+def _xattr_text(name: str, value: bytes) -> str:
+    return acl.as_text(name, value) or f"{name}={value!r}"

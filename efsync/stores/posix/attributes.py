@@ -1,137 +1,252 @@
-"""Owner, mode and times: what an entry should have, set with as few requests as can be."""
+"""Gives entries their owner, mode, xattrs and mtime, with as few requests as can be.
+
+goals.py says what an entry should have. This compares that with what it has, makes the calls, and
+remembers what the destination refuses.
+"""
 
 import errno
 import os
 import stat
 import time
+from collections.abc import Mapping
 from contextlib import suppress
+from functools import cached_property
 
-from efsync.core import hidden
+from efsync.core import acl, hidden
 from efsync.core.errors import ItemError
 from efsync.core.model import SECOND, Entry, Kind, Times
 from efsync.stores.base import Remarks
 from efsync.stores.compare import GRANULES, same_time
 from efsync.stores.context import StoreContext
-from efsync.stores.posix import names, xattrs
+from efsync.stores.posix import names, syscalls
+from efsync.stores.posix.goals import SET_ID, Goal, Goals
+from efsync.stores.posix.xattrs import UNSUPPORTED, Xattrs
+from efsync.stores.stored import NO_XATTRS
 
-_SET_ID = stat.S_ISUID | stat.S_ISGID
 _REFUSALS = {errno.EACCES, *names.UNSUPPORTED}
-_OWNER_HINT = "stored owners, setuid and setgid are restored only with --owner"
+_CAPABILITIES = "security.capability"
 _NOT_KEPT = {
     "mode": "the destination refuses to set permissions, so they are not kept, and private files may be "
     "readable by others; the next run will try again without copying the data",
     "mtime": "the destination refuses to set times, so mtimes are not kept, and the next run will copy "
     "the files again; --size-only or --checksum avoids that",
+    "owner": "the destination refuses to change owners (root squash or an access point?), so owners, "
+    "setuid and setgid are not kept; --no-owner silences this",
+    "stored set-id": "a file's stored setuid and setgid are restored only with --owner",
+    "set-id": "without CAP_FOWNER, setuid and setgid cannot be set on other users' files, so they are not kept",
 }
 RESOLUTION_NOTE = "resolution"
+
+Plan = tuple[int, int, int | None, int | None, Mapping[str, bytes] | None]
+"""A new entry's first mode, final mode, owner, group and xattrs. None leaves that part as it was created."""
 
 
 class Attributes:
     def __init__(self, context: StoreContext, root: str, resolution: int) -> None:
-        owner, is_root = context.options.owner, os.geteuid() == 0
-        by_default = owner is None and not context.from_objects
         self._context = context
         self._root = root
-        self._keeps_owner = bool(owner) or (by_default and is_root)
-        self._own_groups = {os.getegid(), *os.getgroups()} if by_default else set()
-        self._trusts_set_id = bool(owner) or not context.from_objects
-        self._mentions_owner = is_root and owner is None and context.from_objects
         self._refused_owners: set[tuple[int, int]] = set()
+        self._refused_xattrs: set[str] = set()
         self._now = time.time_ns()
         self._resolution_seen = False
         self._probes_left = 100
         self._kept_step = 2 * SECOND  # an mtime that is a multiple of this can show nothing new
+        self.goals = Goals(context)
+        self.kept_bits = self.goals.kept_bits
+        self.heeds_old = context.options.owner is False  # a file's plan depends on the one that it replaces
         self.resolution = resolution
         self.refused: set[tuple[str, Kind]] = set()  # metadata that no entry of that kind can get
         self.creator = (os.geteuid(), os.getegid())  # who new files were last seen to belong to
 
-    def owner_change(self, entry: Entry, uid: int | None, gid: int | None) -> tuple[int, int] | None:
-        """The arguments of the chown that a file of this owner needs, if any."""
-        if entry.uid == uid and entry.gid == gid:
-            return None
-        wants_group = self._keeps_owner or entry.gid in self._own_groups
-        change = (
-            entry.uid if self._keeps_owner and entry.uid is not None and entry.uid != uid else -1,
-            entry.gid if wants_group and entry.gid is not None and entry.gid != gid else -1,
+    @property
+    def refusals(self) -> int:
+        """Grows with each refusal that is learned, which may change what `plan` and `is_settled` say."""
+        return len(self._refused_owners) + len(self._refused_xattrs) + len(self.refused)
+
+    def first_mode(self, goal: Goal, inherits: bool = False) -> int:
+        """The mode to create with: the final one where that is safe, which saves a request.
+
+        `inherits` says that the directory passes on an ACL.
+        """
+        change = goal.owner_change(*self.creator)
+        private = (
+            self._holdable(goal.xattrs)
+            or (inherits and goal.xattrs is not None)
+            or (change and change not in self._refused_owners)
         )
-        return None if change == (-1, -1) else change
+        mode = 0o600 if private else goal.mode_for(self.creator, None) & ~SET_ID
+        return mode | 0o700 if goal.kind is Kind.DIRECTORY else mode
 
-    def mode_for(self, entry: Entry, uid: int | None, gid: int | None) -> int:
-        """The permissions for a file of this owner. Set-id bits go only with the owner they were for."""
-        is_directory = entry.kind is Kind.DIRECTORY
-        if entry.mode is None:
-            return (0o777 if is_directory else 0o666) & ~self._context.umask
-        mode = entry.mode & 0o7777
-        if mode & _SET_ID and not is_directory:
-            return mode if self._trusts_set_id and (entry.uid, entry.gid) == (uid, gid) else mode & ~_SET_ID
-        return mode
+    def plan(self, entry: Entry, remarks: Remarks, old: Entry | None = None) -> Plan | None:
+        """How to make an entry in a directory that passes on no ACL. None if only `settle` can tell.
 
-    def first_mode(self, entry: Entry) -> int:
-        """The mode to create with: the final one where that is safe, which saves a request."""
-        change = self.owner_change(entry, *self.creator)
-        mode = self.mode_for(entry, *self.creator) & ~_SET_ID
-        private = entry.xattrs or (change and change not in self._refused_owners)
-        if entry.kind is Kind.DIRECTORY:
-            return 0o700 if private else mode | 0o700
-        return 0o600 if private else mode
-
-    def plan(self, entry: Entry, remarks: Remarks) -> tuple[int, int, int | None, int | None] | None:
-        """A new file's first mode, final mode, owner and group. None if they take `apply` to decide."""
-        if self._refused_owners or self.refused or (entry.mode or 0) & _SET_ID:
+        The steps are: create with the first mode, chown, set the xattrs, chmod, set the mtime.
+        """
+        goal = self.goals.of_new(entry, old, {})
+        owner, xattrs = (goal.uid, goal.gid), self._holdable(goal.xattrs)
+        if goal.owner_change(*self.creator) in self._refused_owners:
+            owner = (None, None)
+            remarks.warnings["owner"] = _NOT_KEPT["owner"]
+        is_set_id_file = goal.kind is not Kind.DIRECTORY and (goal.mode or 0) & SET_ID
+        depends_on_creator = is_set_id_file and goal.set_id_owner and None in owner
+        gives_away = owner[0] not in (None, 0) and self._must_own
+        if self.refused or depends_on_creator or gives_away or acl.NFS4 in (xattrs or ()):
             return None
-        if self._mentions_owner and entry.uid is not None and (entry.uid, entry.gid) != self.creator:
-            remarks.warnings["owner"] = _OWNER_HINT
-        uid, gid = (None if one < 0 else one for one in self.owner_change(entry, None, None) or (-1, -1))
-        return self.first_mode(entry), self.mode_for(entry, None, None), uid, gid
+        self._warn_of_losses(goal, xattrs, remarks)
+        return self.first_mode(goal), goal.mode_for(owner, xattrs), *owner, xattrs
 
     def wants_probe(self, entry: Entry) -> bool:
         """Whether setting this mtime would show how finely the file system keeps times."""
         return bool(not self._resolution_seen and self._probes_left and entry.mtime_ns % self._kept_step)
 
-    def differences(self, entry: Entry, old: Entry) -> list[str]:
-        found = []
-        if self.owner_change(entry, old.uid, old.gid):
-            found.append("owner")
-        has_mode = entry.mode is not None and entry.kind is not Kind.SYMLINK
-        if has_mode and self.mode_for(entry, old.uid, old.gid) != (old.mode or 0) & 0o7777:
-            found.append("mode")
-        if entry.xattrs is not None and entry.xattrs != (old.xattrs or {}):
-            found.append("xattrs")
-        if _has_mtime(entry) and not same_time(entry, old, self.resolution):
-            found.append("mtime")
-        return found
-
-    def apply(
-        self, directory: int, name: str, entry: Entry, now: os.stat_result, remarks: Remarks, file: int = -1
-    ) -> bool:
-        """Corrects all but the mtime, through the descriptor `file` if given. Says if anything changed."""
-        owner, mode, changed = (now.st_uid, now.st_gid), now.st_mode & 0o7777, False
-        change = self.owner_change(entry, *owner)
-        if change and self.chown(directory, name, change, remarks, file):
-            owner = (owner[0] if change[0] < 0 else change[0], owner[1] if change[1] < 0 else change[1])
-            changed, mode = True, -1 if mode & _SET_ID else mode  # chown clears those bits
-        elif self._mentions_owner and entry.uid is not None:
-            has_set_id = entry.kind is Kind.FILE and (entry.mode or 0) & _SET_ID
-            if has_set_id or (entry.uid, entry.gid) != owner:
-                remarks.warnings["owner"] = _OWNER_HINT
-        if entry.xattrs is not None and xattrs.write(directory, name, entry.xattrs, remarks):
-            changed, mode = True, -1  # an ACL sets the mode too
-        if entry.kind is Kind.SYMLINK or (entry.mode is None and entry.kind is Kind.DIRECTORY):
-            return changed
-        wanted = self.mode_for(entry, *owner)
-        if wanted == mode:
-            return changed
-        try:
-            if file >= 0:
-                os.fchmod(file, wanted)
-            else:
-                _chmod_without_following(directory, name, wanted)
-        except OSError as error:
-            self._excuse(error, "mode", directory, name, entry.kind, remarks)
-            return changed
+    def is_settled(self, entry: Entry, old: Entry, remarks: Remarks) -> bool:
+        """Whether `settle` would leave the owner, mode and xattrs of `old`, by the refusals known so far."""
+        goal = self.goals.of_existing(entry, old)
+        for what in self._differences(goal, old, remarks):
+            refused_owner = what == "owner" and goal.owner_change(old.uid, old.gid) in self._refused_owners
+            if not (refused_owner or (what, old.kind) in self.refused):
+                return False
+            remarks.warnings[what] = _NOT_KEPT[what]
         return True
 
-    def chown(
+    def differences(self, entry: Entry, old: Entry, remarks: Remarks) -> list[str]:
+        found = self._differences(self.goals.of_existing(entry, old), old, remarks)
+        return [*found, "mtime"] if self.needs_mtime(entry, old) else found
+
+    def needs_mtime(self, entry: Entry, old: Entry) -> bool:
+        return _has_mtime(entry) and not same_time(entry, old, self.resolution)
+
+    def _differences(self, goal: Goal, old: Entry, remarks: Remarks) -> list[str]:
+        verifying, present = self._context.verifying, self.goals.compared(old.xattrs) if old.xattrs else {}
+        wanted = goal.xattrs
+        if wanted and not verifying:  # a copy passes over what cannot be kept, but verify reports it
+            wanted = {} if old.xattrs is None else self._holdable(wanted)
+            self._warn_of_losses(goal, wanted, remarks)
+        found = ["owner"] if goal.owner_change(old.uid, old.gid) else []
+        owner, mode = (old.uid, old.gid), (old.mode or 0) & 0o7777
+        if goal.kind is not Kind.SYMLINK and mode != (right := goal.mode_for(owner, present, mode)):
+            lacks_only_acl = mode == goal.mode_for(owner, wanted, mode) and wanted not in (None, present)
+            cannot_set_id = mode == right & ~SET_ID and not verifying and self._loses_set_id(goal, old.uid)
+            if not (lacks_only_acl or cannot_set_id):
+                found.append("mode")
+        if wanted is not None and wanted != present:
+            found.append("xattrs")
+        return found
+
+    def _holdable(self, xattrs: Mapping[str, bytes] | None) -> Mapping[str, bytes] | None:
+        if not (xattrs and self._refused_xattrs):
+            return xattrs
+        return {key: value for key, value in xattrs.items() if key not in self._refused_xattrs}
+
+    def _warn_of_losses(self, goal: Goal, kept: Mapping[str, bytes] | None, remarks: Remarks) -> None:
+        if goal.xattrs and kept != goal.xattrs:
+            remarks.warnings["xattrs"] = NO_XATTRS
+        if goal.kind is Kind.FILE and (goal.mode or 0) & SET_ID and not self.goals.trusts_privileges:
+            remarks.warnings["set-id"] = _NOT_KEPT["stored set-id"]
+
+    @cached_property
+    def _must_own(self) -> bool:
+        """Whether this is a root that can give a file away, but can change it only until then."""
+        return os.geteuid() == 0 and syscalls.can_chown_but_not_override_owners()
+
+    def _loses_set_id(self, goal: Goal, uid: int | None) -> bool:
+        return goal.kind is not Kind.DIRECTORY and bool(uid) and self._must_own
+
+    def apply(self, directory: int, name: str, entry: Entry, now: os.stat_result, remarks: Remarks) -> bool:
+        """Makes an entry like another one of the destination, but for its mtime."""
+        return self.settle(directory, name, Goal.like(entry), now, remarks)
+
+    def settle(
+        self,
+        directory: int,
+        name: str,
+        goal: Goal,
+        now: os.stat_result,
+        remarks: Remarks,
+        timed: Entry | None = None,
+        file: int = -1,
+        is_bare: bool = False,
+    ) -> bool:
+        """Brings an entry to its goal, and gives it the mtime of `timed`. Says if anything changed.
+
+        `file` is its descriptor, if it is open. `is_bare` says that it is new, and inherited no ACL.
+        """
+        owner, mode, changed = (now.st_uid, now.st_gid), now.st_mode & 0o7777, False
+        chown_last = goal.uid is not None and bool(goal.uid or now.st_uid) and self._must_own
+        change = (goal._replace(uid=0) if chown_last else goal).owner_change(*owner)
+        if change and self._chown(directory, name, change, remarks, file):
+            owner = (owner[0] if change[0] < 0 else change[0], owner[1] if change[1] < 0 else change[1])
+            changed = True
+        # A chown clears the set-id bits, and an ACL sets the mode.
+        is_mode_known = not (changed and mode & SET_ID)
+        xattrs: Mapping[str, bytes] = {}
+        wanted = self._holdable(goal.xattrs)
+        self._warn_of_losses(goal, wanted, remarks)
+        if not is_bare and (wanted is not None or goal.acls):
+            xattrs = self.goals.compared(Xattrs(directory, name, file=file).read())
+        if wanted is not None and wanted != xattrs:
+            before = xattrs
+            xattrs, is_mode_known = (
+                self._set_xattrs(directory, name, wanted, before, now, remarks, file),
+                False,
+            )
+            changed |= xattrs != before
+        right = goal.mode_for(owner, xattrs, mode)
+        if goal.kind is not Kind.SYMLINK and (right != mode or not is_mode_known):
+            changed |= self._chmod(directory, name, goal.kind, right, remarks, file) and right != mode
+            if wanted and acl.NFS4 in wanted and acl.NFS4 in xattrs:  # the server rewrites it at a chmod
+                Xattrs(directory, name, file=file).write({acl.NFS4: wanted[acl.NFS4]}, {}, right)
+        if timed:
+            changed |= self.set_mtime(directory, name, timed, remarks, file)
+        if chown_last and goal.uid and self._chown(directory, name, (goal.uid, -1), remarks, file):
+            changed = True
+            if (goal.mode or 0) & SET_ID and self._loses_set_id(goal, goal.uid):
+                remarks.warnings["set-id"] = _NOT_KEPT["set-id"]
+            if _CAPABILITIES in xattrs:  # a chown clears those too
+                Xattrs(directory, name, file=file).write({_CAPABILITIES: xattrs[_CAPABILITIES]}, {}, right)
+        return changed
+
+    def _set_xattrs(
+        self,
+        directory: int,
+        name: str,
+        wanted: Mapping[str, bytes],
+        present: Mapping[str, bytes],
+        now: os.stat_result,
+        remarks: Remarks,
+        file: int,
+    ) -> Mapping[str, bytes]:
+        """Returns those that the entry has afterwards."""
+        # Setting one takes write permission, and removing an ACL must not open the entry for a moment.
+        mode = acl.narrowed(now.st_mode & 0o7777, present) | stat.S_IWUSR
+        if mode != now.st_mode & 0o7777 and not stat.S_ISLNK(now.st_mode):
+            with suppress(OSError):
+                _chmod(directory, name, mode & 0o1777, file)
+            present = {key: b"" if key in (acl.ACCESS, acl.NFS4) else value for key, value in present.items()}
+        refused = Xattrs(directory, name, file=file).write(wanted, present, mode)
+        for key, error in refused.items():
+            if error.errno not in UNSUPPORTED:
+                remarks.warnings["one xattr"] = (
+                    f"the destination refuses some xattrs or ACLs, such as {key} ({error.strerror}); the data "
+                    "is copied without them, and nobody gains access; verify lists the files"
+                )
+                continue
+            remarks.warnings["xattrs"] = NO_XATTRS
+            is_typical = stat.S_ISREG(now.st_mode) or stat.S_ISDIR(now.st_mode)
+            if is_typical and now.st_dev == os.stat(self._root).st_dev:  # not a mount inside the destination
+                self._refused_xattrs.add(key)
+        return {key: value for key, value in wanted.items() if key not in refused}
+
+    def _chmod(self, directory: int, name: str, kind: Kind, mode: int, remarks: Remarks, file: int) -> bool:
+        """False if it is refused."""
+        try:
+            _chmod(directory, name, mode, file)
+        except OSError as error:
+            self._excuse(error, "mode", directory, name, kind, remarks)
+            return False
+        return True
+
+    def _chown(
         self, directory: int, name: str, change: tuple[int, int], remarks: Remarks, file: int = -1
     ) -> bool:
         """False if it is refused. Being root proves nothing on NFS, so it is tried, once for each owner."""
@@ -148,10 +263,7 @@ class Attributes:
                 if self._context.options.owner:
                     raise ItemError(f"cannot set its owner, as --owner demands: {error.strerror}") from None
                 self._refused_owners.add(change)
-        remarks.warnings["owner"] = (
-            "the destination refuses to change owners (root squash or an access point?), so owners, "
-            "setuid and setgid are not kept; --no-owner silences this"
-        )
+        remarks.warnings["owner"] = _NOT_KEPT["owner"]
         return False
 
     def set_mtime(self, directory: int, name: str, entry: Entry, remarks: Remarks, file: int = -1) -> bool:
@@ -222,18 +334,15 @@ class Attributes:
             remarks.notes.append((RESOLUTION_NOTE, self._root, str(found)))
 
 
-def as_kept(entry: Entry, old: Entry | None) -> Entry:
-    """A root that existed keeps its mode and owner, as does a directory for which none is stored."""
-    if old and entry.kind is old.kind is Kind.DIRECTORY and (not entry.name or entry.mode is None):
-        return entry._replace(mode=old.mode, uid=old.uid, gid=old.gid, xattrs=None)
-    return entry
-
-
 def _has_mtime(entry: Entry) -> bool:
     return entry.times is Times.EXACT or entry.kind is not Kind.DIRECTORY
 
 
-def _chmod_without_following(directory: int, name: str, mode: int) -> None:
+def _chmod(directory: int, name: str, mode: int, file: int) -> None:
+    """It follows no symlink."""
+    if file >= 0:
+        os.fchmod(file, mode)
+        return
     try:
         os.chmod(name, mode, dir_fd=directory, follow_symlinks=False)
     except (NotImplementedError, ValueError):  # a symlink, or a C library too old to tell

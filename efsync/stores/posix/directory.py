@@ -3,16 +3,17 @@
 import os
 from collections.abc import Callable
 from contextlib import closing, suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeVar
 
-from efsync.core import hidden
+from efsync.core import acl, hidden
 from efsync.core.errors import ItemError
 from efsync.core.model import Place
 from efsync.stores.base import Remarks
 from efsync.stores.posix import names
 from efsync.stores.posix.root import WALK, Root
 from efsync.stores.posix.syscalls import close_unwritten, open_without_links, revalidate
+from efsync.stores.posix.xattrs import Xattrs
 
 T = TypeVar("T")
 
@@ -45,6 +46,12 @@ class Directory:
             self._descriptor = current
             self._note_ancestor(current)
         return self._descriptor
+
+    @cached_property
+    def inherited(self) -> dict[str, bytes]:
+        """The ACLs that this directory passes on to new entries."""
+        found = Xattrs(self.fd, ".").read(only_acls=True) or {}
+        return {key: value for key, value in found.items() if key != acl.ACCESS}
 
     def past_caches(self, directory: int, name: str, call: Callable[[], T]) -> T:
         """Makes a call on a name. Another host may have made one that this host remembers as missing."""

@@ -4,7 +4,7 @@ import errno
 import os
 import stat
 import time
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from efsync.core import hidden
@@ -13,27 +13,29 @@ from efsync.core.model import NAMELESS, SECOND, Entry, Kind, Listing, Span
 from efsync.stores.base import Folder, Reader, Store
 from efsync.stores.capabilities import BatchComparer, Changes
 from efsync.stores.memory import MemoryReader
-from efsync.stores.posix import batches, xattrs
-from efsync.stores.posix.attributes import as_kept
+from efsync.stores.posix import batches
 from efsync.stores.posix.directory import Directory
 from efsync.stores.posix.syscalls import close_unwritten, revalidate
+from efsync.stores.posix.xattrs import XattrReader, Xattrs
 
 _MAX_NAME = 255
 _KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.DIRECTORY, stat.S_IFLNK: Kind.SYMLINK}
 _CLOCK_TICK_NS = 20_000_000
-_DEFAULTS = Entry("", Kind.FILE)[10:]
+_DEFAULTS = Entry("", Kind.FILE)[13:]
 _GONE = (FileNotFoundError, NotADirectoryError)
 
 
-def entry_of(name: str, info: os.stat_result) -> Entry:
+def entry_of(name: str, info: os.stat_result, xattrs: dict[str, bytes] | None = None) -> Entry:
     mode, inode, _, links, uid, gid, size = info[:7]
     if mode & 0o170000 == stat.S_IFREG and info.st_blocks * 512 >= size:  # the usual case, built the fast way
         known = (name, Kind.FILE, size, info.st_mtime_ns, mode, uid, gid, info.st_ctime_ns, inode, links)
-        return tuple.__new__(Entry, known + _DEFAULTS)
+        return tuple.__new__(Entry, (*known, None, 0, xattrs, *_DEFAULTS))
     kind = _KINDS.get(mode & 0o170000, Kind.SPECIAL)
     if kind is Kind.DIRECTORY:
         size, links = 0, 1
-    entry = Entry(name, kind, size, info.st_mtime_ns, mode, uid, gid, info.st_ctime_ns, inode, links)
+    entry = Entry(
+        name, kind, size, info.st_mtime_ns, mode, uid, gid, info.st_ctime_ns, inode, links, xattrs=xattrs
+    )
     if kind is Kind.SPECIAL:
         return entry._replace(size=0, device=info.st_rdev)
     return entry._replace(has_holes=True) if kind is Kind.FILE else entry
@@ -101,11 +103,11 @@ class FileReader(Reader):
 
 
 class PosixFolder(Folder, BatchComparer):
-    def __init__(self, store: Store, directory: Directory) -> None:
+    def __init__(self, store: Store, directory: Directory, xattrs: XattrReader | None) -> None:
         super().__init__(store, directory.place, directory.remarks)
         self.directory = directory
         self._follow = directory.follows_symlinks
-        self._xattrs = store.context.options.xattrs
+        self._xattrs = xattrs
 
     @property
     def fd(self) -> int:
@@ -129,7 +131,12 @@ class PosixFolder(Folder, BatchComparer):
         return ""
 
     def differences(self, entry: Entry, old: Entry) -> list[str]:
-        return self.directory.root.attributes.differences(as_kept(entry, old), old)
+        return self.directory.root.attributes.differences(entry, old, self.remarks)
+
+    def loses(self, entry: Entry, name: str) -> list[str]:
+        wanted = self.directory.root.attributes.goals.of_existing(entry, None).xattrs
+        present = (Xattrs(self.fd, name).read() if wanted else None) or {}
+        return sorted(key for key, value in (wanted or {}).items() if present.get(key) != value)
 
     def needs_finish(self, entry: Entry, old: Entry | None, empty: bool, touched: bool) -> bool:
         return touched or old is None or bool(self.differences(entry, old))
@@ -189,15 +196,15 @@ class PosixFolder(Folder, BatchComparer):
 
     def _entry(self, directory: int, name: str) -> Entry:
         info = os.lstat(name, dir_fd=directory)
-        if stat.S_ISREG(info.st_mode) and not self._xattrs:
-            return entry_of(name, info)
+        if stat.S_ISREG(info.st_mode) and info.st_nlink == 1:
+            return entry_of(name, info, self._read_xattrs(directory, name, info))
         followed = self._follow and stat.S_ISLNK(info.st_mode)
         if followed:
             try:
                 info = os.stat(name, dir_fd=directory)
             except OSError as error:
                 return Entry(name, Kind.FILE, problem=f"cannot follow the symlink: {error.strerror}")
-        entry = entry_of(name, info)
+        entry = entry_of(name, info, self._read_xattrs(directory, name, info, followed))
         if entry.kind is Kind.SYMLINK:
             target = os.readlink(name, dir_fd=directory)
             entry = entry._replace(target=target, size=len(os.fsencode(target)))
@@ -205,13 +212,27 @@ class PosixFolder(Folder, BatchComparer):
             entry = self._source_directory(entry, info)
         if followed:
             entry = entry._replace(links=1)
-        if self._xattrs:
-            entry = entry._replace(xattrs=xattrs.read(directory, name, followed))
+        elif entry.links > 1 and entry.kind is not Kind.SPECIAL and info.st_dev != self._device:
+            entry = entry._replace(device=info.st_dev)
         return entry
+
+    @cached_property
+    def _device(self) -> int:
+        return os.fstat(self.fd).st_dev
+
+    def _read_xattrs(
+        self, directory: int, name: str, info: os.stat_result, follow: bool = False
+    ) -> dict[str, bytes] | None:
+        try:
+            return self._xattrs.read(directory, name, info, follow) if self._xattrs else None
+        except PermissionError:
+            if self.store.is_source:
+                raise
+            return {}  # a file of the destination need not be readable to be replaced or deleted
 
     def _source_directory(self, entry: Entry, info: os.stat_result) -> Entry:
         identity = (info.st_dev, info.st_ino)
-        if info.st_dev != os.fstat(self.fd).st_dev:
+        if info.st_dev != self._device:
             entry = entry._replace(is_mount=True)
         if entry.name != "." and identity in self.directory.ancestors:
             return entry._replace(problem="a symlink loop leads back here; leave it out with --exclude")

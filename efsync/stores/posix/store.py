@@ -2,31 +2,35 @@
 
 import errno
 import os
+import stat
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from efsync.config.locations import Location
+from efsync.core import hidden
 from efsync.core.errors import FatalError, UsageError, explain
-from efsync.core.model import Entry, Kind, Place
+from efsync.core.model import Entry, Place
 from efsync.core.quantities import MIB
 from efsync.host.mounts import fingerprint, unmounted_fstab_point
 from efsync.stores.base import Identity, Remarks, Traits
 from efsync.stores.capabilities import MultipartStore
 from efsync.stores.context import StoreContext
-from efsync.stores.posix import xattrs
 from efsync.stores.posix.directory import Directory
 from efsync.stores.posix.flushing import Flusher, cache_identity
+from efsync.stores.posix.goals import Goal
 from efsync.stores.posix.ranges import RangeWriter
 from efsync.stores.posix.reading import PosixFolder, entry_of
-from efsync.stores.posix.root import Root
+from efsync.stores.posix.root import WALK, Root
 from efsync.stores.posix.writing import PosixWriter
+from efsync.stores.posix.xattrs import XattrReader
 
 
 class _Handover(NamedTuple):
     root: str
     resolution: int
     may_unlock_root: bool
+    takes_root: bool
 
 
 class PosixStore(MultipartStore):
@@ -34,9 +38,18 @@ class PosixStore(MultipartStore):
         self, location: Location, context: StoreContext, is_source: bool, handover: _Handover | None
     ):
         super().__init__(location, context, is_source)
-        path, resolution, may_unlock = handover or (os.path.realpath(location.path), 0, False)
+        path, resolution, may_unlock, takes_root = handover or (
+            os.path.realpath(location.path),
+            0,
+            False,
+            False,
+        )
         self._root = Root(path, context, is_source, resolution, may_unlock)
         self._flusher = Flusher(self._root)
+        if takes_root:
+            self._root.attributes.goals.takes_root = True
+        # Under --no-xattrs an ACL is still read, as the mode must be narrowed for its loss.
+        self._xattrs = XattrReader(only_acls=not context.options.xattrs)
         self.traits = Traits(
             self._root.mount.type,
             waits=self._root.waits,
@@ -46,7 +59,7 @@ class PosixStore(MultipartStore):
         )
 
     def folder(self, place: Place, remarks: Remarks) -> PosixFolder:
-        return PosixFolder(self, Directory(self._root, place, remarks))
+        return PosixFolder(self, Directory(self._root, place, remarks), self._xattrs)
 
     def open_writer(self, folder: PosixFolder) -> PosixWriter:
         return PosixWriter(folder)
@@ -75,11 +88,16 @@ class PosixStore(MultipartStore):
             raise FatalError(f"{self.location}: {error.strerror}") from None
 
     def _root_entry(self) -> Entry:
-        entry = entry_of("", os.stat(self._root.path))
-        if entry.kind is Kind.DIRECTORY and self.context.options.xattrs:
-            with self.folder(Place("", ""), Remarks()) as top:
-                return entry._replace(xattrs=xattrs.read(top.fd, "."))
-        return entry
+        info, xattrs = os.stat(self._root.path), None
+        if self._xattrs and (stat.S_ISDIR(info.st_mode) or stat.S_ISREG(info.st_mode)):
+            above, name = os.path.split(self._root.path)
+            directory = os.open(above, WALK)
+            try:
+                with suppress(PermissionError):  # reading its data will fail too, with a clearer message
+                    xattrs = self._xattrs.read(directory, name or ".", info)
+            finally:
+                os.close(directory)
+        return entry_of("", info, xattrs)
 
     def descend(self) -> str:
         self._root.close()
@@ -97,13 +115,43 @@ class PosixStore(MultipartStore):
         try:
             os.makedirs(self._root.path if entry is None else os.path.dirname(self._root.path), exist_ok=True)
             if entry is not None:
-                os.makedirs(self._root.path, self._root.attributes.first_mode(entry), exist_ok=True)
-                # A later run leaves an existing root's mode and owner alone, so set them now.
-                writable = entry if entry.mode is None else entry._replace(mode=entry.mode | 0o700)
-                with self.folder(Place("", ""), Remarks()) as top, suppress(PermissionError):
-                    self._root.attributes.apply(top.fd, ".", writable, os.fstat(top.fd), top.remarks)
+                os.makedirs(self._root.path, 0o777 if entry.mode is None else 0o700, exist_ok=True)
+                self._prepare_root(self._root.attributes.goals.of_existing(entry, None), is_new=True)
         except OSError as error:
             raise FatalError(f"cannot create {self._root.path}: {explain(error)}") from None
+
+    def adopt_root(self, entry: Entry, remarks: Remarks) -> None:
+        goals = self._root.attributes.goals
+        try:
+            if os.stat(self._root.path).st_mode & stat.S_ISVTX or not (goals.takes_root or self._is_empty()):
+                return
+            goals.takes_root = True
+            is_done = self._prepare_root(goals.of_existing(entry, None), is_new=False)
+            extra_bits = 0 if is_done else os.stat(self._root.path).st_mode & ~(entry.mode or 0o777)
+        except OSError:
+            return  # the walk meets the same error, and reports it
+        if extra_bits & (stat.S_IRGRP | stat.S_IXGRP | stat.S_IROTH | stat.S_IXOTH):
+            remarks.warnings["root"] = (
+                f"{self._root.path} belongs to someone else, so it stays open to users whom the source "
+                "keeps out; copy into a new directory below it"
+            )
+
+    def _is_empty(self) -> bool:
+        with os.scandir(self._root.path) as found:
+            return all(item.name == "lost+found" or hidden.is_hidden(item.name) for item in found)
+
+    def _prepare_root(self, goal: Goal, is_new: bool) -> bool:
+        """Sets its mode and owner before any file is in it, as a later run will leave them. False if refused."""
+        if goal.mode is not None:
+            goal = goal._replace(mode=goal.mode | 0o700)  # until the run finishes it
+        with self.folder(Place("", ""), Remarks()) as top:
+            if is_new and goal.mode is not None and goal.xattrs is None and self.context.options.xattrs:
+                goal = goal._replace(xattrs=top.directory.inherited)  # only the access ACL goes
+            try:
+                self._root.attributes.settle(top.fd, ".", goal, os.fstat(top.fd), top.remarks)
+            except PermissionError:
+                return False
+        return True
 
     def anchor(self) -> object:
         try:
@@ -134,4 +182,5 @@ class PosixStore(MultipartStore):
         return min(8 * MIB, self.context.options.max_memory // 4)
 
     def handover(self, secrets: bool) -> _Handover:
-        return _Handover(self._root.path, self._root.attributes.resolution, self._root.may_unlock)
+        root, attributes = self._root, self._root.attributes
+        return _Handover(root.path, attributes.resolution, root.may_unlock, attributes.goals.takes_root)

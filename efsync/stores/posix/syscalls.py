@@ -5,12 +5,14 @@ import fcntl
 import os
 import struct
 import sys
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 _AT_EMPTY_PATH, _AT_STATX_FORCE_SYNC, _STATX_BASIC_STATS = 0x1000, 0x2000, 0x7FF
 _OPENAT2, _RESOLVE_NO_SYMLINKS, _OPEN_HOW = 437, 0x04, struct.Struct("3Q")
 _RENAME_NOREPLACE, _FLOCK = 1, struct.Struct("hhqqi4x")
+_CAP_CHOWN, _CAP_FOWNER = 1 << 0, 1 << 3
 _HAS_OPENAT2 = sys.platform == "linux" and os.uname().machine in ("x86_64", "aarch64")
 
 
@@ -72,6 +74,15 @@ def try_lock(file: int, exclusive: bool) -> bool:
     except OSError as error:
         return error.errno != errno.EAGAIN  # any other error means that this mount has no locks
     return True
+
+
+def can_chown_but_not_override_owners() -> bool:
+    """Whether this process has CAP_CHOWN and lacks CAP_FOWNER, as root does in some containers."""
+    with suppress(OSError), open("/proc/self/status", "rb") as status:
+        for line in status:
+            if line.startswith(b"CapEff:"):
+                return int(line.split()[1], 16) & (_CAP_CHOWN | _CAP_FOWNER) == _CAP_CHOWN
+    return False
 
 
 def close_unwritten(descriptor: int) -> None:

@@ -8,18 +8,19 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
-from efsync.core import hidden
+from efsync.core import acl, hidden
 from efsync.core.errors import ItemError, Unsupported
 from efsync.core.model import WHOLE, Entry, Kind, Place, split
 from efsync.stores.base import Folder, Reader, Writer, subplace
 from efsync.stores.capabilities import BatchFiller, BatchResult, BatchWriter, Filled, HardLinks, Staging
 from efsync.stores.context import Pace
 from efsync.stores.posix import batches, names, publishing
-from efsync.stores.posix.attributes import as_kept
 from efsync.stores.posix.directory import Directory
 from efsync.stores.posix.flushing import flush_entries
+from efsync.stores.posix.goals import Goal
 from efsync.stores.posix.reading import PosixFolder, entry_of
 from efsync.stores.posix.syscalls import revalidate
+from efsync.stores.posix.xattrs import Xattrs
 
 T = TypeVar("T")
 
@@ -58,12 +59,13 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter, BatchFiller):
     def put(self, name: str, reader: Reader, old: Entry | None, pace: Pace) -> None:
         entry, directory = reader.load(), self._directory
         working = name if self._place.staged else directory.temporary_name()
+        goal = goal_of_new(self._folder, name, entry, old)
         try:
             if entry.kind is Kind.FILE:
-                inode = self._write_file(working, entry, old, reader, pace)
+                inode = self._write_file(working, goal, entry, old, reader, pace)
             else:
                 reader.confirm()
-                inode = self._make_node(working, entry, old)
+                inode = self._make_node(working, goal, entry, old)
             if working != name:
                 publishing.publish_file(directory, working, name, inode, replaces=old is not None)
         except BaseException:
@@ -83,8 +85,13 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter, BatchFiller):
             names.unlink(self._directory.fd, name)
         return make()
 
-    def _write_file(self, working: str, entry: Entry, old: Entry | None, reader: Reader, pace: Pace) -> int:
-        root, fd, mode = self._root, self._directory.fd, self._root.attributes.first_mode(entry)
+    def _first_mode(self, goal: Goal) -> int:
+        return self._root.attributes.first_mode(goal, bool(self._directory.inherited))
+
+    def _write_file(
+        self, working: str, goal: Goal, entry: Entry, old: Entry | None, reader: Reader, pace: Pace
+    ) -> int:
+        root, fd, mode = self._root, self._directory.fd, self._first_mode(goal)
         file = self._create(working, old, lambda: names.create_file(fd, working, mode))
         try:
             created = os.fstat(file)
@@ -93,17 +100,17 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter, BatchFiller):
             if root.copier.leaves_holes(reader):
                 os.ftruncate(file, entry.size)
             reader.confirm()
-            seal(self._directory, working, file, entry, created)
+            seal(self._directory, working, file, entry, created, goal)
         finally:
             os.close(file)
         return created.st_ino
 
-    def _make_node(self, working: str, entry: Entry, old: Entry | None) -> int:
+    def _make_node(self, working: str, goal: Goal, entry: Entry, old: Entry | None) -> int:
         fd, attributes, target = self._directory.fd, self._root.attributes, entry.target
         if target is not None:
             self._create(working, old, lambda: os.symlink(target, working, dir_fd=fd))
         else:
-            mode = stat.S_IFMT(entry.mode or 0) | attributes.first_mode(entry)
+            mode = stat.S_IFMT(entry.mode or 0) | self._first_mode(goal)
             try:
                 self._create(working, old, lambda: os.mknod(working, mode, entry.device, dir_fd=fd))
             except OSError as error:
@@ -111,8 +118,8 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter, BatchFiller):
                     raise Unsupported(f"skipped: cannot make this special file ({error.strerror})") from None
                 raise
         made = os.lstat(working, dir_fd=fd)
-        attributes.apply(fd, working, entry, made, self._remarks)
-        attributes.set_mtime(fd, working, entry, self._remarks)
+        is_bare = not self._directory.inherited
+        attributes.settle(fd, working, goal, made, self._remarks, entry, is_bare=is_bare)
         return made.st_ino
 
     def mend(self, name: str, entry: Entry, old: Entry, names: int = 1) -> bool | None:
@@ -120,30 +127,35 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter, BatchFiller):
         now = os.lstat(name, dir_fd=fd)
         if now.st_ino != old.inode:
             return None
-        wrong = attributes.differences(entry, old)
+        goal = attributes.goals.of_existing(entry, old)
+        timed = entry if attributes.needs_mtime(entry, old) else None
         if now.st_nlink > names:  # its other names may lie outside the destination
-            return False if wrong == ["owner"] and not self._can_chown(entry, old) else None
-        changed = attributes.apply(fd, name, entry, now, self._remarks)
-        return ("mtime" in wrong and attributes.set_mtime(fd, name, entry, self._remarks)) or changed
+            return None if timed or self._would_a_copy_differ(goal, entry, old) else False
+        return attributes.settle(fd, name, goal, now, self._remarks, timed)
 
-    def _can_chown(self, entry: Entry, old: Entry) -> bool:
+    def _would_a_copy_differ(self, goal: Goal, entry: Entry, old: Entry) -> bool:
+        """Not if the destination refuses all that `old` lacks. An empty file shows what it refuses."""
         directory, attributes = self._directory, self._root.attributes
-        change, probe = attributes.owner_change(entry, old.uid, old.gid), directory.temporary_name()
-        os.close(directory.create_temporary(probe, 0o600))
-        try:
-            return change is not None and attributes.chown(directory.fd, probe, change, self._remarks)
-        finally:
-            directory.drop_working(probe)
+        if not attributes.is_settled(entry, old, self._remarks):
+            probe, goal = directory.temporary_name(), goal._replace(mode=0o600)
+            file = directory.create_temporary(probe, 0o600)
+            try:
+                attributes.settle(directory.fd, probe, goal, os.fstat(file), self._remarks, file=file)
+            finally:
+                os.close(file)
+                directory.drop_working(probe)
+        return not attributes.is_settled(entry, old, self._remarks)
 
-    def link(self, name: str, existing: str, replaces: bool = False) -> bool:
+    def link(self, name: str, existing: str, replaces: bool = False, checked: Entry | None = None) -> bool:
         (above, leader), directory = split(existing), self._directory
         with directory.other(above) as other:
             if self._root.context.other_hosts:
                 names.look_up_again(other.fd, leader)
             with self._linked(other.fd, leader, directory.temporary_name()) as made:
-                if made:
-                    publishing.publish_file(directory, made[0], name, made[1], replaces)
-        return made is not None
+                if not made or (checked and not _is_same_file(checked, made[1])):
+                    return False
+                publishing.publish_file(directory, made[0], name, made[1].st_ino, replaces)
+        return True
 
     def link_from(self, folder: Folder, name: str) -> bool:
         if not isinstance(folder, PosixFolder):
@@ -152,13 +164,13 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter, BatchFiller):
         working = hidden.stage_stem(self._root.context.job, name) + "000000"
         with self._linked(folder.fd, name, working) as made:
             if made:
-                names.replace(self._directory.fd, made[0], name, made[1])
+                names.replace(self._directory.fd, made[0], name, made[1].st_ino)
                 publishing.sync_if_asked(self._directory, ".")
         return made is not None
 
     @contextmanager
-    def _linked(self, above: int, name: str, working: str) -> Iterator[tuple[str, int] | None]:
-        """A hidden second name for a file, and its inode. None if it can have none here."""
+    def _linked(self, above: int, name: str, working: str) -> Iterator[tuple[str, os.stat_result] | None]:
+        """A hidden second name for a file, and its status. None if it can have none here."""
         fd = self._directory.fd
         link = partial(os.link, name, working, src_dir_fd=above, dst_dir_fd=fd, follow_symlinks=False)
         try:
@@ -168,7 +180,7 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter, BatchFiller):
                 raise
             working = ""
         try:
-            yield (working, os.lstat(working, dir_fd=fd).st_ino) if working else None
+            yield (working, os.lstat(working, dir_fd=fd)) if working else None
         finally:
             if working:  # a rename onto another name of the same file leaves both
                 self._directory.drop_working(working)
@@ -201,7 +213,8 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter, BatchFiller):
         if stage and (earlier := names.lstat(fd, stage)) and stat.S_ISDIR(earlier.st_mode):
             names.rename(fd, stage, working, earlier.st_ino)
             return subplace(self._place, name, False, working)
-        mode = self._root.attributes.first_mode(entry)
+        goal = self._root.attributes.goals.of_new(entry, None, self._directory.inherited)
+        mode = self._first_mode(goal)
         try:
             os.mkdir(working, mode, dir_fd=fd)
         except FileExistsError:
@@ -212,6 +225,8 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter, BatchFiller):
             if context.options.no_overwrite:
                 raise ItemError("a file is in its place, and --no-overwrite keeps that") from None
             self._create(working, old, lambda: os.mkdir(working, mode, dir_fd=fd))
+        if self._directory.inherited and goal.xattrs is not None:
+            self._drop_inherited(working, entry, mode)
         if working != name and self._directory.folds_case(working):
             if old is not None:
                 names.unlink(fd, name)  # it may be spelled otherwise, and would then bar the stage
@@ -219,6 +234,17 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter, BatchFiller):
                 os.rmdir(working, dir_fd=fd)
                 raise ItemError(names.OTHER_SPELLING)
         return subplace(self._place, name, True, working)
+
+    def _drop_inherited(self, name: str, entry: Entry, mode: int) -> None:
+        """Keeps a new directory from granting what its parent passes on, and the source does not.
+
+        An object says nothing of a default ACL, so there that one stays, for the objects that have no mode.
+        """
+        xattrs = Xattrs(self._directory.fd, name)
+        inherited = xattrs.read(only_acls=True) or {}
+        if entry.xattrs is None and self._root.context.from_objects:
+            inherited.pop(acl.DEFAULT, None)
+        xattrs.write({}, inherited, mode)
 
     def finish_directory(self, place: Place, entry: Entry, old: Entry | None) -> None:
         attributes, fd = self._root.attributes, self._directory.fd
@@ -231,11 +257,10 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter, BatchFiller):
             raise ItemError("it was replaced during the run")
         publishing.sync_if_asked(self._directory, working)
         flush_entries(self._root, fd, working)
-        entry = as_kept(entry, old)
+        goal = attributes.goals.of_existing(entry, old)
+        timed = entry if place.new or attributes.needs_mtime(entry, entry_of(working, now)) else None
         try:
-            attributes.apply(fd, working, entry, now, self._remarks)
-            if "mtime" in attributes.differences(entry, entry_of(working, now)) or place.new:
-                attributes.set_mtime(fd, working, entry, self._remarks)
+            attributes.settle(fd, working, goal, now, self._remarks, timed)
         except PermissionError:
             if place.path:  # the root may well be someone else's, as a mount point is
                 raise
@@ -256,12 +281,31 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter, BatchFiller):
                 publishing.discard(self._directory, name)
 
 
-def seal(directory: Directory, name: str, file: int, entry: Entry, now: os.stat_result) -> None:
+def _is_same_file(entry: Entry, now: os.stat_result) -> bool:
+    """The number alone would not tell: a new file may get that of one just removed."""
+    size = now.st_size if entry.kind is Kind.FILE else entry.size
+    return (entry.inode, entry.size, entry.mtime_ns) == (now.st_ino, size, now.st_mtime_ns)
+
+
+def goal_of_new(folder: PosixFolder, name: str, entry: Entry, old: Entry | None) -> Goal:
+    """For an entry that is to be published as `name`. A caller that gives no `old` may not have looked."""
+    directory = folder.directory
+    attributes = directory.root.attributes
+    takes_from_old = attributes.heeds_old or entry.mode is None or entry.uid is None
+    if old is None and takes_from_old and not directory.place.new:
+        old = folder.stat(name)
+    return attributes.goals.of_new(entry, old, directory.inherited)
+
+
+def seal(
+    directory: Directory, name: str, file: int, entry: Entry, now: os.stat_result, goal: Goal | None = None
+) -> None:
     """Gives a written file its metadata. The mtime comes last: in a stage, it marks the file as complete."""
     root = directory.root
     if root.waits:
         os.fsync(file)  # free on NFS, and the only call sure to report a failed write in time
-    root.attributes.apply(directory.fd, name, entry, now, directory.remarks, file)
-    root.attributes.set_mtime(directory.fd, name, entry, directory.remarks, file)
+    goal = goal or root.attributes.goals.of_new(entry, None, directory.inherited)
+    is_bare = not directory.inherited
+    root.attributes.settle(directory.fd, name, goal, now, directory.remarks, entry, file, is_bare)
     if root.context.options.fsync:
         os.fsync(file)
