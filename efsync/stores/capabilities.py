@@ -90,8 +90,11 @@ class HardLinks(ABC):
     """Of a Writer on a file system."""
 
     @abstractmethod
-    def link(self, name: str, existing: str, replaces: bool = False) -> bool:
-        """Makes `name` a hard link to the path `existing`. False if that file can take no more names."""
+    def link(self, name: str, existing: str, replaces: bool = False, checked: Entry | None = None) -> bool:
+        """Makes `name` a hard link to the path `existing`.
+
+        False if that file can take no more names, or is no longer the one that was `checked`.
+        """
 
     @abstractmethod
     def link_from(self, folder: Folder, name: str) -> bool:
