@@ -46,7 +46,11 @@ def decide(source: Entry, destination: Entry, options: Options, resolution: int 
     if options.checksum:
         return Verdict.READ
     if destination.times is Times.EXACT:
-        return Verdict.SAME if same_time(source, destination, resolution) else Verdict.COPY
+        if not same_time(source, destination, resolution):
+            return Verdict.COPY
+        # Size and mtime may have stayed while the content changed. A true copy can have another ETag too.
+        is_other_version = source.version_id and destination.etag not in ("", source.etag)
+        return Verdict.READ if is_other_version else Verdict.SAME
     return Verdict.SAME if _upload_is_current(source, destination) else Verdict.COPY
 
 

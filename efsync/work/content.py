@@ -1,8 +1,12 @@
-"""Compares and sums up the content of files. A side is read only where stored checksums cannot answer."""
+"""Compares and sums up the content of files. A side is read only where stored checksums cannot answer.
+
+A 32-bit CRC can show that two files differ, but never that they are equal: all files of one size that end
+in their own CRC, as log segments and table blocks do, have the same one.
+"""
 
 from contextlib import suppress
 
-from efsync.core.checksums import WIDTHS, Tally, crc
+from efsync.core.checksums import MD5, WIDTHS, crc, digest, tally_for
 from efsync.core.errors import Corrupted, ItemError, SourceChanged, Vanished
 from efsync.core.model import Checksum, Entry, Extent, Kind
 from efsync.stores.base import Folder, Reader
@@ -10,7 +14,7 @@ from efsync.stores.context import Pace
 from efsync.work.visit import Visit
 
 ALGORITHM = "crc32c"
-"""For the checksums that efsync computes only to show them or to compare two reads."""
+"""For the checksums that efsync computes only to show them."""
 
 
 def same_content(visit: Visit, source: Entry, destination: Entry) -> bool | None:
@@ -33,26 +37,42 @@ def _compare(visit: Visit, source: Entry, destination: Entry) -> bool:
         our_sum, their_sum = ours.stored_checksum(), theirs.stored_checksum()
         if our_sum:
             visit.checksums[source.name] = our_sum
-        if our_sum and their_sum and our_sum[::2] == their_sum[::2]:
-            if our_sum == their_sum or not our_sum.part_size:
-                return our_sum == their_sum
-        elif stored := their_sum or our_sum:
-            if _matches(ours if their_sum else theirs, stored, pace):
-                visit.checksums.setdefault(source.name, stored)
-                return True
-            if not stored.part_size:  # a checksum of parts also differs if the parts were uneven
-                return False
+        if _differ(our_sum, their_sum):
+            return False
+        our_proof, their_proof = ours.strong_checksum(), theirs.strong_checksum()
+        if our_proof and our_proof == their_proof:
+            return True
+        if proof := their_proof or our_proof:
+            other, stored = (ours, their_sum) if their_proof else (theirs, our_sum)
+            verdict = _matches(other, proof, stored or proof, pace)
+            if verdict:
+                visit.checksums.setdefault(source.name, stored or proof)
+            if verdict is not None:
+                return verdict
         return _same_bytes(visit, ours, theirs, pace)
 
 
-def _matches(reader: Reader, stored: Checksum, pace: Pace) -> bool:
-    tally, offset = Tally(stored), 0
+def _can_refute(checksum: Checksum) -> bool:
+    """An ETag may be no MD5, and a checksum of parts also differs if the parts were uneven."""
+    return checksum.algorithm != MD5 and not checksum.part_size
+
+
+def _differ(ours: Checksum | None, theirs: Checksum | None) -> bool:
+    return bool(ours and theirs and ours[::2] == theirs[::2] and _can_refute(ours) and ours != theirs)
+
+
+def _matches(reader: Reader, proof: Checksum, stored: Checksum, pace: Pace) -> bool | None:
+    """Reads one side, and holds it against the other's checksums. None if they cannot tell."""
+    tallies, offset = {each: tally_for(each, reader.entry.size) for each in (proof, stored)}, 0
     for chunk in reader.chunks(0, reader.entry.size):
         pace(len(chunk))
-        tally.add(offset, chunk)
+        for tally in tallies.values():
+            tally.add(offset, chunk)
         offset += len(chunk)
     reader.confirm()
-    return tally.matches()
+    if _can_refute(stored) and not tallies[stored].matches():
+        return False
+    return tallies[proof].matches() or None
 
 
 def _same_bytes(visit: Visit, ours: Reader, theirs: Reader, pace: Pace) -> bool:
@@ -76,11 +96,8 @@ def _same_bytes(visit: Visit, ours: Reader, theirs: Reader, pace: Pace) -> bool:
     return True
 
 
-def crc_of(reader: Reader, extent: Extent) -> int:
-    value = 0
-    for chunk in reader.chunks(extent.offset, extent.length):
-        value = crc(ALGORITHM, chunk, value)
-    return value
+def crc_of(reader: Reader, extent: Extent, algorithm: str = ALGORITHM) -> int:
+    return digest(algorithm, reader.chunks(extent.offset, extent.length))
 
 
 def checksum_of(folder: Folder, entry: Entry, read: bool) -> Checksum | None:
@@ -88,7 +105,8 @@ def checksum_of(folder: Folder, entry: Entry, read: bool) -> Checksum | None:
     if entry.checksum or entry.kind is not Kind.FILE:
         return entry.checksum
     with suppress(OSError, ItemError), folder.open(entry, whole=False) as reader:
-        if (stored := reader.stored_checksum()) or not read:
+        stored = reader.stored_checksum()
+        if not read or (stored and stored.algorithm != MD5):
             return stored
         value = crc_of(reader, Extent(1, 0, entry.size))
         reader.confirm_version()
@@ -101,4 +119,6 @@ def format_checksum(checksum: Checksum | None) -> str:
     if checksum is None:
         return ""
     algorithm, value, part_size = checksum
-    return f"{algorithm}:{value:0{2 * WIDTHS[algorithm]}x}" + (f"/{part_size}" if part_size else "")
+    # Not every ETag that looks like an MD5 is one, so it goes by the name that is always true.
+    label, digits = ("etag", 32) if algorithm == MD5 else (algorithm, 2 * WIDTHS[algorithm])
+    return f"{label}:{value:0{digits}x}" + (f"/{part_size}" if part_size else "")

@@ -5,7 +5,7 @@ import errno
 import os
 
 import pytest
-from awscrt.checksums import crc32c
+from awscrt.checksums import crc32c, crc64nvme
 
 from tests.support import mounts, needs, trees
 from tests.support.intercept import always, intercept, is_a
@@ -13,6 +13,7 @@ from tests.support.routes import IN_PARTS, LARGE
 
 FILES = {"small": b"content", "d/large": LARGE}
 SUMS = {name: f"crc32c:{crc32c(content):08x}" for name, content in FILES.items()}
+UPLOADED = {name: f"crc64nvme:{crc64nvme(content):016x}" for name, content in FILES.items()}
 
 
 @pytest.fixture
@@ -44,7 +45,8 @@ def test_each_command_gives_each_file_a_row_with_its_checksum(efsync, route, man
         assert column(manifest, "result") == dict.fromkeys(FILES, result)
         assert column(manifest, "size") == {name: str(len(content)) for name, content in FILES.items()}
         was_read = (direction, result) != ("local", "unchanged")
-        assert column(manifest, "checksum") == (SUMS if was_read else dict.fromkeys(FILES, ""))
+        sums = UPLOADED if direction == "upload" else SUMS
+        assert column(manifest, "checksum") == (sums if was_read else dict.fromkeys(FILES, ""))
 
 
 def test_names_stay_text_and_failures_have_rows(copy, src, dst, manifest):

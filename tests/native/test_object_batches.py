@@ -51,7 +51,9 @@ def test_downloads_are_fetched_once_and_count_as_unchecked_once(
 ):
     trees.write(src, {f"{folder}/{name}": data for folder in "ab" for name, data in SMALL.items()})
     trees.write(src, {"a/link": trees.Symlink("00")})
-    efsync("copy", src / "a", bucket.url("tree/a"), "--checksum-algorithm=none")
+    efsync(
+        "copy", src / "a", bucket.url("tree/a"), "--checksum-algorithm=none", "--sse=aws:kms"
+    )  # No MD5 either.
     efsync("copy", src / "b", bucket.url("tree/b"))
 
     result = efsync("copy", bucket.url("tree"), dst, "--json", *flags)

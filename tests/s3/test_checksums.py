@@ -33,7 +33,7 @@ def test_object_has_the_crc_of_the_whole_file(efsync, bucket, tmp_path, algorith
 
 
 @pytest.mark.minio
-def test_objects_without_a_checksum_are_counted(efsync, proxy, bucket, tmp_path):
+def test_objects_without_a_crc_are_checked_by_their_etag(efsync, proxy, bucket, tmp_path):
     src = trees.write(tmp_path / "src", FILES)
 
     efsync("upload", src, bucket.url("t"), IN_PARTS, "--checksum-algorithm=none")
@@ -41,7 +41,8 @@ def test_objects_without_a_checksum_are_counted(efsync, proxy, bucket, tmp_path)
     down = efsync("download", bucket.url("t"), tmp_path / "back", IN_PARTS, "--json")
 
     assert [name for name in sent if "checksum" in name and name != "x-amz-checksum-mode"] == []
-    assert down.counts("copied", "unchecked") == (2, 2)
+    assert "content-md5" not in sent
+    assert down.counts("copied", "unchecked") == (2, 0)
     assert trees.read(tmp_path / "back") == FILES
 
 
@@ -83,7 +84,7 @@ def test_parts_larger_than_the_memory_budget_are_streamed_and_retried(
 
     assert all(rule.hits for rule in rules)
     assert {request.part for request in proxy.requests("UploadPart")} == {1, 2}
-    assert bucket.head("t/huge")["ChecksumCRC32C"] == encoded("crc32c", data)
+    assert bucket.head("t/huge")["ChecksumCRC64NVME"] == encoded("crc64nvme", data)
     assert down.counts("bytes", "unchecked") == (len(data), 0)
     trees.assert_mirror(src, tmp_path / "back")
 

@@ -18,23 +18,24 @@ def checksum_headers(requests):
 
 
 @pytest.mark.minio
-@pytest.mark.parametrize(("accepted", "unchecked"), [("CRC64NVME", 0), ("nothing", 1)])
-def test_full_object_checksum_falls_back(route, proxy, bucket, transport, accepted, unchecked):
+@pytest.mark.parametrize("accepted", ["CRC32C", "nothing"])
+def test_checksum_falls_back(route, proxy, bucket, transport, accepted):
+    def names_another(request):
+        names = "x-amz-checksum-algorithm", "x-amz-sdk-checksum-algorithm"
+        return any(request.headers.get(name, accepted) != accepted for name in names)
+
     job = route("upload")
     job.src.write(FILES)
-    refusal = faults.error(400, "InvalidRequest", "The FULL_OBJECT checksum type cannot be used")
-    proxy.always(
-        refusal,
-        CREATE,
-        where=lambda request: request.headers.get("x-amz-checksum-algorithm", accepted) != accepted,
-    )
+    refusal = faults.error(400, "InvalidArgument", "Invalid checksum provided.")
+    proxy.always(refusal, CREATE, "PutObject", where=names_another)
 
     result = job.copy(IN_PARTS, transport)
 
     job.assert_holds(FILES)
-    assert result.summary["unchecked"] == unchecked
-    assert "CRC32C" in result.of("warning")[0]["message"]
-    assert ("ChecksumCRC64NVME" in bucket.head(f"{job.dst.below}large")) == (not unchecked)
+    assert result.summary["unchecked"] == 0
+    assert "CRC64NVME" in result.of("warning")[0]["message"]
+    for name in FILES:
+        assert ("ChecksumCRC32C" in bucket.head(job.dst.below + name)) == (accepted == "CRC32C")
 
 
 def test_full_object_checksum_refused_only_at_complete(route, proxy, transport):
@@ -52,7 +53,8 @@ def test_checksums_only_when_required(route, proxy, transport):
     job.src.write(FILES)
     how = {"env": {"AWS_REQUEST_CHECKSUM_CALCULATION": "when_required"}}
 
-    assert job.copy(IN_PARTS, transport, **how).summary["unchecked"] == 2
+    assert job.copy(IN_PARTS, transport, **how).summary["unchecked"] == 0
+    assert all("content-md5" in request.headers for request in proxy.requests("PutObject", "UploadPart"))
     assert checksum_headers(proxy.log) == set()
 
     job.copy(IN_PARTS, transport, "--ignore-times", "--checksum-algorithm=crc32c", **how)

@@ -22,6 +22,11 @@ def ignore_checksums(request, forward):
     return reply
 
 
+def confirm_nothing(request, forward):
+    """Its ETags are no MD5s either."""
+    return faults.opaque_etags(request, lambda request: ignore_checksums(request, forward))
+
+
 def at_destination(request):
     return "/dst/" in request.key
 
@@ -30,7 +35,7 @@ def at_destination(request):
 def test_server_that_ignores_checksums(route, proxy, direction, transport):
     job = route(direction)
     job.src.write(FILES)
-    proxy.always(ignore_checksums, where=at_destination)
+    proxy.always(ignore_checksums if direction == "server-side" else confirm_nothing, where=at_destination)
 
     assert job.copy(IN_PARTS, transport).counts("copied", "unchecked") == (2, 2)
     job.assert_holds(FILES)
@@ -40,10 +45,11 @@ def test_server_that_ignores_checksums(route, proxy, direction, transport):
 def test_source_without_a_checksum_counts_once(route, proxy, bucket, direction):
     job = route(direction)
     bucket.write(FILES, job.src.below)
-    proxy.always(ignore_checksums)
+    proxy.always(confirm_nothing)
     proxy.on(faults.error(400, "InvalidPart"), "CompleteMultipartUpload")  # It starts again.
 
-    assert job.copy(IN_PARTS).counts("copied", "unchecked") == (2, 2)
+    # The server's copy of the small one has its source's ETag.
+    assert job.copy(IN_PARTS).counts("copied", "unchecked") == (2, 2 - (direction == "server-side"))
     assert job.copy(IN_PARTS, "--checksum").counts("copied", "unchecked") == (0, 0)
 
 
@@ -81,7 +87,7 @@ def test_failed_upload_is_not_counted(route, proxy, bucket):
 @pytest.mark.parametrize("ignored", [False, True])
 def test_streams(efsync, bucket, proxy, name, ignored):
     if ignored:
-        proxy.always(ignore_checksums)
+        proxy.always(confirm_nothing)
 
     up = efsync("upload", "-", bucket.url(name), IN_PARTS, "--json", input=FILES[name])
     down = efsync("download", bucket.url(name), "-")

@@ -34,7 +34,7 @@ HOP_HEADERS = {"connection", "keep-alive", "transfer-encoding"}
 # The first query parameter found decides; "" is the plain request.
 OBJECT_OPERATIONS = {
     "GET": {"uploadId": "ListParts", "tagging": "GetObjectTagging", "attributes": "GetObjectAttributes",
-            "": "GetObject"},
+            "acl": "GetObjectAcl", "": "GetObject"},
     "HEAD": {"": "HeadObject"},
     "PUT": {"uploadId": "UploadPart", "tagging": "PutObjectTagging", "": "PutObject"},
     "POST": {"uploads": "CreateMultipartUpload", "uploadId": "CompleteMultipartUpload",

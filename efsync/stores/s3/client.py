@@ -17,6 +17,7 @@ from efsync.stores.s3 import control, refusals, replies
 from efsync.stores.s3.choice import open_transport
 from efsync.stores.s3.config import Access, Endpoint, Keys
 from efsync.stores.s3.credentials import Credentials, CredentialsUnavailable, Fetch, KeySource
+from efsync.stores.s3.habits import Habits
 from efsync.stores.s3.replies import S3Error
 from efsync.stores.s3.retries import Retries
 from efsync.stores.s3.session import new_session, proxy_for, resolve
@@ -68,6 +69,7 @@ class Client:
         self.context = context
         self.lists_in_order = not endpoint.is_directory_bucket
         self.reads_trailers = True
+        self.habits = Habits()
         self.probe_had_keys = False  # saves asking again
         self._transport = open_transport(endpoint, context)
         self._retries = Retries(endpoint, context, self._why_away)
@@ -163,10 +165,8 @@ class Client:
             if response.status < 300 and replies.is_result(call.operation, response):
                 return response
             error = refusals.from_response(call.operation, response)
-            if error.code == "NoSuchKey" and _names_version(
-                call
-            ):  # that is no source that has merely vanished
-                error.code = "NoSuchVersion"
+            if error.code == "NoSuchKey" and _names_version(call):
+                error.code = "NoSuchVersion"  # a lost version is an error, unlike a source that vanished
             cause = error
             if call.method == "HEAD" and error.status == 400 and keys and keys.token:
                 # The reply to a HEAD has no body to name the cause, so ask in a way that gets one.

@@ -1,7 +1,7 @@
 """Completes a multipart upload, and finds out whether the object is the one that was sent."""
 
 from collections.abc import Sequence
-from html import escape
+from xml.etree.ElementTree import Element, SubElement, tostring
 
 from efsync.core import checksums
 from efsync.core.errors import Corrupted, Denied, PartialLost
@@ -50,16 +50,14 @@ class Completion:
                 raise
             confirmed = self._confirm_earlier_attempt(reader)
         if comparable and isinstance(reader, ObjectReader) and not any(part.sums for part in self._parts):
-            reader.unchecked = (
-                False  # the server copied the parts, and the CRCs it gave add up to the source's
-            )
-        elif not confirmed:
+            # The server copied the parts, and the CRCs that it gave add up to the source's.
+            reader.unchecked = False
+        elif not (confirmed or all(part.has_md5 for part in self._parts)):
             self._creator.count_unchecked(reader)
 
     def _send(self) -> Response:
-        xml = "".join(_part_xml(part, self._algorithm) for part in self._parts)
         plain = {"content-type": "application/xml", **self._creator.only_if_absent()}
-        body = f"<CompleteMultipartUpload>{xml}</CompleteMultipartUpload>".encode()
+        body = _request_body(self._parts, self._algorithm)
         query = {"uploadId": self._upload.token}
         call = Call("CompleteMultipartUpload", "POST", self._prefix.key(self._name), query, plain, body)
         if self._crc is None or self._upload.algorithm != self._algorithm:
@@ -104,13 +102,15 @@ class Completion:
                 if matches is False:
                     raise Corrupted("the server stored other bytes than were sent") from None
         if not self._prefix.options.adopt:  # an adopted upload has the metadata that it was begun with
-            self._creator.remember(self._name, reader.entry, result.findtext("ETag"), response)
+            self._creator.remember(
+                self._name, self._creator.stored(reader.entry), result.findtext("ETag"), response
+            )
         return bool(matches)
 
     def _confirm_earlier_attempt(self, reader: Reader) -> bool:
         """The upload is gone. Was it completed by an attempt whose reply got lost?"""
         headers, matches = self._look()
-        ours = metadata.headers_for(reader.entry)
+        ours = metadata.headers_for(self._creator.stored(reader.entry))
         if metadata.headers_for(self._prefix.entry_from(self._name, headers)) != ours or not (
             matches or ours
         ):
@@ -118,7 +118,12 @@ class Completion:
         return matches
 
 
-def _part_xml(part: PartRecord, algorithm: str) -> str:
-    tag = "Checksum" + algorithm.upper()
-    crc = "" if part.crc is None else f"<{tag}>{checksums.encode(algorithm, part.crc)}</{tag}>"
-    return f'<Part><PartNumber>{part.number}</PartNumber><ETag>"{escape(part.etag)}"</ETag>{crc}</Part>'
+def _request_body(parts: Sequence[PartRecord], algorithm: str) -> bytes:
+    request = Element("CompleteMultipartUpload")
+    for part in parts:
+        item = SubElement(request, "Part")
+        SubElement(item, "PartNumber").text = str(part.number)
+        SubElement(item, "ETag").text = f'"{part.etag}"'
+        if part.crc is not None:
+            SubElement(item, "Checksum" + algorithm.upper()).text = checksums.encode(algorithm, part.crc)
+    return bytes(tostring(request))

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 from efsync.core import hidden
 from efsync.core.errors import Denied, Vanished
-from efsync.core.model import Entry, Kind, Listing, Place, Span, Times
+from efsync.core.model import WHOLE, Entry, Kind, Listing, Place, Span, Times
 from efsync.stores.base import Folder, Store
 from efsync.stores.capabilities import Archive, BatchReader
-from efsync.stores.s3 import archive, batches, limits, metadata
+from efsync.stores.s3 import archive, batches, limits, mending, metadata, past
 from efsync.stores.s3.listing import entries_of, from_hint, listed, subdirectory
 from efsync.stores.s3.objects import ObjectReader
 from efsync.stores.s3.prefix import Prefix
+from efsync.stores.stored import as_stored
 
 _SET_ID = stat.S_ISUID | stat.S_ISGID
 _WORLD_READABLE = stat.S_IROTH | stat.S_IXOTH
@@ -31,6 +32,7 @@ class S3Folder(Folder, Archive, BatchReader):
         super().__init__(store, place, prefix.remarks)
         self.prefix = prefix
         self._fetched: dict[str, ObjectReader] = {}
+        self._marker_holds_data = False  # known after `scan`
         # Files and directories share one set of names everywhere but in a bucket.
         self._names_may_clash = store.is_source and not store.context.between_buckets
 
@@ -49,9 +51,17 @@ class S3Folder(Folder, Archive, BatchReader):
         if self._names_may_clash:
             found = self._without_slashless_markers(found, span)
         marker = found.marker or marker
+        self._marker_holds_data |= bool(marker and marker.size)
         if marker and not marker.size and marker.times is Times.LISTED:
             [marker] = self.prefix.with_cached_metadata([marker])
+        if marker is None and span == WHOLE and self._may_have_lost_marker():
+            marker = past.stand_in_for_marker(self.prefix, entries_of(found))
         return found._replace(marker=marker)
+
+    def _may_have_lost_marker(self) -> bool:
+        """Only a copy from the past needs to know."""
+        context = self.store.context
+        return isinstance(self.prefix, past.PastPrefix) and not context.read_only
 
     def _without_slashless_markers(self, listing: Listing, span: Span) -> Listing:
         """Where both `d` and `d/f` exist, `d` may be no file but the marker of `d/`."""
@@ -179,18 +189,28 @@ class S3Folder(Folder, Archive, BatchReader):
         return ""
 
     def differences(self, entry: Entry, old: Entry) -> list[str]:
-        found = []
+        found = self.metadata_differences(entry, old)
+        is_to_be_mended = found and entry.kind is not Kind.DIRECTORY and not self.store.context.verifying
+        if is_to_be_mended and (reason := mending.why_unmendable(old)):
+            mending.warn_unmended(self.prefix, old.name, reason)
+            return []
+        return found
+
+    def metadata_differences(self, entry: Entry, old: Entry) -> list[str]:
+        found, ours, entry = [], entry.uid, as_stored(entry, self.prefix.options)
         if entry.times is old.times is Times.EXACT and entry.mtime_ns != old.mtime_ns:
             found.append("mtime")
         if entry.mode is None or old.mode is None:
             return found
-        # A download without --owner leaves files to the caller, without set-id bits. Uploading them
-        # again must not wipe out what is stored.
-        owner = self.prefix.options.owner
-        downloaded = owner is False or (not owner and not entry.etag and entry.uid == os.geteuid())
-        if not downloaded and entry.uid is not None and (entry.uid, entry.gid) != (old.uid, old.gid):
+        # Without --owner, a download drops a file's set-id bits, and leaves it to the caller unless that is
+        # root. Uploading it again must not wipe out what is stored.
+        owner, user = self.prefix.options.owner, os.geteuid()
+        is_local = not owner and not entry.etag
+        may_lack_owner = owner is False or (is_local and user != 0 and entry.uid == ours == user)
+        may_lack_set_id = may_lack_owner or (is_local and user == 0 and entry.kind is Kind.FILE)
+        if not may_lack_owner and entry.uid is not None and (entry.uid, entry.gid) != (old.uid, old.gid):
             found.append("owner")
-        if entry.mode != old.mode and not (downloaded and entry.mode == old.mode & ~_SET_ID):
+        if entry.mode != old.mode and not (may_lack_set_id and entry.mode == old.mode & ~_SET_ID):
             found.append("mode")
         return found
 
@@ -198,6 +218,8 @@ class S3Folder(Folder, Archive, BatchReader):
         """Whether a directory's marker must be written."""
         options = self.prefix.options
         if options.dir_markers == "none" or not (entry.name or self.prefix.path):
+            return False
+        if self._marker_holds_data and not entry.etag:  # only another marker may replace that object
             return False
         has_marker = old is not None and bool(old.etag)
         if has_marker and options.no_overwrite:
@@ -211,5 +233,14 @@ class S3Folder(Folder, Archive, BatchReader):
         missing = not has_marker and (empty or bool(entry.etag))
         if entry.mode is None:
             return missing
-        private = entry.mode & _WORLD_READABLE != _WORLD_READABLE
-        return missing or private or options.dir_markers == "all"
+        return (
+            missing or options.dir_markers == "all" or not self._is_restored_alike(as_stored(entry, options))
+        )
+
+    def _is_restored_alike(self, entry: Entry) -> bool:
+        """Whether this user, restoring a directory that has no marker, would give it this mode and owner."""
+        mode = stat.S_IMODE(entry.mode or 0)
+        is_private = mode & _WORLD_READABLE != _WORLD_READABLE  # it must stay so under any umask
+        is_ours = entry.uid is None or (entry.uid, entry.gid) == (os.geteuid(), os.getegid())
+        is_usual = mode == 0o777 & ~self.store.context.umask and not is_private
+        return is_usual and (is_ours or self.prefix.options.owner is False)

@@ -13,23 +13,49 @@ _CONTENT = {
     *("content-type", "content-encoding", "content-language", "content-disposition"),
     *("cache-control", "expires", "x-amz-website-redirect-location"),
 }
-_STORAGE = (
-    "x-amz-storage-class",
-    "x-amz-server-side-encryption",
-    "x-amz-server-side-encryption-aws-kms-key-id",
-)
+REDIRECT = "x-amz-website-redirect-location"
+_CLASS, _ENCRYPTION = "x-amz-storage-class", "x-amz-server-side-encryption"
+_KMS_KEY, _BUCKET_KEY = _ENCRYPTION + "-aws-kms-key-id", _ENCRYPTION + "-bucket-key-enabled"
+# Python's table lacks these or differs between versions, and a slim container has no /etc/mime.types.
+_WEB_TYPES = {
+    "apng": "image/apng", "avif": "image/avif", "webp": "image/webp", "svg": "image/svg+xml",
+    "ico": "image/vnd.microsoft.icon", "heic": "image/heic", "jxl": "image/jxl", "bmp": "image/bmp",
+    "woff": "font/woff", "woff2": "font/woff2", "ttf": "font/ttf", "otf": "font/otf",
+    "eot": "application/vnd.ms-fontobject",
+    "js": "text/javascript", "mjs": "text/javascript", "map": "application/json", "wasm": "application/wasm",
+    "webmanifest": "application/manifest+json", "jsonld": "application/ld+json", "geojson": "application/geo+json",
+    "xml": "application/xml", "xhtml": "application/xhtml+xml", "rss": "application/rss+xml",
+    "atom": "application/atom+xml", "yaml": "application/yaml", "yml": "application/yaml",
+    "md": "text/markdown", "vtt": "text/vtt", "ics": "text/calendar", "epub": "application/epub+zip",
+    "m4a": "audio/mp4", "ogg": "audio/ogg", "flac": "audio/flac", "wav": "audio/wav", "ogv": "video/ogg",
+    "m3u8": "application/vnd.apple.mpegurl", "mpd": "application/dash+xml", "ts": "video/mp2t",
+    "gz": "application/gzip",  # by the last ending alone: a.tar.gz is not served as a tar file
+}  # fmt: skip
 
 
 def _present(headers: Mapping[str, str | None]) -> dict[str, str]:
     return {name: value for name, value in headers.items() if value}
 
 
-def storage_headers(options: Options, earlier: Mapping[str, str] = {}) -> dict[str, str]:
-    """Class, encryption and ACL. `earlier` is the object that this one stands in for."""
+def storage_headers(options: Options) -> dict[str, str]:
+    """The class, encryption and ACL that the flags ask for."""
     sse = options.sse or ("aws:kms" if options.sse_kms_key_id else None)
-    asked = dict(zip(_STORAGE, (options.storage_class, sse, options.sse_kms_key_id), strict=True))
-    kept = {name: earlier.get(name) for name in (_STORAGE[:1] if sse else _STORAGE)}
-    return {**_present(kept), **_present(asked), **_present({"x-amz-acl": options.acl})}
+    return _present(
+        {
+            _CLASS: options.storage_class,
+            _ENCRYPTION: sse,
+            _KMS_KEY: options.sse_kms_key_id,
+            "x-amz-acl": options.acl,
+        }
+    )
+
+
+def storage_class_of(headers: Mapping[str, str]) -> dict[str, str]:
+    return _present({_CLASS: headers.get(_CLASS)})
+
+
+def encryption_of(headers: Mapping[str, str]) -> dict[str, str]:
+    return _present({name: headers.get(name) for name in (_ENCRYPTION, _KMS_KEY, _BUCKET_KEY)})
 
 
 def overrides(options: Options) -> dict[str, str]:
@@ -66,8 +92,7 @@ def for_file(name: str, entry: Entry) -> dict[str, str]:
 
 @cache
 def _content_type(ending: str) -> str | None:
-    # By the last ending alone: a.tar.gz is not served as a tar file.
-    return "application/gzip" if ending == "gz" else mimetypes.guess_type("x." + ending)[0]
+    return _WEB_TYPES.get(ending) or mimetypes.guess_type("x." + ending)[0]
 
 
 def tagging_header(tags: Mapping[str, str]) -> dict[str, str]:

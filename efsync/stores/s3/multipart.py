@@ -42,17 +42,25 @@ class MultipartWriter(Multipart):
             self._remarks.warnings["adopt"] = (
                 f"{key} has an unfinished upload that this job does not know; --adopt would take over its parts"
             )
-        algorithm, stored = settings.algorithm, entry.checksum
-        if algorithm and stored and not stored.part_size and self._creator.on_same_server(reader):
+        algorithm, stored = self._creator.algorithm, entry.checksum
+        is_copied = self._creator.on_same_server(reader)
+        if (
+            algorithm
+            and is_copied
+            and stored
+            and stored.algorithm in checksums.WIDTHS
+            and not stored.part_size
+        ):
             algorithm = stored.algorithm  # so that the copy can be compared with its source
-        usual = settings.part_size or (8 * MIB if entry.size <= GIB else 16 * MIB)
+        usual = settings.part_size or checksums.aligned(8 * MIB if entry.size <= GIB else 16 * MIB, stored)
         part_size = max(usual, -(-entry.size // (MAX_PARTS * MIB)) * MIB)
         upload = OpenTransfer("", entry.size, part_size, algorithm)
         return Resumed(self._create_or_fall_back(key, self._creator.headers_for(name, entry, reader), upload))
 
     def _create_or_fall_back(self, key: str, headers: dict[str, str], upload: OpenTransfer) -> OpenTransfer:
-        """Some servers keep a full-object checksum only as CRC64NVME, and some not at all."""
-        for algorithm in dict.fromkeys([upload.algorithm, "crc64nvme" if upload.algorithm else "", ""]):
+        """Some servers keep a full-object checksum only as CRC64NVME, some only as CRC32C, and some not at all."""
+        fallbacks = ["crc64nvme", "crc32c", ""] if upload.algorithm else []
+        for algorithm in dict.fromkeys([upload.algorithm, *fallbacks]):
             try:
                 created = self._create(key, headers, upload._replace(algorithm=algorithm))
                 break
@@ -62,7 +70,7 @@ class MultipartWriter(Multipart):
         if algorithm != upload.algorithm:
             self._remarks.warnings["algorithm"] = (
                 f"this server takes no full-object {upload.algorithm.upper()} of parts, "
-                f"so large objects get {algorithm.upper() or 'no checksum'}"
+                f"so large objects get {algorithm.upper() or 'no CRC'}"
             )
         return created
 
@@ -137,12 +145,15 @@ class MultipartWriter(Multipart):
         if self._creator.on_same_server(reader):
             return None  # copying it again is cheaper than reading it
         algorithm, crc, md5 = algorithm_of(partial), 0, hashlib.md5(usedforsecurity=False)
+        # A 32-bit CRC cannot show that the bytes are the same, so then the ETag must.
+        by_etag = part.crc is None or algorithm != "crc64nvme"
         for chunk in reader.chunks(*partial.extent(part.number)[1:]):
             crc = checksums.crc(algorithm, chunk, crc) if algorithm else 0
-            if part.crc is None:
+            if by_etag:
                 md5.update(chunk)
         reader.confirm_version()
-        matches = md5.hexdigest() == part.etag if part.crc is None else crc == part.crc
+        matches = part.crc in (None, crc) and (not by_etag or md5.hexdigest() == part.etag)
+        part = part._replace(has_md5=by_etag)
         return part._replace(crc=crc if algorithm else None, sums=reader.sums()) if matches else None
 
     def put_part(
@@ -165,7 +176,7 @@ class MultipartWriter(Multipart):
         with suppress(ItemError):
             if response := self._prefix.head(name):
                 found = self._prefix.entry_from(name, response.headers)
-                is_right = metadata.headers_for(found) == metadata.headers_for(entry)
+                is_right = metadata.headers_for(found) == metadata.headers_for(self._creator.stored(entry))
                 return is_right or bool(self._writer.mend(name, entry, found))
         return False
 

@@ -1,19 +1,20 @@
-"""Reads one object, pinned to one version and checked by CRC."""
+"""Reads one object, pinned to one version and checked by checksum."""
 
 import os
-import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from functools import partial
 from typing import TypeVar
 
 from efsync.core import checksums
-from efsync.core.errors import Corrupted, ItemError, SourceChanged, Vanished
+from efsync.core.checksums import Md5Tally
+from efsync.core.errors import ItemError, SourceChanged, Vanished
 from efsync.core.model import Checksum, Entry, Kind, Sums
 from efsync.core.quantities import KIB
 from efsync.stores.base import Folder, Reader
 from efsync.stores.context import Pace
 from efsync.stores.s3 import replies
+from efsync.stores.s3.checks import StoredChecksums
 from efsync.stores.s3.client import Call
 from efsync.stores.s3.prefix import WITH_CHECKSUM, Prefix, version_query
 from efsync.stores.s3.replies import BadReply, S3Error
@@ -68,7 +69,7 @@ class ObjectReader(Reader):
         self.unchecked = False  # no checksum vouches for the copy that is being made
         self._is_comparing = False  # then no copy is being made
         self._whole = whole
-        self._tally = entry.checksum and checksums.Tally(entry.checksum)
+        self._tally = entry.checksum and checksums.tally_for(entry.checksum, entry.size)
         self._cleanup = ExitStack()
 
     def __exit__(self, *error: object) -> None:
@@ -153,34 +154,9 @@ class ObjectReader(Reader):
         if found.size != self.entry.size or (self.entry.etag and found.etag != self.entry.etag):
             raise SourceChanged("it was replaced while it was read")
         self.headers = headers
-        stored = self._checksum_in(headers)
-        self.entry, self._tally = found._replace(checksum=stored), stored and checksums.Tally(stored)
-
-    def _checksum_in(self, headers: Mapping[str, str]) -> Checksum | None:
-        for algorithm in checksums.WIDTHS:
-            text, _, count = headers.get("x-amz-checksum-" + algorithm, "").partition("-")
-            value = checksums.decode(algorithm, text) if text else None
-            if value is None:
-                continue
-            if not count and headers.get("x-amz-checksum-type") != "FULL_OBJECT":
-                # Not every server marks a composite value, but the ETag tells of parts.
-                match = re.search(r"-([0-9]{1,5})$", self.entry.etag)
-                count = match[1] if match and headers.get("x-amz-checksum-type") == "COMPOSITE" else ""
-            if not count:
-                return Checksum(algorithm, value)
-            part_size = self._part_size(1)
-            uniform = part_size and str(-(-self.entry.size // part_size)) == count
-            return Checksum(algorithm, value, part_size) if uniform else None
-        return None
-
-    def _part_size(self, number: int) -> int:
-        """The size of one of the parts it was uploaded in, or 0 if the server will not say."""
-        try:
-            query = {"partNumber": str(number), **self.version}
-            call = Call("HeadObject", "HEAD", self.key, query, self.pinned())
-            return replies.number(self.prefix.send(call).headers.get("content-length"))
-        except (S3Error, BadReply):
-            return 0
+        stored = StoredChecksums(self.prefix, found, headers).cheapest()
+        self.entry = found._replace(checksum=stored)
+        self._tally = stored and checksums.tally_for(stored, found.size)
 
     def fill(self, view: memoryview, offset: int) -> int:
         self._get(view, offset)
@@ -210,7 +186,11 @@ class ObjectReader(Reader):
         if self.held is not None or length <= _CHUNK or self.prefix.options.bwlimit:
             return False
         tally, end = self._tally, offset + length
-        algorithm = self.entry.checksum.algorithm if self.entry.checksum else ""
+        if isinstance(tally, Md5Tally):  # the transport computes only CRCs
+            if tally.can_use(offset, length):
+                return False
+            tally = None  # `confirm_copy` hashes this range
+        algorithm = self.entry.checksum.algorithm if tally and self.entry.checksum else ""
         with closing(_Range(self._open_range, end)) as arriving:
             for step in range(offset, end, _SAVE_STEP):
                 whole = step, min(_SAVE_STEP, end - step)
@@ -236,23 +216,49 @@ class ObjectReader(Reader):
         self._is_comparing = True
         return self.load_headers().checksum
 
+    def strong_checksum(self) -> Checksum | None:
+        return super().strong_checksum() or self._stored().md5()
+
     def sums(self) -> Sums:
         return self._tally.sums() if self._tally else ()
 
     def confirm(self, sums: Sums | None = None) -> None:
-        stored = self.entry.checksum
-        copied_on_server = sums == () and self.entry.size > 0
-        self.unchecked = stored is None or copied_on_server
-        if stored is None or copied_on_server:
+        stored, size = self.entry.checksum, self.entry.size
+        if stored and sums is not None:
+            own = self.sums() if stored.algorithm == checksums.MD5 else ()  # from `observe`
+            self._tally = checksums.tally_for(stored, size, sums + own)
+        self._judge()
+
+    def observe(self, offset: int, data: memoryview) -> None:
+        if isinstance(self._tally, Md5Tally):
+            self._tally.add(offset, data)
+
+    def confirm_copy(self, read: Callable[[memoryview, int], int]) -> None:
+        missing = self._tally.missing() if isinstance(self._tally, Md5Tally) else []
+        if not missing:
             return
-        tally = self._tally if sums is None else checksums.Tally(stored, sums)
-        if tally and tally.matches():
-            return
-        full_parts = range(2, self.entry.size // stored.part_size + 1) if stored.part_size else ()
-        if any(self._part_size(number) != stored.part_size for number in full_parts):
-            self.unchecked = True  # its parts differed in size, so the sums were cut wrongly
-            return
-        raise Corrupted(f"its bytes do not match the object's {stored.algorithm.upper()} checksum")
+        context = self.folder.store.context
+        with context.buffers.borrow(_CHUNK) as buffer:
+            for offset, length in missing:
+                for start in range(offset, offset + length, _CHUNK):
+                    context.checkpoint()
+                    self.observe(start, buffer[: read(buffer[: offset + length - start], start)])
+        self._judge()
+
+    def _judge(self) -> None:
+        self.unchecked = not (self._tally and self._stored().confirms(self._tally, self._read_again))
+
+    def _stored(self) -> StoredChecksums:
+        return StoredChecksums(self.prefix, self.entry, self.headers)
+
+    def _read_again(self) -> Sums:
+        """Asks in other ranges than before, so that the same damage is unlikely to recur."""
+        size, pace = self.entry.size, Pace(self.folder.store.context)
+        again = ObjectReader(self.entry, self.folder, self.prefix, whole=False)
+        for start, end in (0, size // 3), (size // 3, size):
+            for chunk in again.chunks(start, end - start):
+                pace(len(chunk))
+        return again.sums()
 
 
 def source_error(error: S3Error) -> ItemError:

@@ -2,16 +2,18 @@
 
 import json
 import os
+import stat
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from efsync.core.errors import Denied, FatalError, ItemError, UsageError
-from efsync.core.model import SECOND, Entry
+from efsync.core.model import SECOND, Entry, Kind, Times
 from efsync.core.quantities import format_moment, nanoseconds
 from efsync.core.text import counted
-from efsync.stores.s3 import lifecycle, replies
+from efsync.stores.s3 import lifecycle, metadata, replies
 from efsync.stores.s3.client import Call, Client
 from efsync.stores.s3.listing import Lister, Page, Row, below_prefix, directories_in, row_of, time_of
 from efsync.stores.s3.prefix import Prefix
@@ -20,6 +22,7 @@ from efsync.stores.s3.transport import Response
 
 _NULL = "null"  # the id of a version that was written while the bucket kept no versions
 _DAY = 86400 * SECOND
+_FILES_ASKED = 16
 _FIRST_LOOK = 32  # versions in the first page of a search for one key
 
 
@@ -64,6 +67,27 @@ def versioning_status(client: Client) -> str:
         return str(s3.get_bucket_versioning(Bucket=client.endpoint.bucket).get("Status", ""))
 
 
+def stand_in_for_marker(prefix: Prefix, entries: Sequence[Entry]) -> Entry | None:
+    """MinIO keeps no versions of directory markers, so a directory that has none now may have been private.
+
+    It is then closed to the group, or to others, if one of its first files is. None if it needs no closing.
+    """
+    readers = 0o044
+    for entry in islice((entry for entry in entries if entry.kind is Kind.FILE), _FILES_ASKED):
+        try:
+            response = prefix.head(entry.name, version_id=entry.version_id)
+        except S3Error:
+            continue  # its copy reports that
+        if response is None or response.headers.get("server") != "MinIO":
+            return None
+        mode = metadata.described(entry, response.headers).mode
+        readers &= readers if mode is None else mode
+        if not readers:
+            break
+    mode = stat.S_IFDIR | 0o700 | readers | readers >> 2
+    return None if readers == 0o044 else Entry("", Kind.DIRECTORY, mode=mode, times=Times.UPLOADED)
+
+
 class _Position(NamedTuple):
     """Where a listing goes on. One key's versions can span pages."""
 
@@ -93,9 +117,8 @@ class PastLister(Lister):
         return Page(rows, [key for key in page.directories if self._below(key).has_keys()], page.token)
 
     def _parse(self, response: Response, start: _Position) -> Page:
-        if response.headers.get("server", "").startswith(
-            "SeaweedFS"
-        ):  # it pages in another order than it sorts
+        # It pages in another order than it sorts.
+        if response.headers.get("server", "").startswith("SeaweedFS"):
             raise UsageError(
                 "--as-of cannot be trusted on SeaweedFS, which leaves keys out when it lists versions"
             )

@@ -9,6 +9,9 @@ from efsync.stores.s3.replies import BadReply, S3Denied, S3Error, document, http
 from efsync.stores.s3.transport import Response
 
 EXPIRED = {"ExpiredToken", "ExpiredTokenException", "TokenRefreshRequired", "InvalidToken"}
+NO_EXPEDITED_CAPACITY = (
+    "GlacierExpeditedRetrievalNotAvailable"  # a 503 that is neither SlowDown nor an outage
+)
 _SKEWED = "RequestTimeTooSkewed"
 _WRONG_CLOCK_SECONDS = 300
 _THROTTLED = {
@@ -74,7 +77,7 @@ def from_fields(
     error.reason = f"{code} {message} {fields.get('ArgumentName') or ''}"
     if status in (301, 307, 400):
         error.region = headers.get("x-amz-bucket-region") or fields.get("Region") or ""
-    error.throttled = status in (429, 503) or code in _THROTTLED
+    error.throttled = (status in (429, 503) and code != NO_EXPEDITED_CAPACITY) or code in _THROTTLED
     error.transient = error.throttled or status in (200, 408, 500, 502, 504) or code in _TRANSIENT
     if code == _SKEWED:  # with a right clock, the request was only held up after it was signed
         server_time = http_time(headers.get("date")) or time.time()
@@ -84,7 +87,7 @@ def from_fields(
 
 def suggests_outage(error: S3Error) -> bool:
     """Whether the server as a whole may be away. One that asks for a slower pace is not."""
-    return error.status in (500, 502, 503, 504) and error.code not in _THROTTLED
+    return error.transient and error.status in (500, 502, 503, 504) and error.code not in _THROTTLED
 
 
 def escalated(error: S3Error, bucket: str) -> Exception:

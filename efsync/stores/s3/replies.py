@@ -3,6 +3,7 @@
 import os
 import re
 from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from urllib.parse import unquote_to_bytes
 from xml.etree import ElementTree
@@ -11,7 +12,6 @@ from xml.etree.ElementTree import Element
 from efsync.core.errors import Denied, ItemError
 from efsync.stores.s3.transport import Response
 
-_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 # These can fail after the status 200 has been sent, so only the body tells.
 _RESULTS = {
     "CompleteMultipartUpload": "CompleteMultipartUploadResult",
@@ -141,10 +141,6 @@ def iso_time(text: str | None) -> float | None:
 @lru_cache(maxsize=256)
 def http_time(text: str | None) -> float | None:
     try:
-        _, day, month, year, clock, _ = (text or "").split()
-        hour, minute, second = map(int, clock.split(":"))
-        return datetime(
-            int(year), _MONTHS.index(month) + 1, int(day), hour, minute, second, 0, UTC
-        ).timestamp()
+        return parsedate_to_datetime(text or "").replace(tzinfo=UTC).timestamp()
     except (ValueError, OverflowError):
         return None

@@ -4,13 +4,15 @@ botocore takes long to load, so each function imports it. A worker on this host 
 """
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from typing import Any
 from urllib.parse import urlsplit
 
 from efsync.config.options import Options
-from efsync.core.errors import FatalError, UsageError
+from efsync.core.errors import UsageError
 from efsync.core.quantities import parse_size
 from efsync.stores.s3.config import Access, Endpoint
 
@@ -70,6 +72,18 @@ def resolve(session: Any, bucket: str, access: Access, options: Options) -> Endp
         )
 
 
+def max_bandwidth(profile: str | None) -> int:
+    """In bytes a second, or 0. The AWS CLI takes bytes, or a rate such as 50MB/s or, in bits, 400Mb/s."""
+    with failing_as(UsageError, "read the AWS configuration"):
+        text = (new_session(profile).get_config_variable("s3") or {}).get("max_bandwidth", "0").strip()
+    try:
+        return parse_size(text.removesuffix("/s")) // (8 if text.endswith("b/s") else 1)
+    except UsageError:
+        raise UsageError(
+            f"the AWS profile's max_bandwidth, {text!r}, is no rate; write it like 50MB/s"
+        ) from None
+
+
 def proxy_for(url: str) -> str | None:
     from botocore.httpsession import ProxyConfiguration
     from botocore.utils import get_environ_proxies
@@ -108,28 +122,29 @@ def _check_url(url: str) -> None:
         raise UsageError("the endpoint must be a URL like https://host or http://host:9000")
 
 
-class _Built(Exception):
-    """Carries a request out of botocore before it is signed or sent."""
-
-
 def address_by_rules(session: Any, bucket: str, custom: str | None) -> tuple[str, str, str]:
-    """The bucket's URL, and the service name and the region to sign for."""
-    from botocore import UNSIGNED
+    """The bucket's URL, and the service name and the region to sign for.
+
+    botocore has no call that gives these. So it signs a request with made-up keys, and its `before-send`
+    event answers in the server's place. A copy is the one request that needs no directory bucket's session.
+    """
+    from botocore.awsrequest import AWSResponse
     from botocore.config import Config
+    from urllib3 import HTTPResponse
 
-    def take_request(params: dict[str, Any], context: dict[str, Any], **_: object) -> None:
-        raise _Built(params["url"], context["endpoint_properties"]["authSchemes"])
-
-    client = session.create_client("s3", endpoint_url=custom, config=Config(signature_version=UNSIGNED))
-    client.meta.events.register_first("before-call.s3.HeadBucket", take_request)
-    try:
-        client.head_bucket(Bucket=bucket)
-    except _Built as built:
-        url, schemes = built.args
-        for scheme in schemes:
-            if "signingRegion" in scheme:
-                return url.rstrip("/"), scheme["signingName"], scheme["signingRegion"]
+    if re.match("arn:[^:]*:s3::", bucket):
         raise UsageError(
             f"{bucket} is a multi-region access point, which efsync cannot sign for; name one of its buckets"
-        ) from None
-    raise FatalError(f"botocore gave no address for the bucket {bucket}")
+        )
+    requests = []
+
+    def answer(request: Any, **_: object) -> Any:
+        requests.append(request)
+        return AWSResponse(request.url, 200, {}, HTTPResponse(BytesIO(b"<Done/>"), preload_content=False))
+
+    keys = {"aws_access_key_id": "none", "aws_secret_access_key": "none"}
+    client = session.create_client("s3", endpoint_url=custom, config=Config(signature_version="s3v4"), **keys)
+    client.meta.events.register("before-send.s3.CopyObject", answer)
+    client.copy_object(Bucket=bucket, Key="key", CopySource="bucket/key")
+    _, _, region, service, _ = requests[0].headers["Authorization"].decode().split("/")
+    return requests[0].url.removesuffix("/key"), service, region

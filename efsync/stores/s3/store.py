@@ -93,7 +93,7 @@ class S3Store(MultipartStore):
                             return found
                 except Denied as error:  # without s3:ListBucket, that is also the answer for no such key
                     denied = error
-            exists = (self.client.probe_had_keys and not self._reads_past) or not (key or self.is_source)
+            exists = (self.client.probe_had_keys and not self._reads_past) or not key
             if exists or bucket.lister(self.prefix).has_keys():
                 return Entry("", Kind.DIRECTORY, times=Times.UPLOADED)
             if denied:

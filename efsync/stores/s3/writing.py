@@ -2,15 +2,16 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from efsync.core.errors import Denied, ItemError
+from efsync.core.errors import Denied, ItemError, SourceChanged, Vanished
 from efsync.core.model import Entry, Kind, Place
 from efsync.stores.base import Folder, Reader, Writer, subplace
 from efsync.stores.capabilities import BatchResult, BatchWriter, ConditionalRemover
 from efsync.stores.context import Pace
-from efsync.stores.s3 import batches, limits, metadata
+from efsync.stores.s3 import batches, mending, metadata
 from efsync.stores.s3.client import Call
 from efsync.stores.s3.creation import ObjectCreator
 from efsync.stores.s3.folder import S3Folder
+from efsync.stores.s3.objects import ObjectReader
 from efsync.stores.s3.prefix import Prefix
 from efsync.stores.s3.removal import Removal
 from efsync.stores.s3.replies import S3Error
@@ -32,16 +33,24 @@ class ObjectWriter(Writer, BatchWriter, ConditionalRemover):
             raise ItemError(
                 "a symlink never replaces an object that another tool wrote; use --follow-symlinks"
             )
-        if source:
-            checked = creator.copy(name, source)
-        else:
+        checked = self._copy_on_server(name, source) if source else None
+        if checked is None:
+            entry = reader.load()
             with reader.piece(0, entry.size) as body:
                 reader.confirm()
                 pace(len(body))
-                call = creator.put_call(name, entry, body, reader)
-                checked = creator.confirm_put(name, entry, call, creator.send(name, call))
+                checked = creator.put(name, entry, body, reader)
         if not checked:
             creator.count_unchecked(reader)
+
+    def _copy_on_server(self, name: str, source: ObjectReader) -> bool | None:
+        """As `ObjectCreator.copy`, or None if the bytes must pass through this machine."""
+        try:
+            return self._creator.copy(name, source)
+        except S3Error as error:
+            if self._creator.must_stream(source, error):
+                return None
+            raise
 
     def _is_foreign_file(self, name: str) -> bool:
         """Other tools follow a symlink and store what it points to. That copy may be the only one."""
@@ -59,15 +68,30 @@ class ObjectWriter(Writer, BatchWriter, ConditionalRemover):
         return batches.put(self._creator, source, entries)
 
     def mend(self, name: str, entry: Entry, old: Entry, names: int = 1) -> bool | None:
-        if old.size > limits.MAX_REQUEST:
-            return None
+        keeps_owner = None not in (old.uid, old.mode) and "owner" not in self._folder.metadata_differences(
+            entry, old
+        )
+        entry = self._creator.stored(entry)
+        if keeps_owner:
+            entry = entry._replace(uid=old.uid, gid=old.gid)
+        reason = mending.why_unmendable(old)
         try:
-            with self._folder.open(old, whole=False) as current:
-                current.load_headers()
-                self._creator.copy(name, current, entry)
-        except S3Error:  # it is archived or unreadable, which does not hinder an upload
+            if not reason:
+                with self._folder.open(old, whole=False) as current:
+                    current.load_headers()
+                    self._creator.copy_with(name, current, entry, mending.mended_headers(current, entry))
+                return True
+        except (Vanished, SourceChanged):  # someone has removed or replaced the object
             return None
-        return True
+        except S3Error as error:
+            if error.code == "InvalidObjectState":
+                reason = "it is archived"
+            elif isinstance(error, Denied):
+                reason = str(error)
+            else:
+                raise
+        mending.warn_unmended(self._prefix, name, reason)
+        return False
 
     def make_directory(self, entry: Entry, old: Entry | None, stage: str | None) -> Place:
         is_file = old is not None and old.kind is not Kind.DIRECTORY
@@ -81,8 +105,7 @@ class ObjectWriter(Writer, BatchWriter, ConditionalRemover):
             Prefix(self._prefix.client, path, self._prefix.remarks), self._creator.settings
         )
         marker = entry._replace(size=0, checksum=None)
-        call = creator.put_call("", marker, b"")
-        creator.confirm_put("", marker, call, creator.send("", call))
+        creator.put("", marker, b"")
 
     def remove(self, entries: Sequence[Entry]) -> Mapping[str, Exception]:
         return Removal(self._prefix, conditional=False).run(entries)

@@ -8,8 +8,9 @@ from efsync.core.checksums import Tally, combine
 from efsync.core.errors import SourceChanged
 from efsync.core.model import Checksum, Entry, Extent, Sums
 from efsync.stores.base import Folder, Reader
-from efsync.work.content import ALGORITHM, crc_of
+from efsync.work.content import crc_of
 
+_ALGORITHM = "crc64nvme"  # a block that ends in its own CRC32C could be rewritten without changing that CRC
 _WAVER_NS = 10_000_000
 """Replicas of one idle file may disagree on its times by this much. A real write moves them further,
 because a store waits for longer than this before it reads a file that has just changed."""
@@ -19,7 +20,7 @@ class GrowingReader(Reader):
     def __init__(self, reader: Reader) -> None:
         super().__init__(reader.entry, reader.folder)
         self._reader = reader
-        self._tally = Tally(Checksum(ALGORITHM, 0))
+        self._tally = Tally(Checksum(_ALGORITHM, 0))
         self.changed = False  # known after `confirm`
 
     def fill(self, view: memoryview, offset: int) -> int:
@@ -46,8 +47,8 @@ class GrowingReader(Reader):
             # A stretch that the first read passed over, such as a resumed part, proves nothing.
             if sum(length for _, length, _ in sums) != entry.size:
                 return False
-            first = combine(ALGORITHM, [(length, value) for _, length, value in sorted(sums)])
-            return crc_of(again, Extent(1, 0, entry.size)) == first
+            first = combine(_ALGORITHM, [(length, value) for _, length, value in sorted(sums)])
+            return crc_of(again, Extent(1, 0, entry.size), _ALGORITHM) == first
 
     def close(self) -> None:
         self._reader.close()
