@@ -39,8 +39,6 @@ from efsync.core.results import (
     VerifyResult,
 )
 from efsync.engine.control import Control
-from efsync.engine.resume import resume_all, retry_failed
-from efsync.engine.run import run_job
 from efsync.journal.journal import Journal
 from efsync.work.context import Command
 
@@ -80,7 +78,10 @@ def move(
 
 
 def _transfer(call: Call, src: StrPath, dst: StrPath, command: Command) -> None:
-    run = retry_failed if call.options.retry_failed else run_job
+    if call.options.retry_failed:
+        from efsync.engine.resume import retry_failed as run
+    else:
+        from efsync.engine.run import run_job as run  # type: ignore[assignment]
     run(locate(src), locate(dst), call.options, call.report, call.control, command)
 
 
@@ -95,6 +96,8 @@ def resume(
 
     It removes nothing: for a move, or a copy with `delete`, a warning gives the command that would.
     """
+    from efsync.engine.resume import resume_all
+
     check_keywords("resume", options, RESUMING)
     if direction not in ("all", "upload", "download", "move"):
         raise UsageError(f"the direction must be 'all', 'upload', 'download' or 'move', not {direction!r}")
@@ -112,6 +115,8 @@ def verify(
     **options: Unpack[VerifyOptions],
 ) -> VerifyResult:
     """Compares content and kept metadata, and changes nothing. See `result.differences`."""
+    from efsync.engine.run import run_job
+
     check_keywords("verify", options, VERIFYING)
     with Call(options, on_event, control) as call:
         run_job(locate(src), locate(dst), call.options, call.report, call.control, "verify")

@@ -5,16 +5,20 @@ from typing import Any, Self, TypeVar
 
 from efsync.config.options import read_options
 from efsync.core.errors import explain
-from efsync.core.events import Event, Failure, File, Listener, Notice
-from efsync.core.logfile import LogFile
+from efsync.core.events import Event, Failure, File, Files, Listener, Notice
 from efsync.core.pipes import reserve_standard_descriptors
 from efsync.core.results import Summary
 from efsync.engine.control import Control
 from efsync.engine.report import Report
-from efsync.housekeeping.estimate import Estimator
+from efsync.host import process
 from efsync.selection.mistakes import futile_exceptions
 
 R = TypeVar("R", bound=Summary)
+
+
+def _one_by_one(event: Event, listener: Listener) -> None:
+    for each in event.each() if isinstance(event, Files) else (event,):
+        listener(each)
 
 
 class Call:
@@ -35,8 +39,15 @@ class Call:
         self.options = options = read_options(keywords)
         self.control = control or Control()
         self.report = Report(self._hear)
-        self._estimator = Estimator(options) if estimates and options.dry_run else None
-        self._log = LogFile(options.log_file, options.dry_run) if options.log_file else None
+        self._estimator = self._log = None
+        if estimates and options.dry_run:
+            from efsync.housekeeping.estimate import Estimator
+
+            self._estimator = Estimator(options)
+        if options.log_file:
+            from efsync.core.logfile import LogFile
+
+            self._log = LogFile(options.log_file, options.dry_run)
         self._is_delivered = False
 
     def __enter__(self) -> Self:
@@ -52,11 +63,15 @@ class Call:
 
     def _hear(self, event: Event) -> None:
         if self._estimator:
-            self._estimator(event)
+            _one_by_one(event, self._estimator)
         if self._log:
             self._log(event)
-        if self._listener and not (self._hides_files and isinstance(event, File)):
+        if not self._listener or (self._hides_files and isinstance(event, (File, Files))):
+            return
+        if process.is_ours():  # the command prints a whole batch at once
             self._listener(event)
+        else:
+            _one_by_one(event, self._listener)
 
     def deliver(self, result: R) -> R:
         """The listener gets the result even if a fault stopped the run."""

@@ -23,30 +23,54 @@ _PRINTING = {
 }
 
 
-def takes(wanted: Sequence[Group | str]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Adds these flags, or groups of them, to a command's own parameters. Its **flags gets those that were given."""
+_Function = Callable[..., None]
+_TAKEN: dict[_Function, Sequence[Group | str]] = {}
 
-    def decorate(function: Callable[..., None]) -> Callable[..., None]:
-        *own, _ = inspect.signature(function).parameters.values()
-        shared = flags_in(wanted) | _PRINTING
 
-        @wraps(function)
-        def command(**values: Any) -> None:
-            function(
-                **{name: value for name, value in values.items() if name not in shared or value is not None}
-            )
+def takes(wanted: Sequence[Group | str]) -> Callable[[_Function], _Function]:
+    """Declares a command's shared flags, or groups of them. Its **flags gets those that were given."""
 
-        command.__signature__ = inspect.Signature([*own, *_parameters(shared)])  # type: ignore[attr-defined]
-        return command
+    def decorate(function: _Function) -> _Function:
+        _TAKEN[function] = wanted
+        return function
 
     return decorate
+
+
+def with_flags(function: _Function, arguments: Sequence[str] | None) -> _Function:
+    """The command as typer needs it, with a parameter for each flag that the arguments may use."""
+    *own, _ = inspect.signature(function).parameters.values()
+    shared = flags_in(_TAKEN[function]) | _PRINTING
+
+    @wraps(function)
+    def command(**values: Any) -> None:
+        function(**{name: value for name, value in values.items() if name not in shared or value is not None})
+
+    offered = shared if arguments is None else _mentioned(shared, arguments)
+    command.__signature__ = inspect.Signature([*own, *_parameters(offered)])  # type: ignore[attr-defined]
+    return command
+
+
+def _mentioned(flags: dict[str, Flag], arguments: Sequence[str]) -> dict[str, Flag]:
+    """All of them if help or a suggestion may be needed."""
+    names = {each: name for name in flags for each in _spellings(name, flags[name]).replace("/", " ").split()}
+    long = {word.partition("=")[0] for word in arguments if word.startswith("--")}
+    short = {f"-{letter}" for word in arguments if word[:1] == "-" != word[1:2] for letter in word[1:]}
+    if "-h" in short or not long <= names.keys():
+        return flags
+    used = {names.get(spelling) for spelling in long | short}
+    return {name: declared for name, declared in flags.items() if name in used}
+
+
+def _spellings(name: str, declared: Flag) -> str:
+    return declared.spellings or flag(name)
 
 
 def _parameters(flags: dict[str, Flag]) -> Iterator[inspect.Parameter]:
     for name, declared in flags.items():
         option = typer.Option(
             None,
-            *(declared.spellings or flag(name)).split(),
+            *_spellings(name, declared).split(),
             help=declared.help,
             metavar=declared.value.metavar or None,
             rich_help_panel=EVERYDAY if declared.everyday else declared.group.value,

@@ -5,22 +5,36 @@ import signal
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TextIO
 
 from efsync.cli.progress import ProgressBar
 from efsync.core.errors import EfsyncError, explain
-from efsync.core.events import Aside, Difference, Estimate, Event, Failure, Notice, Progress, Usage
+from efsync.core.events import (
+    Aside,
+    Difference,
+    Estimate,
+    Event,
+    Failure,
+    File,
+    Files,
+    Listed,
+    Notice,
+    Progress,
+    Usage,
+)
 from efsync.core.quantities import format_now
 from efsync.core.results import Summary, UsageResult
 from efsync.core.text import printable
-from efsync.core.wording import complaint, lines_for, progress_line
+from efsync.core.wording import complaint, file_line, file_lines, lines_for, progress_line
 from efsync.engine.control import Control
 
 _PLAIN_PROGRESS_SECONDS = 10.0
 _JSON_PROGRESS_SECONDS = 0.5
 _LIKE_WARNINGS_SHOWN = 3
+_ROWS = (File, Listed)  # there may be millions, so they go out in batches, at least with each Progress
 _ROWS_IN_A_WRITE = 500
 
 
@@ -31,6 +45,7 @@ class Output:
         self.verbose = bool(flags.get("verbose"))
         self.dry_run = bool(flags.get("dry_run"))
         self.control = Control()
+        self.row_line: Callable[[Any], str] = partial(file_line, dry_run=self.dry_run)
         self.advice = ""  # what to do after an interruption
         self.events = 0
         self.exit_code = 0
@@ -39,13 +54,18 @@ class Output:
         self._has_summary = self._has_staged = False
         self._warnings: Counter[str] = Counter()  # how many paths each message was about
         self._estimate: Estimate | None = None
-        self._rows: list[str] = []
+        self._rows: list[Any] = []  # File and Listed events that wait to be written
         self._bar = ProgressBar()
         self._progress_at = time.monotonic()
 
     def __call__(self, event: Event) -> None:
         self.events += 1
-        if isinstance(event, Summary):
+        if isinstance(event, _ROWS):
+            if self.json or not self.quiet or isinstance(event, Listed):
+                self._rows.append(event)
+                if len(self._rows) >= _ROWS_IN_A_WRITE:
+                    self.flush()
+        elif isinstance(event, Summary):
             self.conclude(event)
         else:
             self._show(event)
@@ -60,7 +80,13 @@ class Output:
 
     def _show(self, event: Event) -> None:
         if isinstance(event, Progress):
+            self.flush()
             self._progress(event)
+        elif isinstance(event, Files):
+            if event.paths and (self.json or not self.quiet):
+                self._write(
+                    self._text, _json_files(event) if self.json else file_lines(event, self.dry_run)[:-1]
+                )
         elif self.json:
             self.record(event.as_dict())
         elif isinstance(event, Failure | Notice):
@@ -82,16 +108,11 @@ class Output:
         if not (self.json or self.quiet):
             self._write(self._text, printable(line))
 
-    def row(self, event: Event, line: str) -> None:
-        """One of very many lines, which go out in batches."""
-        self._rows.append(_json_line(event.as_dict()) if self.json else printable(line))
-        if len(self._rows) >= _ROWS_IN_A_WRITE:
-            self.flush()
-
     def flush(self) -> None:
         if self._rows:
             rows, self._rows = self._rows, []
-            self._write(self._text, "\n".join(rows))
+            text = _json_lines(rows) if self.json else "\n".join(map(printable, map(self.row_line, rows)))
+            self._write(self._text, text)
 
     @property
     def is_read(self) -> bool:
@@ -177,3 +198,21 @@ class Output:
 def _json_line(fields: Mapping[str, Any]) -> str:
     """It is ASCII, so a name that is not UTF-8 stays valid as \\udcXX escapes."""
     return json.dumps({**fields, "time": format_now()})
+
+
+def _json_lines(rows: list[Event]) -> str:
+    """Encodes them as one list, which is several times faster, and cuts that between its objects.
+
+    No name can hold the text that marks a cut, because JSON escapes the quotes in a name.
+    """
+    now = format_now()
+    text = json.dumps([{"event": row.event, **vars(row), "time": now} for row in rows])
+    return text[1:-1].replace('}, {"event": ', '}\n{"event": ')
+
+
+def _json_files(event: Files) -> str:
+    start, end = f'{{"event": "file", "action": "{event.action}", "path": ', f', "time": "{format_now()}"}}'
+    paths = map(json.JSONEncoder().encode, event.paths)
+    return "\n".join(
+        [f'{start}{path}, "bytes": {size}{end}' for path, size in zip(paths, event.sizes, strict=True)]
+    )

@@ -14,7 +14,7 @@ from efsync.config.flags import Group
 from efsync.config.locations import parse_location
 from efsync.config.options import flags_in
 from efsync.core.errors import UsageError
-from efsync.core.events import Event, Listed, Progress
+from efsync.core.events import Event, Progress
 from efsync.core.results import RemoveResult, UsageResult
 from efsync.core.text import printable
 from efsync.core.wording import listing_line
@@ -49,11 +49,10 @@ def ls(
       efsync ls -r s3://bucket/data --as-of 1d --json
     """
     output = Output(flags)
+    output.row_line = lambda entry: listing_line(entry, long, human)
 
     def show(event: Event) -> None:
-        if isinstance(event, Listed):
-            output.row(event, listing_line(event, long, human))
-        elif isinstance(event, Progress):
+        if isinstance(event, Progress):
             output.flush()
         elif isinstance(event, UsageResult):
             output.conclude(event, silently=True)
@@ -121,7 +120,9 @@ def rm(
     with output.session(RemoveResult(dry_run=output.dry_run)):
         if not (yes or output.dry_run):
             filtered = bool(flags.keys() & flags_in([Group.SELECTION]).keys())
-            _ask(str(parse_location(target)), recursive, filtered, bool(flags.keys() & {"min_age", "max_age"}))
+            _ask(
+                str(parse_location(target)), recursive, filtered, bool(flags.keys() & {"min_age", "max_age"})
+            )
         efsync.rm(target, recursive=recursive, force=force, on_event=show, control=output.control, **keywords)
 
 

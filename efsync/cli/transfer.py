@@ -18,7 +18,7 @@ from efsync.core.results import CopyResult, MoveResult, VerifyResult
 
 _PATHS = """A directory's contents go into DST, with or without a trailing slash. Each side is a path,
 s3://bucket/prefix, another fsspec URL, or - for stdin or stdout. Running the same command again resumes."""
-SPELLINGS = {
+_SPELLINGS = {
     "copy": (
         "Make DST hold what SRC holds, skipping what is equal.",
         ["/usr /mnt/efs -P 16", "/mnt/efs/data s3://bucket/data --exclude '*.tmp'", "--resume"],
@@ -36,7 +36,7 @@ SPELLINGS = {
 }
 
 
-def copy_command(spelling: str) -> Callable[..., None]:
+def _copy_command(spelling: str) -> Callable[..., None]:
     def command(
         src: Annotated[str | None, Argument(metavar="[SRC]")] = None,
         dst: Annotated[str | None, Argument(metavar="[DST]")] = None,
@@ -45,10 +45,13 @@ def copy_command(spelling: str) -> Callable[..., None]:
     ) -> None:
         _run(spelling, src, dst, flags)
 
-    purpose, examples = SPELLINGS[spelling]
+    purpose, examples = _SPELLINGS[spelling]
     shown = "".join(f"\n  efsync {spelling} {example}" for example in examples)
     command.__doc__ = f"{purpose}\n\n{_PATHS}\n\n\b\nExamples:{shown}"
     return takes(COPYING)(command)
+
+
+copy, cp, sync, upload, download = map(_copy_command, _SPELLINGS)
 
 
 def _run(spelling: str, src: str | None, dst: str | None, flags: dict[str, Any]) -> None:
@@ -124,6 +127,9 @@ def move(
       efsync move /data /mnt/efs/data --manifest moved.csv
     """
     _run("move", src, dst, flags)
+
+
+mv = move
 
 
 @takes(VERIFYING)

@@ -10,17 +10,17 @@ from efsync.core.pipes import named_descriptor
 
 PATH, S3, URL, STREAM, PACK = "path", "s3", "url", "stream", "pack"
 
-_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://|(?:[a-z]+::)+[a-z0-9]+://")
+# These are compiled at first use, as a plain path needs none of them.
+_SCHEME = r"([A-Za-z][A-Za-z0-9+.-]+)://|(?:[a-z]+::)+[a-z0-9]+://"
 # The second form is a password with a bare slash: what follows the colon is no port, link or IPv6 address.
-_PASSWORD = re.compile(r"(://[^/:]*):(?:[^/]*|(?![0-9]*/|:|[0-9a-f:.]*\])[^@]*)@", re.I)
-_QUERY = re.compile(r"(https?://[^?]*)\?.+", re.I | re.S)
-_BUCKET = re.compile(
-    r"(arn:[a-z-]+:s3[a-z-]*:[^:/]*:[^:/]*:(?:outpost[/:][^:/]+[/:])?accesspoint[/:][A-Za-z0-9._-]+"
-    r"|[A-Za-z0-9][A-Za-z0-9._-]{0,254})(?:/(.*))?",
-    re.S,
+_PASSWORD = r"(?i)(://[^/:]*):(?:[^/]*|(?![0-9]*/|:|[0-9a-f:.]*\])[^@]*)@"
+_QUERY = r"(?is)(https?://[^?]*)\?.+"
+_BUCKET = (
+    r"(?s)(arn:[a-z-]+:s3[a-z-]*:[^:/]*:[^:/]*:(?:outpost[/:][^:/]+[/:])?accesspoint[/:][A-Za-z0-9._-]+"
+    r"|[A-Za-z0-9][A-Za-z0-9._-]{0,254})(?:/(.*))?"
 )
 # How scp, rsync, mount and rclone name a place on another host.
-_HOST_AND_PATH = re.compile(r"(?P<user>[^/:]+@)?(?P<host>[\w.-]+|\[[0-9a-f:]+\])::?(?P<path>.*)", re.S)
+_HOST_AND_PATH = r"(?s)(?P<user>[^/:]+@)?(?P<host>[\w.-]+|\[[0-9a-f:]+\])::?(?P<path>.*)"
 
 
 class Location(NamedTuple):
@@ -47,7 +47,7 @@ class Location(NamedTuple):
 
 
 def mask_secrets(text: str) -> str:
-    return _QUERY.sub(r"\1?***", _PASSWORD.sub(r"\1:***@", text))
+    return re.sub(_QUERY, r"\1?***", re.sub(_PASSWORD, r"\1:***@", text))
 
 
 def parse_location(given: str | os.PathLike[str]) -> Location:
@@ -63,7 +63,9 @@ def parse_location(given: str | os.PathLike[str]) -> Location:
         return Location(STREAM, text)
     if text.startswith("pack:") and isinstance(given, str):
         return _parse_pack(text)
-    match = _SCHEME.match(text)
+    if ":" not in text:
+        return Location(PATH, text)
+    match = re.match(_SCHEME, text)
     if not match:
         if text.lower().startswith("s3:/"):
             raise UsageError(f"{text} lacks a slash: write s3://bucket/prefix (as a str, not a Path)")
@@ -74,7 +76,7 @@ def parse_location(given: str | os.PathLike[str]) -> Location:
         return Location(PATH, rest)
     if scheme != S3:
         return Location(URL, text)
-    if not (match := _BUCKET.fullmatch(rest)):
+    if not (match := re.fullmatch(_BUCKET, rest)):
         raise UsageError(f"{mask_secrets(text)} names no valid bucket; write s3://bucket/prefix")
     bucket, key = match[1], match[2] or ""
     try:
@@ -95,7 +97,7 @@ def _parse_pack(text: str) -> Location:
 
 def _refuse_remote_spelling(text: str, is_typed: bool) -> None:
     """A backup to host:/path must not quietly land in a local folder named `host:`."""
-    match = _HOST_AND_PATH.fullmatch(text)
+    match = re.fullmatch(_HOST_AND_PATH, text)
     if not match:
         return
     user, host, path = match["user"] or "", match["host"], match["path"]

@@ -31,6 +31,7 @@ from efsync.core.checksums import WIDTHS
 from efsync.core.errors import UsageError
 from efsync.core.pipes import is_stdin
 from efsync.core.quantities import GIB, MIB, nanoseconds
+from efsync.core.records import Record
 from efsync.selection.listfiles import read_lines
 from efsync.selection.mistakes import refuse_cancelled_includes, refuse_mistaken_patterns
 
@@ -41,17 +42,17 @@ COMPARISON_RULES = ("size_only", "checksum", "ignore_times")  # a run has at mos
 def _option(group: Group, value: Value, help: str, default: Any = None, **details: Any) -> Any:
     """A field with its flag. Flag lists the possible `details`."""
     declared = Flag(group, value, help, **details)
-    return dataclasses.field(
-        default_factory=lambda: default, repr=declared.stored, metadata={"flag": declared}
-    )
+    return dataclasses.field(repr=declared.stored, metadata={"flag": declared, "default": default})
 
 
 def _switch(group: Group, help: str, default: bool | None = False, **details: Any) -> Any:
     return _option(group, SWITCH, help, default, **details)
 
 
-@dataclasses.dataclass(frozen=True)
-class Options:
+@dataclasses.dataclass(init=False, repr=False, eq=False)
+class Options(Record):
+    """Cannot be changed; use dataclasses.replace."""
+
     processes: int | None = _option(
         Group.SPEED,
         NUMBER,
@@ -252,12 +253,22 @@ class Options:
     )
 
     # The names of the options that the caller gave, even with their default values.
-    given: frozenset[str] = dataclasses.field(default=frozenset(), compare=False, repr=False)
+    given: frozenset[str] = dataclasses.field(default=frozenset(), repr=False)
+
+    # Written by hand, as generating methods for this many fields would slow every start.
+    def __init__(self, **values: Any) -> None:
+        if unknown := values.keys() - _DEFAULTS.keys() - {"given"}:
+            raise TypeError(f"there is no option {unknown.pop()!r}")
+        vars(self).update(_DEFAULTS, **values)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise dataclasses.FrozenInstanceError(f"cannot assign to {name}")
 
 
 FLAGS: dict[str, Flag] = {
     item.name: item.metadata["flag"] for item in dataclasses.fields(Options) if item.metadata
 }
+_DEFAULTS = {item.name: item.metadata["default"] for item in dataclasses.fields(Options) if item.metadata}
 
 
 def flag(name: str) -> str:
@@ -289,11 +300,10 @@ def read_options(keywords: Mapping[str, Any]) -> Options:
 
 def stored_options(options: Options) -> dict[str, Any]:
     """What the journal keeps of a job's options: those that differ from their defaults."""
-    defaults = vars(Options())
     return {
         name: value
         for name, value in sorted(vars(options).items())
-        if name in FLAGS and FLAGS[name].stored and value != defaults[name]
+        if name in FLAGS and FLAGS[name].stored and value != _DEFAULTS[name]
     }
 
 

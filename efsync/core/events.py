@@ -1,11 +1,14 @@
 """What a run reports as it goes. Each event's fields are those of its JSON line."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import field
+from itertools import repeat
 from typing import Any, ClassVar
 
+from efsync.core.records import Record, record
 
-class Event:
+
+class Event(Record):
     event: ClassVar[str]
 
     def as_dict(self) -> dict[str, Any]:
@@ -15,7 +18,7 @@ class Event:
 Listener = Callable[[Event], object]
 
 
-@dataclass
+@record
 class Start(Event):
     event = "start"
     job: str
@@ -30,7 +33,7 @@ class Start(Event):
     as_of: str | None = None
 
 
-@dataclass
+@record
 class File(Event):
     event = "file"
     action: str  # copied, linked, mended, deleted, removed (from SRC, by move), matched or pending
@@ -38,7 +41,20 @@ class File(Event):
     bytes: int = 0
 
 
-@dataclass
+@record
+class Files(Event):
+    """Many File events at once, which cost far less. A program's listener gets them one by one."""
+
+    event = "file"
+    action: str
+    paths: list[str]
+    sizes: list[int]
+
+    def each(self) -> Iterator[File]:
+        return map(File, repeat(self.action), self.paths, self.sizes)
+
+
+@record
 class Progress(Event):
     event = "progress"
     files: int
@@ -51,7 +67,7 @@ class Progress(Event):
     staged: int = 0  # the new directories that this run has begun to fill under a hidden name
 
 
-@dataclass
+@record
 class Notice(Event):
     event = "warning"
     message: str
@@ -62,14 +78,14 @@ class Aside(Notice):
     """A warning about how the run went, where nothing was lost or left out. --quiet hides only these."""
 
 
-@dataclass
+@record
 class Failure(Event):
     event = "error"
     message: str
     path: str | None = None
 
 
-@dataclass
+@record
 class Difference(Event):
     event = "difference"
     path: str
@@ -79,7 +95,7 @@ class Difference(Event):
     destination: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass
+@record
 class Listed(Event):
     event = "entry"
     path: str
@@ -93,7 +109,7 @@ class Listed(Event):
     storage_class: str = ""
 
 
-@dataclass
+@record
 class Usage(Event):
     event = "usage"
     path: str
@@ -101,7 +117,7 @@ class Usage(Event):
     bytes: int
 
 
-@dataclass
+@record
 class Upload(Event):
     event = "upload"
     action: str  # aborted or kept
@@ -113,7 +129,7 @@ class Upload(Event):
     monthly_cost: float
 
 
-@dataclass
+@record
 class Temporary(Event):
     event = "temporary"
     action: str  # removed or kept
@@ -122,7 +138,7 @@ class Temporary(Event):
     bytes: int
 
 
-@dataclass
+@record
 class JobStatus(Event):
     event = "job"
     id: str
@@ -141,7 +157,7 @@ class JobStatus(Event):
     failures: dict[str, str] = field(default_factory=dict)  # the message for each path, if asked for
 
 
-@dataclass
+@record
 class PastRun(Event):
     event = "run"
     job: str
@@ -156,7 +172,7 @@ class PastRun(Event):
     bytes: int
 
 
-@dataclass
+@record
 class Estimate(Event):
     """Of a dry run. The costs are dollars at list prices."""
 

@@ -1,12 +1,12 @@
 """--log-file: a run's events as timestamped lines."""
 
 from efsync.core.errors import UsageError, explain
-from efsync.core.events import Event, Failure, Notice
+from efsync.core.events import Event, Failure, Files, Notice
 from efsync.core.pipes import open_stream, write_all
 from efsync.core.quantities import format_now
 from efsync.core.results import Summary
 from efsync.core.text import printable
-from efsync.core.wording import complaint, lines_for
+from efsync.core.wording import complaint, file_lines, lines_for
 
 
 class LogFile:
@@ -22,11 +22,17 @@ class LogFile:
             raise UsageError(f"--log-file: cannot write {path}: {explain(error)}") from None
 
     def __call__(self, event: Event) -> None:
+        if isinstance(event, Files):
+            self._append(file_lines(event, self._dry_run, f"{format_now()} "))
+            return
         lines = [complaint(event)] if isinstance(event, Failure | Notice) else lines_for(event, self._dry_run)
         if isinstance(event, Summary):
             lines.append(f"{'interrupted; ' * event.interrupted}exit {event.exit_code}")
+        self._append("".join(f"{format_now()} {printable(line)}\n" for line in lines))
+
+    def _append(self, text: str) -> None:
         try:
-            write_all(self._file, "".join(f"{format_now()} {printable(line)}\n" for line in lines).encode())
+            write_all(self._file, text.encode())
         except OSError as error:
             self.failure = Failure(f"the log {self._path} is incomplete: {explain(error)}")
 

@@ -1,12 +1,13 @@
 """What a run comes to. The fields are those of the JSON summary."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from efsync.core.events import Difference, Event, Failure, Temporary, Upload
+from efsync.core.records import record
 
 
-@dataclass
+@record
 class Summary(Event):
     event = "summary"
     failed: int = 0
@@ -25,7 +26,7 @@ class Summary(Event):
         return {name: value for name, value in super().as_dict().items() if not isinstance(value, list)}
 
 
-@dataclass
+@record
 class CopyResult(Summary):
     copied: int = 0
     skipped: int = 0
@@ -39,14 +40,14 @@ class CopyResult(Summary):
     pending_bytes: int = 0
 
 
-@dataclass
+@record
 class MoveResult(CopyResult):
     removed: int = 0  # from SRC
     kept: int = 0  # in SRC: left out, skipped, failed or still changing
     kept_because: dict[str, int] = field(default_factory=dict)  # the files in `kept`, by reason
 
 
-@dataclass
+@record
 class UsageResult(Summary):
     """Of ls and du. `bytes` is the size of the files."""
 
@@ -55,13 +56,13 @@ class UsageResult(Summary):
     storage_classes: dict[str, dict[str, int]] = field(default_factory=dict)  # `files` and `bytes` of each
 
 
-@dataclass
+@record
 class RemoveResult(Summary):
     deleted: int = 0
     dry_run: bool = False
 
 
-@dataclass
+@record
 class VerifyResult(Summary):
     matched: int = 0
     missing: int = 0
@@ -70,7 +71,7 @@ class VerifyResult(Summary):
     differences: list[Difference] = field(default_factory=list, repr=False)
 
 
-@dataclass
+@record
 class GcResult(Summary):
     aborted: int = 0
     removed: int = 0

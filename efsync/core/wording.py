@@ -8,6 +8,7 @@ from efsync.core.events import (
     Event,
     Failure,
     File,
+    Files,
     JobStatus,
     Listed,
     Notice,
@@ -20,7 +21,7 @@ from efsync.core.events import (
 )
 from efsync.core.quantities import format_duration, format_size
 from efsync.core.results import CopyResult, GcResult, MoveResult, RemoveResult, UsageResult, VerifyResult
-from efsync.core.text import counted
+from efsync.core.text import counted, printable
 
 _WOULD = {
     "copied": "copy",
@@ -46,7 +47,7 @@ def lines_for(event: Event, dry_run: bool) -> list[str]:
         case Start():
             return [_opening(event)]
         case File():
-            return [f"{_action(event.action, dry_run)} {event.path}"]
+            return [file_line(event, dry_run)]
         case Difference():
             return [_difference(event)]
         case Upload():
@@ -90,6 +91,18 @@ def lines_for(event: Event, dry_run: bool) -> list[str]:
             hint = "A shorter --older-than, such as 0, also collects what was kept for its age."
             return [_gc_summary(event), *[hint] * bool(event.kept)]
     return []
+
+
+def file_line(event: File, dry_run: bool) -> str:
+    return f"{_action(event.action, True) if dry_run else event.action} {event.path}"
+
+
+def file_lines(event: Files, dry_run: bool, prefix: str = "") -> str:
+    """Printable, and each ends in a newline."""
+    start, paths = f"{prefix}{_action(event.action, dry_run)} ", event.paths
+    if not "".join(paths).isprintable():
+        paths = list(map(printable, paths))
+    return start + f"\n{start}".join(paths) + "\n" if paths else ""
 
 
 def _opening(event: Start) -> str:

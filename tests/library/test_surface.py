@@ -10,7 +10,7 @@ import pytest
 import typer
 
 import efsync
-from efsync.cli.main import build
+from efsync.cli.app import build
 from efsync.config.keywords import (
     CopyOptions,
     GcOptions,

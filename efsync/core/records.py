@@ -1,0 +1,28 @@
+"""Dataclasses that are quick to define.
+
+@dataclass compiles each method of each class when it is imported, which adds up to much of a short run.
+"""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, TypeVar, dataclass_transform
+
+T = TypeVar("T", bound="Record")
+
+
+class Record:
+    """Compares and prints as a dataclass does. Decorate each subclass with @record."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __repr__(self) -> str:
+        shown = (f"{each.name}={getattr(self, each.name)!r}" for each in fields(self) if each.repr)
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+@dataclass_transform(field_specifiers=(field,))
+def record(cls: type[T]) -> type[T]:
+    cls.__doc__ = cls.__doc__ or cls.__name__  # or dataclass would make one from the signature
+    return dataclass(repr=False, eq=False)(cls)
