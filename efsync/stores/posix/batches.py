@@ -42,8 +42,8 @@ def _threads(waits: bool) -> int:
 
 def compare(target: Directory, source: Directory, sums: bool, hint: "_Findings | None") -> Changes | None:
     context = target.root.context
-    if not native.AVAILABLE or context.options.xattrs or source.follows_symlinks:
-        return None
+    if not native.AVAILABLE or not context.surveying or source.follows_symlinks:
+        return None  # it reads no xattrs
     if target.place.new and not (sums or target.root.waits):
         return None  # `fill` needs only the names
     try:
@@ -90,13 +90,15 @@ def _listing(side: "_Side", hints: "_Findings") -> Listing:
 
 
 def _is_plain(options: Options) -> bool:
-    extras = options.no_overwrite or options.fsync or options.xattrs or options.bwlimit or options.sparse
+    extras = options.no_overwrite or options.fsync or options.bwlimit or options.sparse
     return native.AVAILABLE and not extras
 
 
 def fill(target: Directory, source: Directory, keys: Sequence[str], largest: int) -> Filled | None:
     context, attributes = target.root.context, target.root.attributes
     is_deep = target.place.path.count("/") > MAX_DEPTH // 2  # only the walk minds the limit
+    if not context.surveying:
+        return None  # it reads no xattrs
     if not _is_plain(context.options) or source.follows_symlinks or target.root.waits or is_deep:
         return None
     try:
@@ -159,7 +161,7 @@ def put_batch(
         return results
     try:
         directory, origin = target.fd, source.fd if isinstance(source, Directory) else None
-        if not target.place.staged and target.folds_case():
+        if target.inherited or (not target.place.staged and target.folds_case()):
             return results  # two names may be one here, and only the general path publishes those safely
     except OSError:
         return results
@@ -217,6 +219,8 @@ def _choose(
         name, kind, _, mtime, mode, uid, gid = entry[:7]
         if not stem and name in existing:
             continue  # an earlier attempt left it in this stage, and only the general path removes it safely
+        if entry.xattrs or (name in existing and (attributes.heeds_old or None in (mode, uid))):
+            continue  # only the general path sets xattrs, and takes facts from the file that is replaced
         if kind is _SYMLINK and entry.target:
             content = entry.target
         elif kind is not _FILE or entry.has_holes:
