@@ -62,12 +62,8 @@ def test_object_replaced_at_the_last_moment(folder, bucket, proxy, server):
 @pytest.mark.parametrize("names", [NAMES[:4], ["replaced"]], ids=["batch", "alone"])
 def test_each_try_of_a_delete_looks_again(folder, bucket, proxy, names):
     entries = [entry for entry in folder.entries(folder.scan(WHOLE)) if entry.name in names]
-
-    def rewrite_and_refuse(*exchange):
-        bucket.put("t/replaced", b"new")
-        return faults.error(503, "SlowDown")(*exchange)
-
-    proxy.on(rewrite_and_refuse, *DELETES)
+    proxy.on(faults.first(lambda: bucket.put("t/replaced", b"new")), *DELETES)
+    proxy.on(faults.slow_down, *DELETES)
 
     errors = folder.store.writer(folder).remove_unchanged(entries)
 
