@@ -29,7 +29,7 @@ _ADVICE = {
     "-I": "Use --ignore-times.",
     "-i --itemize-changes": "Use -v to list each change, or --dry-run to preview them.",
     "-S": "Use --sparse.",
-    "-X -A --acls": "Use --xattrs, which includes ACLs.",
+    "-X -A --acls": "Xattrs and ACLs are kept by default.",
     "-L --copy-links --dereference": "Use --follow-symlinks.",
     "-R --relative": "Use --files-from, which keeps each name's path below SRC. Directories are always entered.",
     "--no-follow-symlinks": "Symlinks are kept as links unless you add --follow-symlinks; leave it out.",

@@ -132,7 +132,10 @@ class Options(Record):
         spellings="--owner/--no-owner",
     )
     xattrs: bool = _switch(
-        Group.METADATA, "Keep extended attributes and ACLs, or leave them.", spellings="--xattrs/--no-xattrs"
+        Group.METADATA,
+        "Keep extended attributes and ACLs. Default: on.",
+        True,
+        spellings="--xattrs/--no-xattrs",
     )
     dir_markers: str = _option(
         Group.METADATA,

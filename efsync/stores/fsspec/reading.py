@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from efsync.core import hidden
+from efsync.core import acl, hidden
 from efsync.core.errors import Corrupted, ItemError, SourceChanged, Vanished, explain
 from efsync.core.model import NAMELESS, SECOND, Entry, Kind, Listing, Place, Span, Times, join
 from efsync.stores.base import Folder, Reader, Remarks, Store
@@ -26,7 +26,9 @@ def is_safe(name: str) -> bool:
 
 def kept_mode(entry: Entry) -> int | None:
     """A directory stays open to its owner, so that the next run can write in it."""
-    return None if entry.mode is None else entry.mode & 0o777 | 0o700 * (entry.kind is Kind.DIRECTORY)
+    if entry.mode is None:
+        return None
+    return acl.narrowed(entry.mode, entry.xattrs) & 0o777 | 0o700 * (entry.kind is Kind.DIRECTORY)
 
 
 class FsspecFolder(Folder):

@@ -10,6 +10,7 @@ from efsync.stores.base import Reader, Writer, subplace
 from efsync.stores.capabilities import Staging
 from efsync.stores.context import Pace
 from efsync.stores.fsspec.reading import GONE, FsspecFolder, kept_mode
+from efsync.stores.stored import as_stored, warn_of_xattrs
 
 _OTHER_SPELLING = "the server takes this name for another one that it has; rename one of the two"
 _NOT_KEPT = (
@@ -39,7 +40,8 @@ class FsspecWriter(Writer, Staging):
 
     def put(self, name: str, reader: Reader, old: Entry | None, pace: Pace) -> None:
         self._refuse_read_only()
-        entry, path = reader.load(), self._folder.path
+        entry, path = as_stored(reader.load(), self._context.options), self._folder.path
+        warn_of_xattrs(entry, self._context.options, self._folder.remarks.warnings)
         if entry.kind is not Kind.FILE:  # an object shows itself to be a symlink only now
             raise Unsupported("skipped: the destination keeps no symlinks")
         with self._pool.lend() as driver:
