@@ -251,8 +251,8 @@ class Options(Record):
     checksum_algorithm: str = _option(
         Group.OBJECTS,
         choice("NAME", *WIDTHS, "none"),
-        "crc32c (default), crc32, crc64nvme or none.",
-        "crc32c",
+        "crc64nvme (default), crc32c, crc32 or none.",
+        "crc64nvme",
     )
 
     # The names of the options that the caller gave, even with their default values.
