@@ -49,7 +49,7 @@ class PosixStore(MultipartStore):
         if takes_root:
             self._root.attributes.goals.takes_root = True
         # Under --no-xattrs an ACL is still read, as the mode must be narrowed for its loss.
-        self._xattrs = XattrReader(only_acls=not context.options.xattrs)
+        self._xattrs = None if context.surveying else XattrReader(only_acls=not context.options.xattrs)
         self.traits = Traits(
             self._root.mount.type,
             waits=self._root.waits,
