@@ -1,11 +1,15 @@
 """Makes the names of one source file into hard links of one file in the destination."""
 
 from collections import Counter
+from contextlib import suppress
 
-from efsync.core.errors import EfsyncError
-from efsync.core.model import join
+from efsync.config.options import Options
+from efsync.core.errors import EfsyncError, ItemError
+from efsync.core.model import Entry, join
+from efsync.core.quantities import MIB
 from efsync.stores.capabilities import HardLinks
-from efsync.stores.compare import Verdict
+from efsync.stores.compare import Verdict, decide, same_time
+from efsync.work.content import same_content
 from efsync.work.copy.backup import keep
 from efsync.work.copy.counting import count_copied, count_unchanged
 from efsync.work.copy.transfer import Copier
@@ -14,6 +18,8 @@ from efsync.work.visit import Visit
 
 EFS_LINK_LIMIT = 177
 """The lowest limit in common use. A run that cannot try a link takes a file with this many names as full."""
+_COMPARED_UP_TO = MIB  # a larger copy is known by its size and mtime, as in any later run
+_BY_CONTENT = Options(checksum=True)
 
 
 def link(first: Visit, unit: Link) -> None:
@@ -21,7 +27,7 @@ def link(first: Visit, unit: Link) -> None:
     sharing = Counter(
         m.destination.inode for m in unit.members if m.destination and m.verdict is Verdict.SAME
     )
-    leader = unit.members[0] if unit.led else None
+    leader = _just_copied(first, unit.members[0]) if unit.led else None
     standing: set[int] = set()  # files of the destination that are right as they are
     for member in unit.members[unit.led :]:
         first.context.stores.checkpoint()
@@ -38,16 +44,42 @@ def link(first: Visit, unit: Link) -> None:
                 if current and not visit.destination.differences(source, current):
                     count_unchanged(visit, source)
                     standing.add(current.inode)
+                    leader = member
                 elif current and copier.mend(source, current, sharing[current.inode]):
                     standing.add(current.inode)
+                    leader = _just_mended(visit, member, current)
                 else:
                     copier.copy(source, member.destination, whole=True)
-                leader = member
+                    leader = _just_copied(first, member)
             except (OSError, EfsyncError) as error:
                 copier.report(source, error)
 
 
+def _just_copied(first: Visit, member: Member) -> Member | None:
+    """The member with its new copy as `destination`. None if another writer has replaced that since."""
+    if first.context.read_only:
+        return member._replace(verdict=Verdict.COPY)
+    with first.other(member.directory) as visit, suppress(OSError, ItemError):
+        source = member.source
+        now = visit.retry(visit.destination.stat, visit.name_for(source, member.destination))
+        verdict = decide(source, now, _BY_CONTENT) if now else Verdict.COPY
+        if now and verdict is Verdict.READ:
+            is_timed = same_time(source, now, visit.context.destination.time_resolution())
+            if (is_timed and source.size > _COMPARED_UP_TO) or same_content(visit, source, now):
+                verdict = Verdict.SAME
+        if verdict is Verdict.SAME:
+            return member._replace(destination=now)
+    return None
+
+
+def _just_mended(visit: Visit, member: Member, before: Entry) -> Member:
+    """A mend keeps the inode and the size, but may have set the mtime."""
+    now = visit.retry(visit.destination.stat, before.name)
+    return member._replace(destination=before._replace(mtime_ns=now.mtime_ns)) if now else member
+
+
 def _link_to(leader: Member, visit: Visit, member: Member) -> bool:
+    """False if the leader's file takes no more names, or is no longer the one in `leader.destination`."""
     if not isinstance(visit.writer, HardLinks):  # a dry run
         stays = leader.destination if leader.verdict is Verdict.SAME else None
         return not (stays and stays.links >= EFS_LINK_LIMIT)
@@ -55,4 +87,4 @@ def _link_to(leader: Member, visit: Visit, member: Member) -> bool:
     name = visit.name_for(member.source, member.destination)
     if member.destination:
         keep(visit, name, member.source)
-    return visit.retry(visit.writer.link, name, existing, member.destination is not None)
+    return visit.retry(visit.writer.link, name, existing, member.destination is not None, leader.destination)
