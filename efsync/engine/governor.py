@@ -34,13 +34,11 @@ class Governor:
         self._ceiling = min(self._ceiling, runner.processes * most_threads())
         self._limit = self._floor = min(self._floor, self._ceiling)
         self._throttle = 0  # a lower limit, while the server wants one
-        self._part_weight = 1 if context.waits and self._fixed else _PART_WEIGHT
+        self._part_weight = _PART_WEIGHT if context.waits and not self._fixed else 1
         # A batch's requests are out for about half of its time, and for less beside a network mount.
         self._files_a_request = 4 if context.source.traits.waits and context.destination.traits.waits else 2
         self._cpus = min(usable_cpus(), runner.processes)
-        # Where units take a millisecond, each worker needs the next one at hand.
-        quick = runner.on_this_host and not context.waits
-        self._spare = 64 * self._cpus if quick else 0
+        self._is_quick = runner.on_this_host and not context.waits
         self._memory_free = self._memory = min(options.max_memory, (address_space() or 1 << 62) // 4)
         self._rate = options.bwlimit
         self._next_bytes_at = self._next_unit_at = 0.0
@@ -66,9 +64,12 @@ class Governor:
             return False
         if (window := self._runner.window) is not None:
             return self._units < window
-        room = self._load < self._wanted() + (0 if self._throttle else self._spare)
-        self._was_full |= not room
-        return room
+        self._was_full |= not self.has_idle_thread()
+        # Where a unit may take only a millisecond, each thread needs the next one at hand.
+        return self._load < self._wanted() * (2 if self._is_quick else 1)
+
+    def has_idle_thread(self) -> bool:
+        return self._load < self._wanted()
 
     def fits(self, unit: Unit) -> bool:
         window = self._runner.window
@@ -111,8 +112,7 @@ class Governor:
     def _weight(self, unit: Unit) -> int:
         if isinstance(unit, Transfer) and unit.side_by_side:
             return -(-min(unit.files, _BATCH_WIDTH) // self._files_a_request)
-        heavy = isinstance(unit, Part) or (self._spare and isinstance(unit, Transfer))
-        return self._part_weight if heavy else 1
+        return self._part_weight if isinstance(unit, Part) else 1
 
     def patience(self) -> float:
         """How long the orchestrator may wait before it must look again."""
@@ -129,13 +129,13 @@ class Governor:
             idle is None or idle_before is None or idle - idle_before > 0.25 * elapsed * self._cpus
         )
         busy = self._cpu_seconds / (elapsed * self._cpus)
-        queued = self._was_full or self._load > self._wanted()
+        queued = self._was_full or not self.has_idle_thread()
         starved = queued and host_has_room and busy < 0.7
         if self._was_throttled:
             self._throttle = max(2, self._wanted() // 2)
         elif self._throttle:
             self._throttle = self._throttle + 1 if self._wanted() == self._throttle else 0
-        elif starved and (self._was_starved or not self._spare):  # on a local disk, once may be chance
+        elif starved and (self._was_starved or not self._is_quick):  # on a local disk, once may be chance
             self._limit = min(self._ceiling, 2 * self._limit)
         elif busy > 0.7:
             self._limit = max(self._floor, self._limit * 7 // 8)

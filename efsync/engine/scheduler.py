@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 from itertools import count
 
-from efsync.core.errors import FatalError, ItemError, PartialLost
+from efsync.core.errors import FatalError, PartialLost
 from efsync.engine.control import Control
 from efsync.engine.governor import Governor
 from efsync.engine.large import LargeFiles
@@ -21,12 +21,11 @@ from efsync.work.units import (
     Abort,
     Begin,
     Directory,
-    Enter,
     Finish,
     LargeUnit,
     Part,
-    Scan,
     Unit,
+    WalkUnit,
     for_another_try,
 )
 
@@ -68,7 +67,7 @@ class Scheduler:
 
     def submit(self, unit: Unit) -> None:
         self.tree.hold(unit)
-        self._scans += isinstance(unit, Enter | Scan)
+        self._scans += isinstance(unit, WalkUnit)
         self._backlog.add(unit)
 
     def feed(self, units: Iterable[Unit]) -> None:
@@ -100,6 +99,7 @@ class Scheduler:
             self._in_flight[ticket] = unit
             governor.sent(unit)
             self._runner.submit(ticket, unit)
+        self._runner.has_room = governor.has_idle_thread() and not self._backlog.size
 
     def _collect(self, timeout: float) -> None:
         try:
@@ -151,7 +151,7 @@ class Scheduler:
 
     def _take_in(self, unit: Unit, out: Outcome) -> None:
         report = self._report
-        self._scans -= isinstance(unit, Enter | Scan)
+        self._scans -= isinstance(unit, WalkUnit)
         self.report_on(out)
         if isinstance(out.error, FatalError):
             report.fatal = report.fatal or out.error
@@ -161,8 +161,6 @@ class Scheduler:
             self.large.returned(unit, out)
         elif isinstance(unit, Abort):
             self.large.aborted(unit, out)
-        elif isinstance(out.error, ItemError):
-            report.fail(str(out.error), shown(unit.directory.place.path))
         self.tree.release(unit)
 
     def wind_down(self) -> list[Finish]:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 
+from efsync.stores.context import StoreContext
 from efsync.work.context import Context
 from efsync.work.outcome import Outcome
 from efsync.work.units import Unit
@@ -16,6 +17,9 @@ class Runner(ABC):
     """If so, a lost unit has stopped for good, and workers may have the index and the credentials."""
     threads = 1
     """How many units each process should run at once. The orchestrator may change it at any time."""
+    shard_seconds = StoreContext.shard_seconds
+    has_room = False
+    """Set while no unit waits for a free thread, so that shards share their work."""
     working: int | None = None
     """How many of the processes should get units, if not all. The orchestrator may change it too."""
     window: int | None = None

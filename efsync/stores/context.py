@@ -36,7 +36,9 @@ class StoreContext:
     recall: Recall = lambda scope, names: {}
     stop: threading.Event = field(default_factory=threading.Event)
     threads: int = 1  # how many operations this process should have in flight now
-    process_is_idle: bool = False  # another worker process of this host has nothing to do
+    shard_seconds: float = 0.1  # how long a worker may keep a subtree before it hands back the rest
+    thread_is_idle: bool = False  # this host has room for more units
+    process_is_idle: bool = False  # one of its worker processes has none at all
     buffers: Buffers = field(default_factory=lambda: Buffers(64 * MIB))
     on_pause: Callable[[Hashable, str], None] | None = None
     """Hears who waits for a server and why, and an empty reason when that wait is over."""
@@ -50,9 +52,13 @@ class StoreContext:
         """How long to wait for a server that is away. Only transfers wait: gc and doctor say so at once."""
         return self.options.retry_for if self.on_pause or self.other_hosts else 0
 
-    def should_yield(self, began: float = 0.0) -> bool:
-        """Whether long work should hand back what is left. `began` is its start on the monotonic clock."""
-        return self.stop.is_set() or (self.process_is_idle and time.monotonic() - began > _LEAST_TURN_SECONDS)
+    def should_yield(self, began: float = 0.0, to_threads: bool = False) -> bool:
+        """Whether long work should hand back what is left. `began` is its start on the monotonic clock.
+
+        Work that runs on threads of its own yields only to another process, unless `to_threads`.
+        """
+        is_wanted = self.process_is_idle or (to_threads and self.thread_is_idle)
+        return self.stop.is_set() or (is_wanted and time.monotonic() - began > _LEAST_TURN_SECONDS)
 
     def checkpoint(self) -> None:
         if self.stop.is_set():

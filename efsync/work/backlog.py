@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from itertools import chain, count
 
-from efsync.work.units import Begin, Check, Delete, Enter, Part, Remove, Scan, Transfer, Unit
+from efsync.work.units import Begin, Check, Delete, Enter, Part, Remove, Scan, Transfer, Unit, WalkUnit
 
 _MOST_WAITING_FILES = 20_000  # beyond this, scans are held back, which keeps memory flat
 _FEW_SCANS = 64
@@ -99,7 +99,7 @@ class Backlog:
             self._rank(lane)
         elif isinstance(unit, Scan) and None in (unit.source, unit.destination):
             self._next_pages.append(unit)
-        elif isinstance(unit, Enter | Scan):
+        elif isinstance(unit, WalkUnit):
             self._scans.add(unit)
         elif isinstance(unit, Check):
             self._checks.append(unit)

@@ -1,11 +1,10 @@
 """Carries out any unit. Every runner calls this, and nothing else of the work."""
 
-import time
 import traceback
 from collections.abc import Callable
 from typing import Any
 
-from efsync.core.errors import EfsyncError, FatalError, Stopped, explain
+from efsync.core.errors import EfsyncError, FatalError, ItemError, Stopped, explain
 from efsync.core.model import join
 from efsync.work import units
 from efsync.work.context import Context
@@ -14,7 +13,8 @@ from efsync.work.copy.planner import CopyPlanner
 from efsync.work.move.mover import Mover
 from efsync.work.outcome import Outcome, as_raised
 from efsync.work.packing import unpack_items
-from efsync.work.results import Result
+from efsync.work.results import DirectoryResult, Result
+from efsync.work.shard import Shard
 from efsync.work.survey import Lister, Measurer, Remover
 from efsync.work.verify import Verifier
 from efsync.work.visit import Visit
@@ -42,25 +42,36 @@ _LARGE_STEPS: dict[type, Callable[[Visit, Any], Result]] = {
     units.Commit: large.commit,
     units.Abort: large.abort,
 }
-_DESCENT_SECONDS = 0.025
-_DESCENT_DEPTH = 8  # each level holds two descriptors
 
 
-def execute(context: Context, unit: units.Unit) -> Outcome:
-    """Never raises: whatever happened is in the outcome."""
+def execute(context: Context, first: units.Unit) -> Outcome:
+    """Runs a unit as a shard. Never raises: whatever happened is in the outcome."""
     out = Outcome()
+    if type(first) in _LARGE_STEPS:
+        _attempt(context, first, out)
+        return out
+    shard = Shard(context, first, out)
+    for unit in shard:
+        shard.take_in(unit, _attempt(context, unit, out), out.incomplete, out.unconfirmed)
+        shard.release(unit)
+        out.incomplete = out.unconfirmed = False  # the remainder says which directories these concern
+        if isinstance(out.error, ItemError):
+            out.fail(unit.directory.place.path, str(out.error))
+            out.error = None
+        elif out.error:
+            break
+    out.result = shard.remainder()
+    return out
+
+
+def _attempt(context: Context, unit: units.Unit, out: Outcome) -> DirectoryResult | None:
+    """Returns what the unit did to its directory, even if it ended early."""
+    result = None
     try:
         context.stores.checkpoint()
         with Visit(context, unit.directory, out) as visit:
-            if step := _LARGE_STEPS.get(type(unit)):
-                out.result = visit.retry(step, visit, unit)
-            else:
-                out.result = visit.result
-                deadline = time.monotonic() + _DESCENT_SECONDS
-                depth = _DESCENT_DEPTH if context.descends or context.surveys_objects else 0
-                _run(visit, unit, deadline, depth)
-                if isinstance(unit, units.Scan) and context.surveys_objects:  # it has fetched a further page
-                    _descend(visit, deadline, depth)
+            result = visit.result
+            _run(visit, unit)
     except Stopped:
         out.incomplete = True
     except (OSError, EfsyncError) as error:
@@ -71,13 +82,15 @@ def execute(context: Context, unit: units.Unit) -> Outcome:
             traceback.format_exc() if context.options.debug else f"{explain(error)} (--debug shows where)"
         )
         out.incomplete, out.unconfirmed, out.error = True, True, FatalError(f"internal error: {detail}")
-    return out
+    return result
 
 
-def _run(visit: Visit, unit: units.Unit, deadline: float, depth: int) -> None:
+def _run(visit: Visit, unit: units.Unit) -> None:
     visitor = _VISITORS[visit.context.job.command]
     if isinstance(unit, units.Enter):
-        directories.enter(visitor(visit), unit, lambda below: _descend(below, deadline, depth))
+        directories.enter(visitor(visit), unit)
+    elif isinstance(unit, units.EnterMany):
+        visit.result.follow += map(units.for_another_try, unit.units) if unit.losses else unit.units
     elif isinstance(unit, units.Scan):
         directories.scan(visitor(visit), unit)
     elif isinstance(unit, units.Check):
@@ -86,28 +99,7 @@ def _run(visit: Visit, unit: units.Unit, deadline: float, depth: int) -> None:
         directories.finish(visitor(visit), unit)
     elif isinstance(unit, units.Remove):
         visitor(visit).remove(unpack_items(unit.packed))
+    elif step := _LARGE_STEPS.get(type(unit)):
+        visit.out.result = visit.retry(step, visit, unit)
     else:
         _DIRECTORY_STEPS[type(unit)](visit, unit)
-
-
-def _descend(visit: Visit, deadline: float, depth: int) -> None:
-    """Goes on down a subtree where that is quicker than a trip through the orchestrator, and hands back the rest."""
-    follow, handed_back = visit.result.follow, []
-    while follow and depth:
-        unit = follow.pop()
-        if _is_quick(visit, unit, deadline):
-            _run(visit, unit, deadline, depth - 1)
-        else:
-            handed_back.append(unit)
-    follow += reversed(handed_back)
-
-
-def _is_quick(visit: Visit, unit: units.Unit, deadline: float) -> bool:
-    """In a bucket, a unit is quick if it needs no request. On a local disk, all but large files are."""
-    if visit.context.surveys_objects:
-        if isinstance(unit, units.Enter):
-            return isinstance(unit.hints[0], list)
-        return isinstance(unit, units.Scan) and unit.source is not None and unit.only is None
-    is_small = isinstance(unit, units.Enter | units.Scan | units.Check | units.Transfer | units.Remove)
-    # The root's work is handed back, so that the other workers start at once.
-    return is_small and bool(visit.path) and time.monotonic() < deadline

@@ -25,16 +25,13 @@ class DirectoryResult:
     touched = False  # its names changed, and with them its mtime
     made = False  # it was `unmade`, and now exists
     spared = False  # it holds something that --delete must leave
+    tainted = False  # it may hold an incomplete file under its final name
     leftovers = False  # it holds temporaries of earlier runs
 
     def __init__(self) -> None:
         self.follow: list[Unit] = []
         self.members: list[Member] = []
-        self.below: list[tuple[Opened, DirectoryResult]] = []  # subdirectories entered but not finished
-
-    @property
-    def is_done(self) -> bool:
-        return not (self.follow or self.members or self.below or self.leftovers)
+        self.below: list[tuple[Opened, DirectoryResult]] = []  # the subdirectories that it entered
 
 
 class Begun(NamedTuple):

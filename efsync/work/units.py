@@ -42,6 +42,14 @@ class Enter(NamedTuple):
     losses: int = 0
 
 
+class EnterMany(NamedTuple):
+    """Enters several subdirectories of one directory."""
+
+    directory: Directory
+    units: Sequence[Enter]
+    losses: int = 0
+
+
 class Scan(NamedTuple):
     """Compares one span of a directory. A side whose listing is None is listed first."""
 
@@ -195,8 +203,9 @@ class Prune(NamedTuple):
     losses: int = 0
 
 
+WalkUnit = Enter | EnterMany | Scan
 LargeUnit = Begin | Part | Commit
-Unit = Enter | Scan | Check | Transfer | LargeUnit | Abort | Link | Delete | Remove | Sweep | Finish | Prune
+Unit = WalkUnit | Check | Transfer | LargeUnit | Abort | Link | Delete | Remove | Sweep | Finish | Prune
 
 
 def for_another_try(unit: Unit) -> Unit:

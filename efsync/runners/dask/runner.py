@@ -17,7 +17,7 @@ from efsync.runners.dask.members import IN_FLIGHT, Member, Members
 from efsync.runners.dask.secrets import refuse_secrets
 from efsync.runners.dask.session import run_task
 from efsync.work.context import Context
-from efsync.work.units import Begin, Commit, Enter, Scan, Unit
+from efsync.work.units import Begin, Commit, EnterMany, Scan, Unit, WalkUnit
 
 _MOST_PROCESSES = 16
 _POLL_SECONDS = 0.02  # while a worker may be waiting for the orchestrator
@@ -174,7 +174,7 @@ class DaskRunner(Runner):
             self._flushed, self._hasty_until = now, now + _HASTE_SECONDS if is_short else self._hasty_until
         # While few tickets are out, tasks are small and subtrees soon come back, so that no host idles.
         most = min(_TASK_WEIGHT, max(4, len(self._units) // (4 * hosts)))
-        seconds = 0 if self._options.bwlimit else 0.1 if hosts > 1 and len(self._units) < 4 * hosts else 1.0
+        seconds = 0.1 if hosts > 1 and len(self._units) < 4 * hosts else 1.0
         kinds: dict[type, list[int]] = {}
         for ticket in self._unsent:
             kinds.setdefault(type(self._units[ticket]), []).append(ticket)
@@ -281,9 +281,9 @@ class DaskRunner(Runner):
 
 def _weight(unit: Unit) -> int:
     """A task holds at most 512 MiB of work, and few of the units that carry a listing."""
-    return 8 if isinstance(unit, Scan) else max(1, getattr(unit, "size", 0) >> 23)
+    return 8 if isinstance(unit, Scan | EnterMany) else max(1, getattr(unit, "size", 0) >> 23)
 
 
 def _priority(unit: Unit) -> int:
     """What moves no data goes first, as more work waits for it."""
-    return 0 if hasattr(unit, "size") else 1 if isinstance(unit, Enter | Scan) else 2
+    return 0 if hasattr(unit, "size") else 1 if isinstance(unit, WalkUnit) else 2

@@ -17,14 +17,13 @@ from contextlib import suppress
 from typing import NoReturn
 
 from efsync import native
+from efsync.core.threads import ThreadPool
 from efsync.host.limits import fit_address_space, raise_descriptor_limit
 from efsync.runners.local.channel import Channel
 from efsync.runners.local.link import Answer, Link
-from efsync.runners.local.threads import ThreadPool
 from efsync.work.context import Context
-from efsync.work.outcome import Outcome
-
-_HOLD_SECONDS = 0.02
+from efsync.work.execute import execute
+from efsync.work.units import Unit
 
 
 def main(control_descriptor: int, modules: Sequence[str]) -> NoReturn:
@@ -53,31 +52,22 @@ def main(control_descriptor: int, modules: Sequence[str]) -> NoReturn:
 
 
 class _Outbox:
-    """Sends the outcomes of quick units together: waking the orchestrator costs more than they do."""
+    """Sends each outcome with the CPU time that the process has used since the last."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
-        self._held: list[tuple[int, Outcome]] = []
         self._lock = threading.Lock()
-        self._sent_at = time.monotonic()
         self._cpu_seconds = time.process_time()
 
-    def deliver(self, ticket: int, outcome: Outcome, more_soon: bool) -> None:
-        with self._lock:
-            self._held.append((ticket, outcome))
-            if more_soon and not outcome.error and time.monotonic() - self._sent_at < _HOLD_SECONDS:
-                return
-            before, self._cpu_seconds, self._sent_at = (
-                self._cpu_seconds,
-                time.process_time(),
-                time.monotonic(),
-            )
-            outcome.cpu_seconds = self._cpu_seconds - before
-            batch, self._held = self._held, []
-            try:
-                self._channel.send(batch)
-            except Exception:  # dying gets the units run again; a dead thread would leave them hanging
-                os._exit(1)
+    def run(self, context: Context, ticket: int, unit: Unit) -> None:
+        try:
+            outcome = execute(context, unit)
+            with self._lock:
+                before, self._cpu_seconds = self._cpu_seconds, time.process_time()
+                outcome.cpu_seconds = self._cpu_seconds - before
+            self._channel.send((ticket, outcome))
+        except BaseException:  # dying gets the units run again; a dead thread would leave them hanging
+            os._exit(1)
 
 
 def _keep_to_one_cpu(number: int, processes: int) -> None:
@@ -102,19 +92,21 @@ def _work(channel: Channel, number: int) -> NoReturn:
         if context.waits and context.between_file_systems and not native.AVAILABLE:
             _keep_to_one_cpu(number, context.job.processes)
         link = Link(context.stores, channel.send)
-        pool = ThreadPool(context, _Outbox(channel).deliver)
+        pool, outbox = ThreadPool(1), _Outbox(channel)
         while True:
             for message in messages:
                 if message is None:
                     context.stores.stop.set()
                 elif isinstance(message, Answer):
                     link.take(message)
-                elif isinstance(message, bool):
-                    context.stores.process_is_idle = message
                 elif isinstance(message, float):  # a lease: SIGALRM ends even a process that was frozen
                     signal.setitimer(signal.ITIMER_REAL, max(1e-6, message - time.monotonic()))
                 else:
-                    pool.add(*message)
+                    demand, units = message
+                    demand.apply(context.stores)
+                    pool.size = demand.threads
+                    for ticket, unit in units:
+                        pool.submit(outbox.run, context, ticket, unit)
             messages = channel.receive()
     except EOFError:
         os._exit(0)

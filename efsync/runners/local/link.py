@@ -15,6 +15,18 @@ class Pause(NamedTuple):
     reason: str  # empty when the pause has ended
 
 
+class Demand(NamedTuple):
+    """The fields of a worker's StoreContext that change during a run."""
+
+    threads: int
+    shard_seconds: float
+    thread_is_idle: bool
+    process_is_idle: bool
+
+    def apply(self, context: StoreContext) -> None:
+        context.threads, context.shard_seconds, context.thread_is_idle, context.process_is_idle = self
+
+
 class Question(NamedTuple):
     number: int
     topic: str
@@ -62,7 +74,7 @@ class Link:
 
 
 def answer_soon(context: StoreContext, question: Question, send: Callable[[Answer], None]) -> None:
-    """On a thread of its own, as the source of credentials may take long to reply."""
+    """On another thread, as the source of credentials may take long to reply."""
 
     def answer() -> None:
         try:

@@ -10,7 +10,7 @@ from efsync.config.locations import PATH, S3, URL
 from efsync.runners.base import Done, Runner
 from efsync.runners.local.channel import Channel
 from efsync.runners.local.launching import Launcher
-from efsync.runners.local.link import Pause, Question, answer_soon
+from efsync.runners.local.link import Demand, Pause, Question, answer_soon
 from efsync.work.context import Context
 from efsync.work.units import Unit
 
@@ -27,7 +27,7 @@ class _Worker:
         self.channel = channel
         self.tickets: set[int] = set()
         self.unsent: list[tuple[int, Unit]] = []
-        self.told_of_idle = False
+        self.demand: Demand | None = None  # the last that it was told
         self.pauses: set[Hashable] = set()  # every one that it has reported
 
 
@@ -80,13 +80,11 @@ class ProcessRunner(Runner):
     def collect(self, timeout: float) -> list[Done]:
         working = self.working or self.processes
         is_idle = sum(bool(worker.tickets) for worker in self._workers[:working]) < working
+        demand = Demand(self.threads, self.shard_seconds, self.has_room, is_idle)
         for waiting in self._workers:
-            if waiting.tickets and waiting.told_of_idle != is_idle:
-                self._tell(waiting, is_idle)
-                waiting.told_of_idle = is_idle
-            if waiting.unsent:
-                self._tell(waiting, (waiting.unsent, self.threads))
-                waiting.unsent = []
+            if waiting.unsent or (waiting.tickets and waiting.demand != demand):
+                self._tell(waiting, (demand, waiting.unsent))
+                waiting.demand, waiting.unsent = demand, []
         done: list[Done] = []
         for key, _ in self._selector.select(timeout):
             worker: _Worker = key.data
@@ -107,8 +105,8 @@ class ProcessRunner(Runner):
                     worker.pauses.add(message.who)
                     self._report(worker, message)
                 else:
-                    worker.tickets.difference_update(ticket for ticket, _ in message)
-                    done += message
+                    worker.tickets.remove(message[0])
+                    done.append(message)
         return done
 
     def _report(self, worker: _Worker, pause: Pause) -> None:

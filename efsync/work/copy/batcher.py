@@ -1,6 +1,7 @@
 """Gathers the files of one directory that need a copy or a mend into units of a useful size."""
 
 from efsync.core.model import Entry, Kind
+from efsync.work.copy.transfer import Copier
 from efsync.work.packing import Item, pack_items
 from efsync.work.units import Begin, Transfer
 from efsync.work.walk.visitor import Visitor
@@ -28,19 +29,13 @@ class Batcher:
         self.items.append((source, destination, True))
 
     def take_if_few(self) -> list[Item]:
-        """The items, if they are too few to be worth a trip through the orchestrator."""
-        context, items = self._context, self.items
-        if items and not context.read_only:
-            most, size = context.batch_limits(len(items))
-            if len(items) > most or context.options.bwlimit or (context.waits and self._visit.result.follow):
-                return []
-            if sum(item[0].size for item in items) > (size // 16 if context.waits else size):
-                return []
-        self.items = []
-        return items
+        return []
 
     def flush(self) -> None:
         items, self.items = self.items, []
+        if items and self._context.read_only:  # a dry run only counts them
+            Copier(self._visit).run(items)
+            return
         if items and (limit := self._side_by_side_below()):
             small = [item for item in items if item[0].size < limit and not item[2]]
             items = [item for item in items if item[0].size >= limit or item[2]]
@@ -56,7 +51,7 @@ class Batcher:
     def _side_by_side_below(self) -> int:
         """Between a file system and a store that takes batches, one thread moves many small files at once."""
         source, destination = self._context.source.traits, self._context.destination.traits
-        if self._context.read_only or not (source.is_file_system or destination.is_file_system):
+        if not (source.is_file_system or destination.is_file_system):
             return 0
         return source.batches_below or destination.batches_below
 

@@ -1,6 +1,6 @@
 """Enters a directory on both sides, and cuts a long one into spans that other workers can share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import pairwise
 
@@ -22,8 +22,7 @@ _SPAN_KEYS = 900  # a little under a page of S3, so that one request lists the o
 _NAMED_PER_SPAN = 16
 
 
-def enter(parent: Visitor, unit: Enter, go_on: Callable[[Visit], None]) -> None:
-    """`go_on` gets the scanned subdirectory, and may do the work that was found there."""
+def enter(parent: Visitor, unit: Enter) -> None:
     visit, named = parent.visit, unit.source or unit.destination
     assert named is not None
     path, entered = join(visit.path, named.name), len(visit.result.below)
@@ -33,7 +32,7 @@ def enter(parent: Visitor, unit: Enter, go_on: Callable[[Visit], None]) -> None:
         if unit.source is None:
             _enter_extra(parent, unit, named)
         else:
-            _enter(parent, unit, unit.source, go_on)
+            _enter(parent, unit, unit.source)
     except (OSError, EfsyncError) as error:
         place = visit.directory.place._replace(new=unit.destination is None)
         for opened, result in visit.result.below[entered:]:
@@ -42,7 +41,7 @@ def enter(parent: Visitor, unit: Enter, go_on: Callable[[Visit], None]) -> None:
         visit.fail(named.name, "the source is gone" if isinstance(error, Vanished) and not path else error)
 
 
-def _enter(parent: Visitor, unit: Enter, entry: Entry, go_on: Callable[[Visit], None]) -> None:
+def _enter(parent: Visitor, unit: Enter, entry: Entry) -> None:
     above, listed = parent.visit, unit.only is None
     old = unit.destination if unit.destination and unit.destination.kind is Kind.DIRECTORY else None
     source, changes = _NOTHING, None
@@ -84,13 +83,6 @@ def _enter(parent: Visitor, unit: Enter, entry: Entry, go_on: Callable[[Visit], 
             visitor,
             Scan(directory, WHOLE, source, destination, stages, unit.only, aliases, min(unit.losses, 1)),
         )
-        go_on(visit)
-    if visit.result.is_done and not (visit.out.unconfirmed or directory.unmade):
-        if opened.stale or (opened.stale_if_touched and visit.result.touched):
-            finish(
-                parent, Finish(above.directory, directory.place, opened.source or entry, opened.destination)
-            )
-        above.result.below.pop()
 
 
 def _compare_natively(visit: Visit, sums: bool, hint: object) -> Changes | None:

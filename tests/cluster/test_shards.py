@@ -1,5 +1,6 @@
-"""A host goes on down a subtree by itself, and hands back what it has not reached."""
+"""A worker goes on down a subtree by itself, and hands back what it has not reached."""
 
+import math
 import random
 from types import SimpleNamespace
 
@@ -12,15 +13,14 @@ from efsync.runners.dask.host import Host, Task
 from efsync.stores.base import Traits
 from efsync.work import units
 from efsync.work.context import Context
-from efsync.work.descent import Descent
 from efsync.work.execute import execute
 from efsync.work.outcome import Outcome
 from tests.cluster.samples import FILES, varied_tree
 from tests.support import trees
 
 
-class Descending(Runner):
-    """Takes each descent's units in a seeded order. By chance it runs out of time, or loses an outcome."""
+class Sharding(Runner):
+    """Runs each shard at once. By chance it is asked to share its work, or its outcome is lost."""
 
     on_this_host, processes = False, 1
 
@@ -30,21 +30,15 @@ class Descending(Runner):
 
     def start(self, context):
         self._context = Context.in_worker(context.job)
-        self._context.descends = False  # As on a network file system.
+        self._context.stores.shard_seconds = math.inf
+        self._context.stores.should_yield = lambda *_, **__: self._random.random() < self._cut
         self._context.batch_limits = lambda files: (2, 1 << 20)
 
     def submit(self, ticket, unit):
         self.tickets.append(unit)
-        descent, ready = Descent(unit, goes_on=True), [unit]
-        while ready:
-            if descent.start(step := ready.pop(self._random.randrange(len(ready)))):
-                out = execute(self._context, step)
-                is_lost = step is not unit and not unit.losses and self._random.random() < self._loss
-                ready += descent.take_in(step, None if is_lost else out)
-                if self._random.random() < self._cut:
-                    descent.hand_back()
-        assert descent.is_over
-        self._done.append((ticket, descent.outcome))
+        out = execute(self._context, unit)
+        is_lost = not unit.losses and self._random.random() < self._loss
+        self._done.append((ticket, None if is_lost else out))
 
     def collect(self, timeout):
         done, self._done = self._done, []
@@ -73,20 +67,20 @@ def mirror(tmp_path, monkeypatch):
 
 def test_a_whole_subtree_takes_one_ticket(mirror, tmp_path):
     src = trees.write(tmp_path / "src", {f"top/a{n % 3}/b{n % 5}/f{n}": b"x" for n in range(90)})
-    assert mirror(runner := Descending(), src).copied == 90
-    assert [type(unit) for unit in runner.tickets] == [units.Enter, units.Enter, units.Finish]
+    assert mirror(runner := Sharding(), src).copied == 90
+    assert [type(unit) for unit in runner.tickets] == [units.Enter]
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_descent_may_end_or_be_lost_at_any_step(mirror, tmp_path, seed):
+def test_a_shard_may_end_or_be_lost_at_any_step(mirror, tmp_path, seed):
     src = varied_tree(tmp_path / "src")
     trees.write(tmp_path / "dst", {"d1/gone/x": b"x", "d2/e0/extra": b"y"})
-    result = mirror(Descending(seed, cut=0.15), src)
+    result = mirror(Sharding(seed, cut=0.15), src)
     assert (result.copied, result.deleted) == (FILES, 2)
 
     for path in src.glob("d*/e*/f*"):  # In place, so that only the copy changes a directory's mtime.
         path.write_bytes(b"rewritten")
-    mirror(runner := Descending(seed, cut=0.05, loss=0.2), src)
+    mirror(runner := Sharding(seed, cut=0.05, loss=0.5), src)
     assert any(unit.losses for unit in runner.tickets)
 
 
