@@ -30,9 +30,9 @@ def _rows(path: str, separator: bytes) -> list[list[str]]:
         return []
 
     def unescaped(word: bytes) -> str:
-        return os.fsdecode(
-            re.sub(rb"\\(?!000)([0-3][0-7]{2})", lambda match: bytes([int(match[1], 8)]), word)
-        )
+        if b"\\" in word:  # rare, and every run reads these tables several times
+            word = re.sub(rb"\\(?!000)([0-3][0-7]{2})", lambda match: bytes([int(match[1], 8)]), word)
+        return os.fsdecode(word)
 
     return [[unescaped(word) for word in re.split(separator, line.lstrip())] for line in lines]
 
