@@ -14,13 +14,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, Literal
 
-from efsync.config.flags import listed
 from efsync.core.errors import UsageError
 from efsync.selection.listfiles import read_lines
 
 Role = Literal["user", "group"]
 _MAX_ID = (1 << 32) - 2
 _OLD_WORDS = {"old", "from", "source", "src", "before", "current", "original"}
+_WORD_ENDING = re.compile(r"([ug]?id|user|group|name)$")  # as in OldUID
 _NEW_WORDS = {"new", "to", "destination", "dest", "dst", "target", "after"}
 
 
@@ -29,7 +29,7 @@ def read_map(role: Role, given: Any) -> str:
     if isinstance(given, Mapping):
         return ",".join(rule for old, new in given.items() for rule in _rules(role, str(old), str(new)))
     rules: list[str] = []
-    for item in map(os.fspath, listed(given)):
+    for item in map(os.fspath, [given] if isinstance(given, str | os.PathLike) else given):
         if item.startswith("@") or "/" in item or (":" not in item and os.path.exists(item)):
             rules += _rules_in_file(role, item.removeprefix("@"))
             continue
@@ -132,10 +132,7 @@ def _cells(line: str) -> list[str]:
 
 def _columns_named_by(cells: list[str]) -> tuple[int, int] | None:
     """The columns of FROM and TO, if this row is a header such as "old uid,new uid"."""
-    words = [
-        set(re.findall(r"[a-z]+", re.sub(r"(?i)[ug]?id\b|(?=(?-i:[A-Z][a-z]))", " ", cell).lower()))
-        for cell in cells
-    ]
+    words = [{_WORD_ENDING.sub("", word) for word in re.findall(r"[a-z]+", cell.lower())} for cell in cells]
     old, new = (
         [index for index, some in enumerate(words) if some & side] for side in (_OLD_WORDS, _NEW_WORDS)
     )
