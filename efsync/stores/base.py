@@ -28,6 +28,7 @@ class Remarks:
         self.changes: list[Any] = []  # for the orchestrator to commit; see transactions.py
         self.unchecked = 0  # objects that had no checksum to check
         self.throttled = False
+        self.retried = False  # a request failed or stalled, and was sent again
         self.unconfirmed = False  # a stage may hold an incomplete file, so it must not be published
 
 
