@@ -21,7 +21,7 @@ from efsync.stores.posix import names
 from efsync.stores.posix.publishing import publish_file
 from efsync.stores.posix.reading import PosixFolder, read_at
 from efsync.stores.posix.syscalls import try_lock
-from efsync.stores.posix.writing import seal
+from efsync.stores.posix.writing import goal_of_new, seal
 
 _MAX_RANGES = 10_000
 
@@ -118,7 +118,8 @@ class RangeWriter(Multipart):
             now, size = os.fstat(file), sum(part.size for part in parts)
             if now.st_size != size:  # a stream that ends in a hole
                 os.ftruncate(file, size)
-            seal(self._directory, working, file, reader.entry, now)
+            goal = goal_of_new(self._folder, name, reader.entry, None)
+            seal(self._directory, working, file, reader.entry, now, goal)
         try:
             publish_file(self._directory, working, name, now.st_ino)
         except ItemError:
