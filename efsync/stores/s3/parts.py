@@ -1,5 +1,6 @@
 """Sends one part of a multipart upload, reading its bytes once."""
 
+import hashlib
 from collections.abc import Iterator
 
 from efsync.core import checksums
@@ -14,6 +15,7 @@ from efsync.stores.s3.client import Call
 from efsync.stores.s3.creation import ObjectCreator, copy_source
 from efsync.stores.s3.objects import ObjectReader
 from efsync.stores.s3.replies import S3Error
+from efsync.stores.s3.sending import CheckedUpload, Sent, wants_md5
 from efsync.stores.s3.transport import Response, Streamed
 
 COMPOSITE = "-composite"
@@ -36,6 +38,7 @@ class PartSender:
         self._field = "x-amz-checksum-" + self._algorithm
         self._step = min(reader.folder.store.traits.read_buffer, 8 * MIB)
         self._crc: int | None = None
+        self._md5: int | None = None  # of a streamed part, if it was hashed on its way
         query = {"partNumber": str(extent.number), "uploadId": partial.token}
         self._call = Call("UploadPart", "PUT", creator.prefix.key(name), query)
 
@@ -45,12 +48,11 @@ class PartSender:
         if source and (record := self._copied_on_server(source)):
             return record
         held = self._reader.held is not None or length <= self._creator.settings.largest_buffer
-        response = self._from_memory(pace) if held else self._streamed(pace)
+        response, is_confirmed = self._from_memory(pace) if held else self._streamed(pace)
         self._reader.confirm_version()
-        if self._algorithm and response.headers.get(self._field, self._encoded()) != self._encoded():
-            raise Corrupted("the server stored other bytes than were sent")
         etag = replies.etag_of(response.headers.get("etag"))
-        return PartRecord(number, length, etag, self._crc, self._reader.sums())
+        has_md5 = is_confirmed and self._field not in response.headers
+        return PartRecord(number, length, etag, self._crc, self._reader.sums(), has_md5)
 
     def _copied_on_server(self, source: ObjectReader) -> PartRecord | None:
         """None if the server will not copy into an upload that has a checksum, as MinIO will not."""
@@ -62,6 +64,8 @@ class PartSender:
         try:
             root = self._prefix.client.xml(call, "CopyPartResult", self._prefix.remarks)
         except S3Error as error:
+            if self._creator.must_stream(source, error):
+                return None
             if not (self._algorithm and error.code == "InvalidArgument"):
                 raise
             self._prefix.remarks.warnings["part copy"] = (
@@ -76,11 +80,18 @@ class PartSender:
     def _encoded(self) -> str:
         return checksums.encode(self._algorithm, self._crc or 0)
 
-    def _with_checksum(self, body: Bytes | Streamed) -> Response:
+    def _with_checksum(self, body: Bytes | Streamed) -> Sent:
         sent = {self._field: self._encoded()} if self._algorithm else {}
-        return self._prefix.send(self._call._replace(headers=sent, body=body))
+        return CheckedUpload(
+            self._prefix, self._call._replace(headers=sent, body=body), self._streamed_md5
+        ).send()
 
-    def _from_memory(self, pace: Pace) -> Response:
+    def _streamed_md5(self) -> int:
+        if self._md5 is None:
+            return checksums.digest(checksums.MD5, self._reader.chunks(*self._extent[1:], self._step))
+        return self._md5
+
+    def _from_memory(self, pace: Pace) -> Sent:
         with self._reader.piece(*self._extent[1:]) as body:
             pace(len(body))
             self._crc = checksums.crc(self._algorithm, body) if self._algorithm else None
@@ -88,20 +99,27 @@ class PartSender:
 
     def _chunks(self, pace: Pace | None) -> Iterator[memoryview]:
         crc = 0
+        md5 = hashlib.md5(usedforsecurity=False) if self._md5 is None and wants_md5(self._prefix) else None
         for chunk in self._reader.chunks(*self._extent[1:], self._step):
             if pace:
                 pace(len(chunk))
             if self._algorithm:
                 self._crc = crc = checksums.crc(self._algorithm, chunk, crc)
+            if md5:
+                md5.update(chunk)
             yield chunk
+        if md5:
+            self._md5 = int.from_bytes(md5.digest())
 
-    def _streamed(self, pace: Pace) -> Response:
+    def _streamed(self, pace: Pace) -> Sent:
         client = self._prefix.client
         if self._algorithm and client.reads_trailers:
             try:
                 response = self._with_trailer(pace)
                 if self._field in response.headers:
-                    return response
+                    if response.headers[self._field] != self._encoded():
+                        raise Corrupted("the server stored other bytes than were sent")
+                    return Sent(response, True)
             except S3Error as error:
                 if error.status not in (400, 411, 501):
                     raise
