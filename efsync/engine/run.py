@@ -25,6 +25,7 @@ from efsync.runners.base import Runner
 from efsync.stores import open_store
 from efsync.stores.context import StoreContext
 from efsync.work.context import Command, Context, Job, backup_context, store_context
+from efsync.work.outcome import Outcome
 from efsync.work.units import Enter
 
 _MOST_PROCESSES = 16
@@ -187,8 +188,11 @@ def _carry_out(
     unflushed = Unflushed(journal.database, record.id, record.destination, destination.cache_identity())
     if changes:
         destination.create_root(None if sides.renamed else sides.entry)
+        if sides.old:
+            destination.adopt_root(sides.entry, remarks := Outcome())
+            report.absorb(remarks)
         if sides.backup:
-            sides.backup.create_root(sides.old and sides.old._replace(xattrs=None))
+            sides.backup.create_root(sides.old)
     job = dataclasses.replace(
         job_for(command, sides, runner),
         rerun=changes and any(job.id == record.id for job in journal.jobs()),
