@@ -29,7 +29,8 @@ def read_map(role: Role, given: Any) -> str:
     if isinstance(given, Mapping):
         return ",".join(rule for old, new in given.items() for rule in _rules(role, str(old), str(new)))
     rules: list[str] = []
-    for item in map(os.fspath, [given] if isinstance(given, str | os.PathLike) else given):
+    for one in [given] if isinstance(given, str | os.PathLike) else given:
+        item = str(os.fspath(one))
         if item.startswith("@") or "/" in item or (":" not in item and os.path.exists(item)):
             rules += _rules_in_file(role, item.removeprefix("@"))
             continue
