@@ -54,6 +54,7 @@ def store_context(
         umask=umask,
         from_objects=source.is_remote,
         verifying=command == "verify",
+        surveying=command in ONE_SIDED,
         read_only=command in ("verify", "ls", "du") or options.dry_run,
         between_buckets=source.scheme == destination.scheme == S3,
     )
