@@ -24,6 +24,7 @@ from efsync.journal.unflushed import Unflushed
 from efsync.runners.base import Runner
 from efsync.stores import open_store
 from efsync.stores.context import StoreContext
+from efsync.stores.defaults import with_configured_limits
 from efsync.work.context import Command, Context, Job, backup_context, store_context
 from efsync.work.outcome import Outcome
 from efsync.work.units import Enter
@@ -66,10 +67,11 @@ def run_job(
         _refuse_for_stream(command, options)
         from efsync.engine.streams import run_stream
 
-        run_stream(source, destination, options, report)
+        run_stream(source, destination, with_configured_limits(options, source, destination), report)
         return
     with ExitStack() as stack:
         runner = stack.enter_context(closing(choose_runner(source, destination, options, report)))
+        options = with_configured_limits(options, source, destination)
         shared = store_context(command, source, destination, options, current_umask())
         shared.on_pause = Pauses(report.announce_pause)
         sides = _open_sides(stack, command, source, destination, shared)
