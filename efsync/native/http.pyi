@@ -33,13 +33,15 @@ class Client:
     def __init__(
         self,
         url: str,
+        user_agent: str,
         scope: tuple[str, str],
-        verify: str | bool,
+        bundles: list[str] | None,
         proxy: tuple[str, str | None] | None,
         connect_seconds: float,
         checkpoint: Callable[[], None],
     ) -> None:
         """`scope` is the region and service to sign for, and `proxy` a URL and its Proxy-Authorization.
+        `bundles` are the PEM files to trust. With None, certificates are not checked.
 
         A call that waits calls `checkpoint` five times a second, and ends if that raises.
         """

@@ -4,10 +4,13 @@ import base64
 import contextlib
 import datetime
 import errno
+import hashlib
 import os
+import re
 import socket
 import threading
 import zlib
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -15,10 +18,14 @@ from botocore import auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
+from efsync import __version__
 from efsync.core.errors import ItemError, Stopped
 from efsync.stores.s3.config import SECURITY_TOKEN, SESSION_TOKEN, Keys
 from efsync.stores.s3.transport import ConnectError, NetworkError, Request, Streamed
-from tests.support import trees
+from tests.support import needs, trees
+from tests.support.command import wait_until
+from tests.support.lister import lister
+from tests.support.routes import IN_PARTS, LARGE, PART
 from tests.support.wire import GET, OK, Peer, native_only, opened, reply, serving
 
 both = pytest.mark.parametrize("kind", [pytest.param("native", marks=native_only), "boto3"])
@@ -49,7 +56,7 @@ def botocore_signature(heard, url, sent, keys, service):
         signer = auth.S3ExpressAuth(credentials, service, "eu-west-3", identity_cache=None)
     else:
         signer = auth.S3SigV4Auth(credentials, service, "eu-west-3")
-    signer.payload = lambda request: sent.payload
+    signer.payload = lambda request: heard.headers["x-amz-content-sha256"]
     moment = datetime.datetime.strptime(heard.headers["x-amz-date"], "%Y%m%dT%H%M%S%z")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(auth, "get_current_datetime", lambda: moment)
@@ -80,12 +87,14 @@ def test_the_signature_is_botocores_for_what_the_server_hears(kind, path, servic
         expected = botocore_signature(heard, server.url, sent, keys, service)
         assert heard.headers["authorization"] == expected, sent
         assert heard.headers.get(token_header) == token
+        assert heard.headers["x-amz-content-sha256"] == getattr(sent.body, "payload", "UNSIGNED-PAYLOAD")
+        assert heard.headers["user-agent"] == f"efsync/{__version__}"
         assert {name: heard.headers[name.lower()] for name in sent.headers} == sent.headers
 
 
-@native_only
-def test_a_line_break_in_a_header_fails_its_request_and_sends_nothing():
-    with serving() as server, opened("native", server.url) as transport:
+@both
+def test_a_line_break_in_a_header_fails_its_request_and_sends_nothing(kind):
+    with serving() as server, opened(kind, server.url) as transport:
         with pytest.raises(ItemError, match="x-amz-meta-note"):
             transport.send(GET._replace(headers={"x-amz-meta-note": "a\r\nx-amz-acl: public-read"}), None)
         assert server.heard == []
@@ -250,3 +259,42 @@ def test_a_refused_connection_and_a_refusing_proxy_are_named():
             pytest.raises(ConnectError, match="proxy answered 407"),
         ):
             transport.send(GET, None)
+
+
+@both
+def test_the_addresses_of_a_name_are_tried_side_by_side(kind, efsync, tmp_path):
+    needs.mounting()
+    dead = [f"127.0.0.{number}" for number in range(2, 10)]
+    with lister(["a"]) as server, contextlib.ExitStack() as stack:
+        port = server.server_address[1]
+        for address in dead:  # a listener whose queue is full lets further callers wait
+            stack.enter_context(socket.create_server((address, port), backlog=0))
+            stack.enter_context(socket.create_connection((address, port)))
+        hosts = {"dead.test": dead, "alive.test": [*dead[:2], "127.0.0.1"]}
+        lines = (f"{address} {name}\n" for name, addresses in hosts.items() for address in addresses)
+        (tmp_path / "hosts").write_text("".join(lines))
+        with_hosts = "unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/hosts && exec "$@"'
+
+        def start(name):
+            flags = f"--endpoint-url=http://{name}:{port}", f"--transport={kind}", "--no-sign-request"
+            return efsync.start("du", "s3://bucket", *flags, prefix=(*with_hosts, tmp_path / "hosts"))
+
+        def waiting():
+            return set(re.findall(rf" (\w+):{port:04X} 02 ", Path("/proc/net/tcp").read_text()))  # SYN_SENT
+
+        start("alive.test").wait()
+        start("dead.test")
+        wait_until(lambda: len(waiting()) == len(dead), "a connection to each address at once")
+
+
+@pytest.mark.minio
+def test_a_profile_can_ask_for_signed_payloads(route, proxy, efsync, transport):
+    trees.write(efsync.home, {".aws/config": "[default]\ns3 =\n  payload_signing_enabled = true\n"})
+    job = route("upload")
+    job.src.write({"a": b"a", "b": b"b", "large": LARGE[: PART + 1]})
+
+    job.copy(IN_PARTS, transport, "--max-memory=8M")  # too little to hold a part
+
+    signed = {request.headers["x-amz-content-sha256"] for request in proxy.log}
+    assert signed >= {hashlib.sha256(body).hexdigest() for body in (b"", b"a", LARGE[:PART])}
+    assert {len(value) for value in signed} == {64}

@@ -1,27 +1,33 @@
-"""The transport in pure Python: boto3's own signer and HTTP session."""
+"""The transport in pure Python: boto3's signer, over urllib3 and OpenSSL."""
 
 import os
 import socket
+import ssl
 import warnings
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-import urllib3.exceptions
-from botocore import auth, exceptions
+import urllib3
+from botocore import auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
-from botocore.httpsession import URLLib3Session
+from urllib3 import exceptions
+from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from efsync.config.options import MAX_PARALLEL
 from efsync.core import checksums
-from efsync.core.errors import ItemError
+from efsync.core.errors import ItemError, UsageError
 from efsync.core.quantities import MIB
 from efsync.stores.context import StoreContext
-from efsync.stores.s3.config import Endpoint, Keys
+from efsync.stores.s3 import trust
+from efsync.stores.s3.config import SESSION_TOKEN, Endpoint, Keys
+from efsync.stores.s3.dial import dial
 from efsync.stores.s3.transport import (
     CONNECT_SECONDS,
     DROPPED,
     TIMED_OUT,
+    USER_AGENT,
     Body,
     CertificateError,
     ConnectError,
@@ -29,14 +35,10 @@ from efsync.stores.s3.transport import (
     Request,
     Streamed,
     Transport,
+    split_proxy,
 )
 
-_BROKEN = (exceptions.BotoCoreError, urllib3.exceptions.HTTPError, OSError)
-_CANNOT_CONNECT = (
-    exceptions.EndpointConnectionError,
-    exceptions.ConnectTimeoutError,
-    exceptions.ProxyConnectionError,
-)
+_BROKEN = (exceptions.HTTPError, OSError)
 
 
 class _Body:
@@ -77,48 +79,91 @@ class _Body:
         self._raw.release_conn()
 
 
+class _Signer(auth.S3SigV4Auth):  # type: ignore[misc]
+    """Takes the body's hash from the request, where botocore would read the body."""
+
+    def payload(self, request: Any) -> Any:
+        return request.context["payload"]
+
+
+class _SessionSigner(_Signer, auth.S3ExpressAuth):  # type: ignore[misc]
+    pass
+
+
+class _Connection(HTTPConnection):
+    def _new_conn(self) -> socket.socket:
+        """urllib3's own would wait out the timeout of one dead address after another."""
+        assert isinstance(self.timeout, int | float)
+        try:
+            return dial(self.host, self.port, self.timeout)
+        except OSError as error:
+            whose = "its proxy does not answer: " if self.proxy else ""
+            cause = "its host name is unknown" if isinstance(error, socket.gaierror) else error.strerror
+            raise ConnectError(f"{whose}{cause or error}") from None
+
+
+class _SecureConnection(_Connection, HTTPSConnection):
+    pass
+
+
+def _tls_context(verify: str | bool) -> ssl.SSLContext:
+    context, bundles = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), trust.bundles(verify)
+    if bundles is None:
+        warnings.filterwarnings("ignore", category=exceptions.InsecureRequestWarning)
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        return context
+    # As for rustls, any certificate in a bundle is trusted, whether or not it is a root.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    for path in bundles:
+        with suppress(OSError):  # a directory of certificates may hold other files too
+            context.load_verify_locations(path)
+    if not context.cert_store_stats()["x509"]:
+        raise UsageError(f"the CA bundle {', '.join(bundles[:3]) or verify} holds no PEM certificate")
+    return context
+
+
+def _open_pool(endpoint: Endpoint) -> Any:
+    is_secure = endpoint.url.startswith("https:")
+    proxy, authorization = split_proxy(endpoint.proxy) if endpoint.proxy else ("", None)
+    tls = _tls_context(endpoint.verify) if is_secure or proxy.startswith("https:") else None
+    settings: dict[str, Any] = {"maxsize": MAX_PARALLEL, "ssl_context": tls}
+    settings["cert_reqs"] = ssl.CERT_REQUIRED if endpoint.verify else ssl.CERT_NONE
+    manager: urllib3.PoolManager
+    if proxy:
+        headers = {"Proxy-Authorization": authorization} if authorization else {}
+        manager = urllib3.ProxyManager(proxy, proxy_headers=headers, proxy_ssl_context=tls, **settings)
+    else:
+        manager = urllib3.PoolManager(**settings)
+    pool: Any = manager.connection_from_url(endpoint.url)
+    pool.ConnectionCls = _SecureConnection if pool.scheme == "https" else _Connection
+    return pool
+
+
 class BotoTransport(Transport):
     def __init__(self, endpoint: Endpoint, context: StoreContext) -> None:
         super().__init__(endpoint, context)
-        self._sessions: dict[float, Any] = {}  # by timeout, which botocore fixes for a session
-        if not endpoint.verify:
-            warnings.filterwarnings("ignore", category=urllib3.exceptions.InsecureRequestWarning)
-
-    def _session(self, timeout: float) -> Any:
-        if timeout not in self._sessions:
-            self._sessions[timeout] = URLLib3Session(
-                verify=self.endpoint.verify,
-                proxies=dict.fromkeys(("http", "https"), self.endpoint.proxy) if self.endpoint.proxy else {},
-                timeout=(min(CONNECT_SECONDS, timeout), timeout),
-                max_pool_connections=MAX_PARALLEL,
-                socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
-            )
-        return self._sessions[timeout]
+        self._pool = _open_pool(endpoint)
+        self._is_relayed = bool(endpoint.proxy) and endpoint.url.startswith("http:")
 
     def start(self, request: Request, keys: Keys | None) -> tuple[int, dict[str, str], Body]:
-        body, is_relayed = request.body, self.endpoint.proxy and self.endpoint.url.startswith("http:")
-        if is_relayed and {".", ".."} & set(request.target.partition("?")[0].split("/")):
+        if self._is_relayed and {".", ".."} & set(request.target.partition("?")[0].split("/")):
             # urllib3 would resolve such segments, and so name another object.
             raise ItemError("the boto3 transport cannot send a key with '.' or '..' through an http proxy")
         url = urlsplit(self.endpoint.url + request.target)
-        # An empty path is sent as a slash, so it must be signed as one.
-        message = AWSRequest(
-            request.method, url._replace(path=url.path or "/").geturl(), dict(request.headers)
-        )
-        if keys:
-            self._sign(message, keys, request.payload)
-        elif isinstance(body, Streamed):
-            message.headers["x-amz-content-sha256"] = body.payload
-        prepared = message.prepare()
-        prepared.stream_output = True
-        # They were signed as UTF-8, and http.client would send text as Latin-1.
-        prepared.headers.update({name: value.encode() for name, value in request.headers.items()})
-        if body is not None:
-            prepared.headers["Content-Length"] = str(request.length)
+        url = url._replace(path=url.path or "/")  # an empty path is sent as a slash, and must be signed so
         failures: list[BaseException] = []
-        prepared.body = _guarded(body, failures) if isinstance(body, Streamed) else body
         try:
-            raw = self._session(request.timeout).send(prepared).raw
+            raw = self._pool.urlopen(
+                request.method,
+                url.geturl() if self._is_relayed else url.path + (url.query and "?" + url.query),
+                _guarded(request.body, failures) if isinstance(request.body, Streamed) else request.body,
+                self._headers(request, url.geturl(), keys),
+                timeout=urllib3.Timeout(connect=min(CONNECT_SECONDS, request.timeout), read=request.timeout),
+                retries=False,
+                assert_same_host=False,
+                preload_content=False,
+                decode_content=False,
+            )
         except _BROKEN as error:
             if failures:  # the source failed, not the network
                 raise failures[0] from None
@@ -127,18 +172,26 @@ class BotoTransport(Transport):
         headers = {k.lower(): v.encode("latin-1").decode(errors="replace") for k, v in raw.headers.items()}
         return raw.status, headers, _Body(raw, self.context)
 
-    def _sign(self, message: Any, keys: Keys, payload: str) -> None:
-        credentials, region = Credentials(*keys[:3]), self.endpoint.region
-        if keys.token_header == "x-amz-s3session-token":
-            signer = auth.S3ExpressAuth(credentials, self.endpoint.signing_name, region, identity_cache=None)
-        else:
-            signer = auth.S3SigV4Auth(credentials, self.endpoint.signing_name, region)
-        signer.payload = lambda request: payload
-        signer.add_auth(message)
+    def _headers(self, request: Request, url: str, keys: Keys | None) -> dict[str, bytes]:
+        for name, value in request.headers.items():
+            if "\r" in value or "\n" in value:
+                raise ItemError(f"its request cannot be sent: the header {name} holds a line break")
+        message = AWSRequest(request.method, url, dict(request.headers))
+        if keys:
+            message.context["payload"] = self.payload_of(request)
+            scope = Credentials(*keys[:3]), self.endpoint.signing_name, self.endpoint.region
+            is_session = keys.token_header == SESSION_TOKEN
+            (_SessionSigner(*scope, identity_cache=None) if is_session else _Signer(*scope)).add_auth(message)
+        elif isinstance(request.body, Streamed):
+            message.headers["x-amz-content-sha256"] = request.body.payload
+        headers = {**message.headers, **request.headers, "User-Agent": USER_AGENT}
+        if request.body is not None:
+            headers["Content-Length"] = str(request.length)
+        # They were signed as UTF-8, and http.client would send text as Latin-1.
+        return {name: value.encode() for name, value in headers.items()}
 
     def close(self) -> None:
-        for session in self._sessions.values():
-            session.close()
+        self._pool.close()
 
 
 def _guarded(body: Streamed, failures: list[BaseException]) -> Any:
@@ -150,10 +203,15 @@ def _guarded(body: Streamed, failures: list[BaseException]) -> Any:
 
 
 def _translated(error: Exception) -> NetworkError:
-    if isinstance(error, exceptions.SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error):
-        return CertificateError("its certificate is not trusted")
-    if isinstance(error, _CANNOT_CONNECT):
-        return ConnectError("timed out" if "timeout" in str(error) else "connection refused or host unknown")
-    if isinstance(error, exceptions.ReadTimeoutError | urllib3.exceptions.TimeoutError):
+    cause = error.original_error if isinstance(error, exceptions.ProxyError) else error
+    if isinstance(cause, exceptions.SSLError):
+        cause = cause.args[0]
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return CertificateError(f"its certificate is not trusted: {cause.verify_message.rstrip('.')}")
+    if isinstance(error, exceptions.ProxyError):
+        return ConnectError(f"its proxy failed: {cause}")
+    if isinstance(error, exceptions.TimeoutError):
         return NetworkError(TIMED_OUT)
+    if isinstance(cause, ssl.SSLError) and any(word in str(cause) for word in ("HANDSHAKE", "VERSION")):
+        return ConnectError(f"the TLS handshake failed: {cause.reason}")
     return NetworkError(DROPPED)

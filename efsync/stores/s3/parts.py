@@ -16,7 +16,7 @@ from efsync.stores.s3.creation import ObjectCreator, copy_source
 from efsync.stores.s3.objects import ObjectReader
 from efsync.stores.s3.replies import S3Error
 from efsync.stores.s3.sending import CheckedUpload, Sent, wants_md5
-from efsync.stores.s3.transport import Response, Streamed
+from efsync.stores.s3.transport import UNSIGNED_PAYLOAD, Response, Streamed
 
 COMPOSITE = "-composite"
 """Appended to the algorithm of an adopted upload that keeps a CRC of its parts' CRCs. It is journalled."""
@@ -113,7 +113,8 @@ class PartSender:
 
     def _streamed(self, pace: Pace) -> Sent:
         client = self._prefix.client
-        if self._algorithm and client.reads_trailers:
+        signs = client.endpoint.signs_payload
+        if self._algorithm and client.reads_trailers and not signs:
             try:
                 response = self._with_trailer(pace)
                 if self._field in response.headers:
@@ -125,10 +126,12 @@ class PartSender:
                     raise
             # Some servers store the framing as data. The part is replaced, at the cost of a second read.
             client.reads_trailers = False
-        if self._algorithm:
-            for _ in self._chunks(None):
-                pass
-        return self._with_checksum(Streamed(lambda: self._chunks(pace), self._extent.length))
+        digest = hashlib.sha256()
+        for chunk in self._chunks(None) if self._algorithm or signs else ():
+            if signs:
+                digest.update(chunk)
+        payload = digest.hexdigest() if signs else UNSIGNED_PAYLOAD
+        return self._with_checksum(Streamed(lambda: self._chunks(pace), self._extent.length, payload))
 
     def _with_trailer(self, pace: Pace) -> Response:
         """A header must precede the bytes, so a part that is not held has its CRC after them."""

@@ -1,21 +1,22 @@
 """The native transport: the Rust extension signs, sends and receives outside the GIL."""
 
-import base64
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from urllib.parse import unquote_to_bytes, urlsplit
+from contextlib import contextmanager, suppress
+from functools import cached_property
 
 from efsync.core.checksums import Bytes
-from efsync.core.errors import ItemError, UsageError
+from efsync.core.errors import ItemError
 from efsync.core.quantities import MIB
 from efsync.native import http
 from efsync.stores.context import StoreContext
+from efsync.stores.s3 import trust
 from efsync.stores.s3.config import Endpoint, Keys
 from efsync.stores.s3.transport import (
     CONNECT_SECONDS,
     DROPPED,
     TIMED_OUT,
     TOO_LONG,
+    USER_AGENT,
     Body,
     CertificateError,
     ConnectError,
@@ -24,6 +25,7 @@ from efsync.stores.s3.transport import (
     Response,
     Streamed,
     Transport,
+    split_proxy,
 )
 
 _LARGEST_DOCUMENT = 64 * MIB
@@ -70,31 +72,46 @@ class _Body:
 
 
 class NativeTransport(Transport):
+    """rustls refuses some servers that OpenSSL accepts, such as most self-signed ones.
+
+    So where rustls refuses, the boto3 transport decides. If that one accepts, it carries all later requests.
+    """
+
     fan_out = 16
 
     def __init__(self, endpoint: Endpoint, context: StoreContext) -> None:
         super().__init__(endpoint, context)
-        try:
-            self._client = self._new_client(endpoint.verify)
-        except CertificateError:
-            if endpoint.verify is not True:
-                raise UsageError(f"the CA bundle {endpoint.verify} holds no PEM certificate") from None
-            from botocore.httpsession import get_cert_path
-
-            self._client = self._new_client(get_cert_path(True))  # this system has no trust store
-
-    def _new_client(self, verify: str | bool) -> "http.Client":
-        endpoint, context = self.endpoint, self.context
-        scope, proxy = (endpoint.region, endpoint.signing_name), endpoint.proxy
-        seconds = min(CONNECT_SECONDS, context.options.timeout)
+        self._is_refused = False
         with _translated():
-            return http.Client(
-                endpoint.url, scope, verify, _split(proxy) if proxy else None, seconds, context.checkpoint
+            self._client = http.Client(
+                endpoint.url,
+                USER_AGENT,
+                (endpoint.region, endpoint.signing_name),
+                trust.bundles(endpoint.verify),
+                split_proxy(endpoint.proxy) if endpoint.proxy else None,
+                min(CONNECT_SECONDS, context.options.timeout),
+                context.checkpoint,
             )
 
+    @cached_property
+    def _fallback(self) -> Transport:
+        from efsync.stores.s3.boto import BotoTransport  # late, as botocore is slow to load
+
+        return BotoTransport(self.endpoint, self.context)
+
     def start(self, request: Request, keys: Keys | None) -> tuple[int, dict[str, str], Body]:
+        if not self._is_refused:
+            with suppress(CertificateError):
+                return self._start(request, keys)
+        reply = self._fallback.start(request, keys)
+        self._is_refused = True
+        return reply
+
+    def _start(self, request: Request, keys: Keys | None) -> tuple[int, dict[str, str], Body]:
         with _translated():
-            exchange = self._client.start(_head(request), _whole(request), _secrets(keys), request.timeout)
+            exchange = self._client.start(
+                self._head(request), _whole(request), _secrets(keys), request.timeout
+            )
             try:
                 for piece in request.body.produce() if isinstance(request.body, Streamed) else ():
                     if piece and not exchange.write(piece):
@@ -105,19 +122,41 @@ class NativeTransport(Transport):
                 raise
 
     def send_all(self, requests: Sequence[Request], keys: Keys | None) -> list[Response | None]:
-        batch = [(_head(request), _whole(request)) for request in requests]
+        if self._is_refused:
+            return self._send_from_threads(requests, keys)
+        batch = [(self._head(request), _whole(request)) for request in requests]
         timeout = max((request.timeout for request in requests), default=0)
         with _translated():
             replies = self._client.send_all(batch, _secrets(keys), timeout, self.fan_out, _LARGEST_IN_BATCH)
         return [reply and Response(*reply, len(reply[2])) for reply in replies]
 
+    def _send_from_threads(self, requests: Sequence[Request], keys: Keys | None) -> list[Response | None]:
+        """Like the extension, it sends no more after a failure, so that a dead server costs one timeout."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        has_failed = False
+
+        def send(request: Request) -> Response | None:
+            nonlocal has_failed
+            if not has_failed:
+                with suppress(NetworkError, ItemError):
+                    response = self._fallback.send(request._replace(into=None), keys)
+                    has_failed |= response.status == 429 or response.status >= 500
+                    return response._replace(received=len(response.body))
+            has_failed = True
+            return None
+
+        with ThreadPoolExecutor(self.fan_out) as pool:
+            return list(pool.map(send, requests))
+
+    def _head(self, request: Request) -> tuple[str, str, dict[str, str], int | None, str]:
+        length = None if request.body is None else request.length
+        return request.method, request.target, request.headers, length, self.payload_of(request)
+
     def close(self) -> None:
         self._client.close()
-
-
-def _head(request: Request) -> tuple[str, str, dict[str, str], int | None, str]:
-    length = None if request.body is None else request.length
-    return request.method, request.target, request.headers, length, request.payload
+        if "_fallback" in vars(self):
+            self._fallback.close()
 
 
 def _whole(request: Request) -> Bytes | None:
@@ -126,11 +165,3 @@ def _whole(request: Request) -> Bytes | None:
 
 def _secrets(keys: Keys | None) -> tuple[str, str, str | None, str] | None:
     return keys and (keys.access_key, keys.secret_key, keys.token, keys.token_header)
-
-
-def _split(proxy: str) -> tuple[str, str | None]:
-    """A proxy's URL without its user and password, and the Proxy-Authorization that carries those."""
-    url = urlsplit(proxy)
-    login, _, address = url.netloc.rpartition("@")
-    authorization = "Basic " + base64.b64encode(unquote_to_bytes(login)).decode() if ":" in login else None
-    return f"{url.scheme}://{address}", authorization

@@ -1,16 +1,21 @@
 """The seam below the S3 client: sign one request and send it once."""
 
+import base64
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from typing import NamedTuple, Protocol
+from urllib.parse import unquote_to_bytes, urlsplit
 
 from efsync.core.checksums import Bytes
 from efsync.stores.context import StoreContext
 from efsync.stores.s3.config import Endpoint, Keys
+from efsync.version import __version__
 
 CONNECT_SECONDS = 5.0
 UNSIGNED_PAYLOAD = "UNSIGNED-PAYLOAD"
+USER_AGENT = f"efsync/{__version__}"
 
 
 class Streamed(NamedTuple):
@@ -18,7 +23,7 @@ class Streamed(NamedTuple):
 
     produce: Callable[[], Iterator[Bytes]]
     length: int
-    payload: str = UNSIGNED_PAYLOAD
+    payload: str = UNSIGNED_PAYLOAD  # what the signature says of it
 
 
 class Request(NamedTuple):
@@ -33,11 +38,6 @@ class Request(NamedTuple):
     @property
     def length(self) -> int:
         return self.body.length if isinstance(self.body, Streamed) else len(self.body or b"")
-
-    @property
-    def payload(self) -> str:
-        """What the signature says of the body. The CRCs guard its content, so it is never hashed."""
-        return self.body.payload if isinstance(self.body, Streamed) else UNSIGNED_PAYLOAD
 
 
 class Body(Protocol):
@@ -82,6 +82,14 @@ DROPPED, TIMED_OUT = "the connection was dropped", "timed out without progress"
 TOO_LONG = "the server sent more than was asked for; it may not support byte ranges"
 
 
+def split_proxy(proxy: str) -> tuple[str, str | None]:
+    """A proxy's URL without its user and password, and the Proxy-Authorization that carries those."""
+    url = urlsplit(proxy)
+    login, _, address = url.netloc.rpartition("@")
+    authorization = "Basic " + base64.b64encode(unquote_to_bytes(login)).decode() if ":" in login else None
+    return f"{url.scheme}://{address}", authorization
+
+
 class Transport(ABC):
     """Safe from many threads. It never retries, follows a redirect or decodes a body."""
 
@@ -94,6 +102,14 @@ class Transport(ABC):
     @abstractmethod
     def start(self, request: Request, keys: Keys | None) -> tuple[int, dict[str, str], Body]:
         """Sends the request, and reads the reply's status and headers."""
+
+    def payload_of(self, request: Request) -> str:
+        """What the signature says of the body. CRCs guard the content, so it is hashed only on request."""
+        if isinstance(request.body, Streamed):
+            return request.body.payload
+        if self.endpoint.signs_payload:
+            return hashlib.sha256(request.body or b"").hexdigest()
+        return UNSIGNED_PAYLOAD
 
     def send(self, request: Request, keys: Keys | None) -> Response:
         status, headers, body = self.start(request, keys)

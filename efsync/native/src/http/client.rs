@@ -1,5 +1,6 @@
 //! The connections to one bucket. Any number of threads may share a client.
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ use super::failure::Failure;
 use super::lane::{IdleLanes, catch_up, reuse_or_connect};
 use super::route::{Route, Server};
 use super::signer::{Head, Keys, Signer};
-use super::trust::{self, Verify};
+use super::trust;
 
 type PyReply<'py> = (u16, Bound<'py, PyDict>, Bound<'py, PyBytes>);
 
@@ -44,8 +45,9 @@ impl Client {
     #[new]
     fn new(
         url: String,
+        user_agent: String,
         scope: (String, String),
-        verify: Verify,
+        bundles: Option<Vec<PathBuf>>,
         proxy: Option<(String, Option<String>)>,
         connect_seconds: f64,
         checkpoint: Py<PyAny>,
@@ -54,16 +56,15 @@ impl Client {
         let proxy = proxy.as_deref().map(Server::parse).transpose()?;
         let authorization = authorization.flatten().map(HeaderValue::try_from).transpose();
         let needs_tls = server.is_secure || proxy.as_ref().is_some_and(|proxy| proxy.is_secure);
-        let no_roots = || Failure::Untrusted("no certificate of an authority could be read".into());
         let route = Route {
             server,
             proxy,
             proxy_authorization: authorization.map_err(Failure::malformed)?,
-            tls: needs_tls.then(|| trust::connector(&verify).ok_or_else(no_roots)).transpose()?,
+            tls: needs_tls.then(|| trust::connector(bundles.as_deref())),
             connect_timeout: duration(connect_seconds),
         };
         Ok(Self {
-            signer: Signer { url, region: scope.0, service: scope.1 },
+            signer: Signer { url, user_agent, region: scope.0, service: scope.1 },
             route: Arc::new(route),
             checkpoint,
             single_lanes: Arc::default(),

@@ -10,6 +10,7 @@ pyo3::create_exception!(http, WireError, PyException, "Its arguments are a kind 
 pub enum Failure {
     /// No connection was made, so nothing was sent.
     Unreachable(String),
+    /// rustls and the server came to no terms, over the certificate or anything else. Nothing was sent.
     Untrusted(String),
     /// HTTP cannot carry the request.
     Malformed(String),

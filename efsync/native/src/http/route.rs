@@ -10,15 +10,17 @@ use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use tokio::io::BufReader;
 use tokio::net::{TcpStream, lookup_host};
-use tokio::time::timeout;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsConnector;
 
 use super::connection::{Connection, Outgoing, Stream, Traffic, Watched};
 use super::failure::{Failure, describe};
-use super::trust;
 
 /// rustls asks for a few KiB at a time, and each read would be a system call.
 const READ_AHEAD: usize = 128 << 10;
+/// For each address, before the next one is tried too (RFC 8305).
+const HEAD_START: Duration = Duration::from_millis(250);
 
 pub struct Server {
     host: String, // an IPv6 address is in brackets
@@ -101,12 +103,18 @@ impl Route {
         let prefers_v6 = addresses.first().is_some_and(|address| address.is_ipv6());
         fastrand::shuffle(&mut addresses);
         addresses.sort_by_key(|address| address.is_ipv6() != prefers_v6);
-        let mut failure = unknown();
-        for address in addresses {
-            match timeout(self.connect_timeout, TcpStream::connect(address)).await {
-                Ok(Ok(socket)) => return socket.set_nodelay(true).map(|()| socket),
-                Ok(Err(error)) => failure = error,
-                Err(_) => failure = io::ErrorKind::TimedOut.into(),
+        let (mut failure, mut untried, mut attempts) = (unknown(), addresses.into_iter(), JoinSet::new());
+        while untried.len() > 0 || !attempts.is_empty() {
+            if let Some(address) = untried.next() {
+                attempts.spawn(timeout(self.connect_timeout, TcpStream::connect(address)));
+            }
+            tokio::select! {
+                Some(Ok(ended)) = attempts.join_next() => match ended {
+                    Ok(Ok(socket)) => return socket.set_nodelay(true).map(|()| socket),
+                    Ok(Err(error)) => failure = error,
+                    Err(_) => failure = io::ErrorKind::TimedOut.into(),
+                },
+                () = sleep(HEAD_START) => {}
             }
         }
         Err(failure)
@@ -120,11 +128,11 @@ impl Route {
         let name = ServerName::try_from(server.name().to_owned()).map_err(Failure::malformed)?;
         match tls.connect(name, BufReader::with_capacity(READ_AHEAD, stream)).await {
             Ok(stream) => Ok(Box::new(stream)),
+            Err(error) if error.get_ref().is_some_and(|cause| cause.is::<rustls::Error>()) => {
+                Err(Failure::Untrusted(error.to_string()))
+            }
             Err(error) => {
-                Err(match error.get_ref().and_then(|it| it.downcast_ref()).and_then(trust::objection) {
-                    Some(objection) => Failure::Untrusted(objection),
-                    None => Failure::Unreachable(format!("the TLS handshake failed: {}", describe(&error))),
-                })
+                Err(Failure::Unreachable(format!("the TLS handshake failed: {}", describe(&error))))
             }
         }
     }

@@ -8,7 +8,7 @@ use aws_sigv4::http_request::{
     UriPathNormalizationMode, sign,
 };
 use aws_sigv4::sign::v4::SigningParams;
-use hyper::header::{CONTENT_LENGTH, HOST, HeaderName, HeaderValue};
+use hyper::header::{CONTENT_LENGTH, HOST, HeaderName, HeaderValue, USER_AGENT};
 use hyper::{Request, Uri};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
@@ -41,6 +41,7 @@ impl<'py> FromPyObject<'_, 'py> for Headers {
 pub struct Signer {
     /// Of the bucket, with no slash at the end.
     pub url: String,
+    pub user_agent: String,
     pub region: String,
     pub service: String,
 }
@@ -52,7 +53,11 @@ impl Signer {
         let url = format!("{}{}", self.url, &**target);
         let uri = Uri::try_from(&url).map_err(Failure::malformed)?;
         let host = host_header(&uri).to_owned();
-        let mut request = Request::builder().method(&**method).uri(uri).header(HOST, &host);
+        let mut request = Request::builder()
+            .method(&**method)
+            .uri(uri)
+            .header(HOST, &host)
+            .header(USER_AGENT, &self.user_agent);
         if let Some(length) = length {
             request = request.header(CONTENT_LENGTH, *length);
         }
