@@ -39,6 +39,7 @@ class Endpoint(NamedTuple):
     signing_name: str = "s3"
     proxy: str | None = None  # its URL may hold a password, so it never leaves this host
     checksums_when_required: bool = False  # the profile asks for no optional checksum on requests
+    signs_payload: bool = False  # the profile asks for each body's SHA-256 in the signature
 
     @property
     def is_directory_bucket(self) -> bool:

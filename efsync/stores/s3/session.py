@@ -69,6 +69,7 @@ def resolve(session: Any, bucket: str, access: Access, options: Options) -> Endp
             signing_name=signing_name,
             proxy=proxy_for(url),
             checksums_when_required=configured("request_checksum_calculation").lower() == "when_required",
+            signs_payload=str(s3_settings.get("payload_signing_enabled")).lower() == "true",
         )
 
 
