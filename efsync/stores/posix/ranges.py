@@ -37,6 +37,7 @@ class RangeWriter(Multipart):
         usual = 64 * MIB
         if reader.descriptor is None:  # each range costs a request, and many connections need many ranges
             usual = max(reader.folder.store.traits.read_buffer, min(usual, size // (64 * MIB) * MIB))
+        usual = checksums.aligned(usual, reader.entry.checksum)
         part_size = max(self._root.context.options.part_size or usual, -(-size // _MAX_RANGES))
         if names.lstat(directory.fd, name):
             names.refuse_other_spelling(directory.fd, name)  # better now than when all is copied
@@ -85,7 +86,10 @@ class RangeWriter(Multipart):
         with self._opened(partial) as file:
             os.fsync(file)  # so that what passes the check is on the disk
             if part.sums and stored:
-                whole = all(_crc(file, stored.algorithm, at, length) == crc for at, length, crc in part.sums)
+                whole = all(
+                    checksums.digest(stored.algorithm, _chunks(file, at, length)) == value
+                    for at, length, value in part.sums
+                )
             else:
                 whole = _is_flushed(partial) or self._holds(file, partial.extent(part.number), reader)
         return part if whole else None
@@ -118,6 +122,7 @@ class RangeWriter(Multipart):
             now, size = os.fstat(file), sum(part.size for part in parts)
             if now.st_size != size:  # a stream that ends in a hole
                 os.ftruncate(file, size)
+            reader.confirm_copy(lambda view, offset: read_at(file, view, offset))
             goal = goal_of_new(self._folder, name, reader.entry, None)
             seal(self._directory, working, file, reader.entry, now, goal)
         try:
@@ -136,8 +141,7 @@ def _is_flushed(partial: OpenTransfer) -> bool:
     return bool(boot_id()) and partial.token.endswith(f" flushed:{boot_id()}")
 
 
-def _crc(file: int, algorithm: str, offset: int, length: int) -> int:
-    value, end, view = 0, offset + length, memoryview(bytearray(MIB))
+def _chunks(file: int, offset: int, length: int) -> Iterator[memoryview]:
+    end, view = offset + length, memoryview(bytearray(MIB))
     for start in range(offset, end, MIB):
-        value = checksums.crc(algorithm, view[: read_at(file, view[: end - start], start)], value)
-    return value
+        yield view[: read_at(file, view[: end - start], start)]
