@@ -7,7 +7,7 @@ from typing import Any
 
 from efsync.config.options import Options
 from efsync.core.errors import FatalError
-from efsync.stores.s3 import refusals
+from efsync.stores.s3 import refusals, trust
 from efsync.stores.s3.config import Endpoint
 from efsync.stores.s3.replies import BadReply
 from efsync.stores.s3.transport import CONNECT_SECONDS
@@ -29,8 +29,10 @@ def new_client(session: Any, endpoint: Endpoint, options: Options) -> Any:
         retries={"mode": "standard", "total_max_attempts": min(endpoint.attempts, 5)},
         request_checksum_calculation="when_required",
     )
+    bundles = trust.bundles(endpoint.verify) or []
+    verify = bundles[0] if len(bundles) == 1 else endpoint.verify  # boto3 takes only one file
     client = boto3.Session(botocore_session=session).client(
-        "s3", endpoint.region, endpoint_url=endpoint.custom_url, verify=endpoint.verify, config=config
+        "s3", endpoint.region, endpoint_url=endpoint.custom_url, verify=verify, config=config
     )
     if options.request_payer:
         client.meta.events.register("before-sign.s3", add_payer)
