@@ -197,7 +197,7 @@ class S3Folder(Folder, Archive, BatchReader):
         return found
 
     def metadata_differences(self, entry: Entry, old: Entry) -> list[str]:
-        found, ours, entry = [], entry.uid, as_stored(entry, self.prefix.options)
+        found, ours, entry = [], (entry.uid, entry.gid), as_stored(entry, self.prefix.options)
         if entry.times is old.times is Times.EXACT and entry.mtime_ns != old.mtime_ns:
             found.append("mtime")
         if entry.mode is None or old.mode is None:
@@ -206,7 +206,9 @@ class S3Folder(Folder, Archive, BatchReader):
         # root. Uploading it again must not wipe out what is stored.
         owner, user = self.prefix.options.owner, os.geteuid()
         is_local = not owner and not entry.etag
-        may_lack_owner = owner is False or (is_local and user != 0 and entry.uid == ours == user)
+        may_lack_owner = owner is False or (
+            is_local and user != 0 and entry.uid == user and (user, entry.gid) == ours
+        )
         may_lack_set_id = may_lack_owner or (is_local and user == 0 and entry.kind is Kind.FILE)
         if not may_lack_owner and entry.uid is not None and (entry.uid, entry.gid) != (old.uid, old.gid):
             found.append("owner")

@@ -38,8 +38,9 @@ class Retries:
                 error = caught.with_traceback(None)  # else a reference cycle would keep the request's body
             failures += 1
             throttled = isinstance(error, S3Error) and error.throttled
-            if throttled and remarks:
-                remarks.throttled = True
+            if remarks:
+                remarks.throttled |= throttled
+                remarks.retried = True
             is_last = failures >= self._attempts_for(error, time.monotonic() - started)
             # A request that takes the server down each time must not be sent for ever.
             may_pause = outages < self._endpoint.attempts and self._suspects_outage(error, failures, is_last)
