@@ -59,6 +59,7 @@ class Outcome(Remarks):
         self.warnings |= other.warnings
         self.unchecked += other.unchecked
         self.throttled |= other.throttled
+        self.retried |= other.retried
         self.unconfirmed |= other.unconfirmed
         self.cpu_seconds += other.cpu_seconds
         self.not_copied += other.not_copied
