@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from efsync.core.model import Checksum, Entry, PartRecord
+from efsync.core.model import Checksum, Entry, Kind, PartRecord
 from efsync.stores.capabilities import Resumed
 from efsync.work.units import Directory, Member, Unit
 
@@ -63,6 +63,12 @@ class Row(NamedTuple):
     size: int | None = None
     mtime_ns: int | None = None
     checksum: Checksum | None = None
+    sha256: bytes = b""
+    kind: Kind | None = None
+    mode: int | None = None
+    uid: int | None = None
+    gid: int | None = None
+    target: str | None = None
 
 
 class Receipt(NamedTuple):
