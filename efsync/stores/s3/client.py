@@ -210,11 +210,13 @@ class Client:
         try:
             responses = self._transport.send_all([self._request(call) for call in calls], keys)
         except NetworkError:
+            remarks.retried = True
             return [None] * len(calls)
         results: list[Response | None] = []
         for call, response in zip(calls, responses, strict=True):
             if response and response.status >= 300:
                 remarks.throttled |= refusals.from_response(call.operation, response).throttled
+            remarks.retried |= response is None or response.status >= 500
             is_good = response and response.status < 300 and not replies.lacks_etag(call.operation, response)
             results.append(response if is_good else None)
         return results
