@@ -5,6 +5,7 @@ from contextlib import closing
 
 from efsync.core.events import Difference
 from efsync.core.text import counted
+from efsync.engine.commits import Commits
 from efsync.engine.flushing import Flushing
 from efsync.engine.links import path_of, strays
 from efsync.engine.receipts import Receipts
@@ -31,6 +32,7 @@ class Phases:
         self._report = report
         self._tree = scheduler.tree
         self._first_anchors = self._anchors()
+        self.commits = Commits(context, report, lambda: scheduler.stopping)
 
     def run(self, root: Enter) -> None:
         if self._context.job.command != "move":
@@ -51,7 +53,9 @@ class Phases:
             ("linking", lambda: self._link(all_=True)),
             ("copying", self._sweep),
             ("copying", lambda: self._abort_abandoned(clean=not self._report.total.failed)),
+            ("copying", self._commit),
             *last,
+            ("copying", lambda: self.commits.commit(context.source)),
             ("copying", self._flush),
         ]
         for phase, step in steps:
@@ -166,12 +170,18 @@ class Phases:
             if self._scheduler.stopping:
                 return
 
+    def _commit(self) -> None:
+        resumable = bool(self._scheduler.large.tokens_to_keep(clean=not self._report.total.failed))
+        self.commits.commit(self._context.destination, resumable)
+
     def _flush(self) -> None:
         if self._context.job.command in ("copy", "move") and (problem := self._flushing.finish()):
             self._report.fail(problem)
 
     def _why_copies_are_unsafe(self) -> str:
         """Makes the copies durable. Returns "" if that worked."""
+        if self.commits.left_out:
+            return "the snapshot lacks the files named above"
         if self._anchors() != self._first_anchors:
             return "the source or the destination was replaced or unmounted during the run"
         return self._flushing.flush_all()

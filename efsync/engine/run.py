@@ -231,7 +231,7 @@ def walk(
         report.emit(_start_event(context, runner, *addresses))
     control.is_polled = True
     try:
-        with report.observed_by(flushing.take_in):
+        with report.observed_by(flushing.take_in), report.observed_by(phases.commits.take_in):
             phases.run(first)
     finally:
         control.is_polled = False

@@ -157,6 +157,8 @@ class Context:
     def batch_limits(self, files: int) -> tuple[int, int]:
         """Files and bytes in a batch: many where calls return at once, few where each one waits."""
         most, size = 256, 32 * MIB
+        if self.destination.traits.keeps_snapshots:  # the whole batch travels in its outcome
+            size = 4 * MIB
         if self.waits:  # four batches fill a directory's lock; objects have none, and wait longer
             share = max(6, -(-files // 4)) if self.between_file_systems else max(2, files // 12)
             most, size = min(16, share), 4 * MIB

@@ -66,6 +66,7 @@ class Outcome(Remarks):
         self.wrote |= other.wrote
         self.written += other.written
         self.notes += other.notes
+        self.changes += other.changes
         self.events += other.events
         self.rows += other.rows
         self.receipts += other.receipts

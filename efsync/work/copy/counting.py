@@ -25,7 +25,7 @@ def count_copied(visit: Visit, source: Entry, action: str = "copied", whole: boo
     if source.etag:
         if source.times is Times.UPLOADED:
             visit.out.notes.append((origin_scope(visit), source.name, source.etag))
-    elif source.kind is Kind.SYMLINK and not context.destination.traits.is_file_system:
+    elif source.kind is Kind.SYMLINK and not context.destination.traits.has_inodes:
         visit.counts.symlinks += 1
     if context.options.manifest and action == "copied" and not context.read_only:
         _find_checksum(visit, source)
