@@ -7,7 +7,7 @@ from efsync.core.errors import EfsyncError, FatalError, SourceNotFoundError, Usa
 from efsync.version import __version__
 
 if TYPE_CHECKING:
-    from efsync.api import copy, du, forget, gc, history, ls, move, resume, rm, status, verify
+    from efsync.api import copy, du, forget, gc, history, ls, move, resume, rm, scan, status, verify
     from efsync.core.events import (
         Difference,
         Estimate,
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
         VerifyResult,
     )
     from efsync.engine.control import Control
+    from efsync.engine.iteration import Scan
 
 __all__ = [
     "Control",
@@ -53,6 +54,7 @@ __all__ = [
     "PastRun",
     "Progress",
     "RemoveResult",
+    "Scan",
     "SourceNotFoundError",
     "Start",
     "Summary",
@@ -72,6 +74,7 @@ __all__ = [
     "move",
     "resume",
     "rm",
+    "scan",
     "status",
     "verify",
 ]

@@ -1,5 +1,6 @@
 """What Python programs and the command call. Nothing here prints, or touches signals or the umask."""
 
+from collections.abc import Callable
 from typing import Literal, Unpack
 
 from efsync.call import Call
@@ -28,7 +29,7 @@ from efsync.config.keywords import (
 )
 from efsync.config.locations import locate, parse_location
 from efsync.core.errors import UsageError
-from efsync.core.events import JobStatus, Listener, PastRun
+from efsync.core.events import Failure, JobStatus, Listener, PastRun
 from efsync.core.quantities import parse_duration
 from efsync.core.results import (
     CopyResult,
@@ -39,6 +40,7 @@ from efsync.core.results import (
     VerifyResult,
 )
 from efsync.engine.control import Control
+from efsync.engine.iteration import Scan
 from efsync.journal.journal import Journal
 from efsync.work.context import Command
 
@@ -140,6 +142,23 @@ def ls(
         return call.deliver(
             list_entries(parse_location(target), recursive, call.options, call.report, call.control)
         )
+
+
+def scan(
+    location: StrPath,
+    *,
+    recursive: bool = True,
+    on_error: Callable[[Failure], object] | None = None,
+    **options: Unpack[ListOptions],
+) -> Scan:
+    """Iterates over the entries below `location`, which are listed only a little ahead of the caller.
+
+    What cannot be read goes to `on_error`. Without that, the iterator raises EfsyncError at its end.
+    """
+    check_keywords("scan", options, LISTING)
+    check_type("recursive", recursive, bool)
+    parse_location(location)
+    return Scan(lambda listener: ls(location, recursive=recursive, on_event=listener, **options), on_error)
 
 
 def du(

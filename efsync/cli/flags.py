@@ -11,6 +11,7 @@ from typer.core import TyperCommand
 from efsync.cli import habits
 from efsync.config.flags import SWITCH, Flag, Group
 from efsync.config.options import flag, flags_in
+from efsync.config.spelling import nearest
 
 EVERYDAY = "Everyday options"
 
@@ -114,8 +115,18 @@ class Command(TyperCommand):
         try:
             extra = super().parse_args(ctx, args)
         except typer.TyperException as error:
-            if advice := habits.advice_on(error, self.name or ""):
-                ctx.fail(f"{error.format_message().partition(' (Possible')[0].rstrip('.')}. {advice}")
+            advice = habits.advice_on(error, self.name or "")
+            is_unknown = hasattr(error, "possibilities")  # typer's own suggestions, which are often far off
+            if is_unknown and not advice:
+                spellings = [each for p in self.get_params(ctx) for each in (*p.opts, *p.secondary_opts)]
+                near = nearest(
+                    getattr(error, "option_name", ""), [each for each in spellings if each[:2] == "--"]
+                )
+                advice = f"Did you mean {near}?" if near else ""
+            if advice or is_unknown:
+                ctx.fail(
+                    f"{error.format_message().partition(' (Possible')[0].rstrip('.')}. {advice}".rstrip()
+                )
             raise
         if extra and not ctx.resilient_parsing:
             ctx.fail(f"Too many paths, from {extra[0]!r} on. {habits.ONE_PATH}")

@@ -48,6 +48,9 @@ def gc(
 def status(
     more: Annotated[list[str] | None, Argument(metavar="[ID]...", hidden=True)] = None,
     history: Annotated[bool, Option("--history", help="List the last 100 runs instead.")] = False,
+    watch: Annotated[
+        bool, Option("--watch", help="Follow running jobs to their end, with rate and time left.")
+    ] = False,
     forget: Annotated[
         list[str] | None, Option(metavar="ID...", help="Drop these jobs and abort their uploads.")
     ] = None,
@@ -60,13 +63,21 @@ def status(
     \b
     Examples:
       efsync status -v
+      efsync status --watch
       efsync status --history
       efsync status --forget 3f2a9c1b77d0 8be1
     """
     output, state_dir = Output(flags), flags.get("state_dir")
     with output.session():
-        if (more and not forget) or (history and forget):
-            raise UsageError("give --history, or --forget with ids, or neither; see `efsync status --help`")
+        if (more and not (forget or watch)) or history + watch + bool(forget) > 1:
+            raise UsageError(
+                "give at most one of --history, --watch and --forget with ids; see `efsync status --help`"
+            )
+        if watch:
+            from efsync.cli.watch import watch_jobs
+
+            watch_jobs(more or [], state_dir, output)
+            return
         if forget:
             _forget([*forget, *(more or ())], flags, output)
             if not output.json:
@@ -99,4 +110,4 @@ def _next_steps(jobs: list[JobStatus]) -> list[str]:
         ("move", "failed"): "For the commands that retry the moves: efsync move --retry-failed",
     }
     present = {(job.command, job.state) for job in jobs}
-    return [step for kind, step in steps.items() if kind in present] or ["No interrupted jobs."]
+    return [step for kind, step in steps.items() if kind in present] if jobs else ["No unfinished jobs."]

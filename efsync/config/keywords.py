@@ -10,6 +10,7 @@ from typing import Any, Literal, TypedDict
 
 from efsync.config.commands import WHY_NOT
 from efsync.config.options import flags_in
+from efsync.config.spelling import nearest
 from efsync.core.errors import UsageError
 
 StrPath = str | PathLike[str]
@@ -135,9 +136,8 @@ def check_keywords(function: str, given: Mapping[str, Any], names: Sequence[str]
     accepted = flags_in(names)
     for name, value in given.items():
         if name not in accepted:
-            from difflib import get_close_matches
-
-            hint = "".join(f"; did you mean {close!r}?" for close in get_close_matches(name, accepted, 1))
+            near = nearest(name, accepted)
+            hint = f"; did you mean {near!r}?" if near else ""
             if (function, name) in WHY_NOT:
                 hint = f": {WHY_NOT[function, name]}"
             raise UsageError(f"{function}() has no option {name!r}{hint}")

@@ -89,7 +89,9 @@ class Options(Record):
     exclude_from: tuple[str, ...] = _option(
         Group.SELECTION, repeated("FILE"), "Read exclude patterns from a file.", (), stored=False
     )
-    include: tuple[str, ...] = _option(Group.SELECTION, repeated("PATTERN"), "Take only what matches.", ())
+    include: tuple[str, ...] = _option(
+        Group.SELECTION, repeated("PATTERN"), "Take only what matches.", (), everyday=True
+    )
     files_from: tuple[str, ...] | None = _option(
         Group.SELECTION, Value("FILE", unchanged), "Take only the names in a file; - is stdin."
     )
@@ -196,7 +198,7 @@ class Options(Record):
     )
     debug: bool = _switch(Group.OUTPUT, "Show a traceback for an error.", stored=False)
 
-    profile: str | None = _option(Group.CONNECTION, text("NAME"), "AWS profile.")
+    profile: str | None = _option(Group.CONNECTION, text("NAME"), "AWS profile.", everyday=True)
     region: str | None = _option(
         Group.CONNECTION, text("NAME"), "AWS region. The bucket's own is found anyway."
     )

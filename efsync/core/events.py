@@ -155,6 +155,8 @@ class JobStatus(Event):
     files_total: int | None = None  # None if the scan has not ended
     bytes_total: int | None = None
     failures: dict[str, str] = field(default_factory=dict)  # the message for each path, if asked for
+    bytes_per_second: int | None = None  # these two are known only to --watch
+    seconds_left: float | None = None
 
 
 @record

@@ -122,19 +122,28 @@ def complaint(event: Failure | Notice) -> str:
 
 def _job(job: JobStatus) -> list[str]:
     state = f"failed ({counted(job.failed, 'error')})" if job.state == "failed" else job.state
+    idle = "" if job.state == "running" else f", idle {format_duration(job.idle_seconds)}"
+    return [
+        f"{job.id}  {job.command} {state}{idle}",
+        f"  {job.source} -> {job.destination}",
+        f"  {job_progress(job)}",
+        *[f"  a lifecycle rule aborts it at {job.lifecycle_deadline}"] * bool(job.lifecycle_deadline),
+        *(f"  {path}: {message}" for path, message in job.failures.items()),
+    ]
+
+
+def job_progress(job: JobStatus) -> str:
     done = format_size(job.bytes_done)
     if job.files_total is not None and job.bytes_total is not None:
         done = f"{job.files_done:,} of {counted(job.files_total, 'file')}, {done} of {format_size(job.bytes_total)}"
     elif job.files_done:
         done = f"{counted(job.files_done, 'file')}, {done}"
-    idle = "" if job.state == "running" else f", idle {format_duration(job.idle_seconds)}"
-    return [
-        f"{job.id}  {job.command} {state}{idle}",
-        f"  {job.source} -> {job.destination}",
-        f"  {done} done",
-        *[f"  a lifecycle rule aborts it at {job.lifecycle_deadline}"] * bool(job.lifecycle_deadline),
-        *(f"  {path}: {message}" for path, message in job.failures.items()),
-    ]
+    if job.bytes_per_second is None:
+        return f"{done} done"
+    left = "still scanning" if job.files_total is None else "time left unknown"
+    if job.seconds_left is not None:
+        left = f"{format_duration(job.seconds_left)} left"
+    return f"{done} done, {format_size(job.bytes_per_second)}/s, {left}"
 
 
 def _past_run(run: PastRun) -> list[str]:

@@ -56,12 +56,13 @@ def _status(journal: Journal, job: JobRecord) -> JobStatus:
         (row.partial.deadline for row in rows if row.partial and row.partial.deadline), default=None
     )
     in_parts = sum(part.size for row in rows for part in journal.parts(row.id))
+    done = max(job.bytes_done, in_parts)
     return JobStatus(
         job.id,
         job.source,
         job.destination,
         "running" if journal.lock(job.id).is_held() else "failed" if job.failed else "interrupted",
-        max(job.bytes_done, in_parts),
+        min(done, job.bytes_total or done),  # a file that had to start again was counted twice
         len(rows),
         round(max(0.0, time.time() - job.updated), 1),
         None if deadline is None else datetime.fromtimestamp(deadline, UTC).isoformat(),

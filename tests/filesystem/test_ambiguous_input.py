@@ -6,9 +6,11 @@ import time
 import pytest
 
 from efsync import UsageError
-from efsync.config.options import read_options
+from efsync.config.options import FLAGS, flag, read_options
+from efsync.config.spelling import nearest
 from efsync.config.stored import merge_options
 from efsync.core.quantities import parse_duration
+from efsync.journal.database import state_directory
 from tests.support import trees
 
 DAY = 86400
@@ -46,4 +48,37 @@ def test_quiet_shows_what_was_not_kept(efsync, src, bucket):
     trees.write(src, {"link": trees.Symlink("elsewhere")})
     os.mkfifo(src / "pipe")
     result = efsync("copy", src, bucket.url("p"), "-q")
-    assert result.stdout == "" and "warning: pipe: " in result.stderr
+    assert result.stdout == "" and "warning: pipe: " in result.stderr and "symlink" not in result.stderr
+
+
+def test_a_table_given_as_a_list_is_one_error_but_names_with_commas_are_copied(
+    efsync, src, local_dst, tmp_path
+):
+    trees.write(src, {"Smith, J.pdf": "s", "Wu, A.pdf": "w"})
+    listed = efsync(
+        "copy",
+        src,
+        local_dst,
+        "--files-from=-",
+        "--manifest",
+        tmp_path / "m.csv",
+        input="Smith, J.pdf\nWu, A.pdf\n",
+    )
+    assert "2 copied" in listed.stdout
+    [line] = efsync("copy", src, local_dst, "--files-from", tmp_path / "m.csv", code=2).stderr.splitlines()
+    assert "looks like a CSV" in line
+
+
+def test_a_suggested_flag_is_a_near_one(efsync):
+    assert efsync("copy", "--exlude", code=2).stderr.endswith("--exlude. Did you mean --exclude?\n")
+    assert efsync("copy", "--colour", code=2).stderr.endswith("No such option: --colour.\n")
+    known = [flag(name) for name in FLAGS]
+    meant = {"--dry": "--dry-run", "--storage_class": "--storage-class", "--no-delete": None, "--bw": None}
+    assert {typed: nearest(typed, known) for typed in meant} == meant
+
+
+def test_a_user_with_no_home_and_no_passwd_entry_still_has_a_place_for_the_journal(monkeypatch):
+    for name in ("HOME", "XDG_STATE_HOME", "EFSYNC_STATE_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    assert state_directory(None) == "/.local/state/efsync"

@@ -24,7 +24,7 @@ from efsync.config.options import FLAGS
 from tests.support import trees
 
 NAMES = """
-    move ls du rm history Estimate PastRun Listed Usage MoveResult RemoveResult UsageResult
+    scan Scan move ls du rm history Estimate PastRun Listed Usage MoveResult RemoveResult UsageResult
     copy resume verify gc status forget Control __version__ Summary CopyResult VerifyResult GcResult
     EfsyncError UsageError FatalError SourceNotFoundError
     Event Start Progress File Notice Failure Difference Upload Temporary JobStatus
