@@ -29,6 +29,8 @@ def look_up(store: Store, path: str) -> Entry | None:
 
 def below(outer: Store, inner: Store) -> str | None:
     """Where `inner` lies in `outer`, if it does."""
+    if outer.traits.keeps_snapshots != inner.traits.keeps_snapshots:
+        outer, inner = outer.holder(), inner.holder()
     top, address = outer.address().rstrip("/"), inner.address().rstrip("/")
     if outer.identity().service == inner.identity().service and is_within(address, top):
         return address[len(top) + 1 :]

@@ -134,8 +134,8 @@ def resolve(source: Store, destination: Store, options: Options, command: Comman
 
 
 def refuse_past_of(source: Store, options: Options) -> None:
-    if options.as_of and not source.traits.keeps_markers:
-        raise UsageError(f"--as-of needs a versioned bucket as the source, and {source.location} is none")
+    if options.as_of and not (source.traits.keeps_markers or source.traits.keeps_snapshots):
+        raise UsageError(f"--as-of needs a versioned bucket or pack: as the source, not {source.location}")
 
 
 def refuse_left_out(source: Store, entry: Entry, options: Options) -> None:

@@ -23,7 +23,7 @@ class Receipts:
         self._depth = 0
         self._batch_size = 16 if context.between_file_systems and source.waits else 64
         # Other stores have no checksums, so every copy there is read back.
-        self._never_checked = not (destination.is_file_system or destination.keeps_markers)
+        self._never_checked = not (destination.has_inodes or destination.keeps_markers)
         self.files = 0
         self.close = self._rows.close
 

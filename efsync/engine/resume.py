@@ -116,7 +116,7 @@ def _run_again(
         raise UsageError(f"a later job has overwritten its destination from {job.overwritten_by}")
     stored = job.settings.get("options", {})
     harmless = {name: value for name, value in stored.items() if name not in _DELETING}
-    options = merge_options(harmless, given, to_bucket=destination.scheme == S3)
+    options = merge_options(harmless, given, to_bucket=destination.unpacked.scheme == S3)
     command: Command = "move" if job.command == "move" else "copy"
     run_job(source, destination, options, report, control, command, partial(_approve, job))
     if stored.get("delete"):

@@ -183,6 +183,8 @@ def _top_of(store: Store) -> str:
     address = store.address()
     if store.traits.is_file_system:
         return "the root of a file system" if mount_of(address).point == address else ""
+    if store.traits.keeps_snapshots:
+        return "a whole archive" if address.removeprefix("pack:") == store.holder().address() else ""
     if address.partition("://")[2].partition("/")[2].strip("/"):
         return ""
     return "a whole bucket" if store.traits.keeps_markers else "the root of its server"

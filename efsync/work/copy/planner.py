@@ -108,7 +108,7 @@ class CopyPlanner(Visitor):
         if verdict is Verdict.SAME and destination and self.context.options.size_only:
             # The content was not compared. Keep the old mtime, so that a later normal run copies the file.
             source = source._replace(mtime_ns=destination.mtime_ns)
-        if source.links > 1 and self.context.destination.traits.is_file_system:
+        if source.links > 1 and self.context.destination.traits.has_inodes:
             visit.result.members.append(Member(visit.directory, source, destination, verdict))
         elif verdict is Verdict.COPY or destination is None:
             self.batcher.copy(source, destination)

@@ -8,6 +8,7 @@ from efsync.core.errors import ItemError
 from efsync.core.model import Entry, Kind, Listing, Times
 from efsync.stores.base import Folder
 from efsync.stores.compare import Verdict
+from efsync.stores.transactions import Transactional
 from efsync.work.copy.planner import CopyPlanner
 from efsync.work.move.probe import are_one_directory
 from efsync.work.move.removal import remove_moved
@@ -86,6 +87,8 @@ class Mover(CopyPlanner):
         return verdict
 
     def remove(self, items: Sequence[Item]) -> None:
+        if isinstance(self.context.destination, Transactional):
+            self.context.destination.catch_up()
         remove_moved(self.visit, items)
 
 
