@@ -33,6 +33,7 @@ class ObjectCreator:
         self.settings = settings
         self._options = prefix.options
         self._habits = prefix.client.habits
+        self.expects_absent = False  # then, as under --no-overwrite, a name that is taken raises AlreadyThere
 
     def on_same_server(self, reader: Reader) -> ObjectReader | None:
         """The reader, if the server can copy from it directly."""
@@ -55,7 +56,7 @@ class ObjectCreator:
         return isinstance(error, Denied) and theirs.region != self.prefix.client.endpoint.region
 
     def only_if_absent(self) -> dict[str, str]:
-        return {"if-none-match": "*"} if self._options.no_overwrite else {}
+        return {"if-none-match": "*"} if self._options.no_overwrite or self.expects_absent else {}
 
     def stored(self, entry: Entry) -> Entry:
         """A source's entry, with the mode and owner that its object gets."""
@@ -137,7 +138,7 @@ class ObjectCreator:
                     reader.entry = with_checksum_of(upload.call, entry)
                 return is_confirmed
             except S3Error as error:
-                if error.status == 412 and self._options.no_overwrite:
+                if error.status == 412 and self.only_if_absent():
                     raise AlreadyThere from None
                 if not self._gives_up(
                     upload.call.headers.get("x-amz-sdk-checksum-algorithm", "").lower(), error

@@ -14,7 +14,9 @@ from efsync.stores.s3 import archive, batches, limits, mending, metadata, past
 from efsync.stores.s3.listing import entries_of, from_hint, listed, subdirectory
 from efsync.stores.s3.objects import ObjectReader
 from efsync.stores.s3.prefix import Prefix
+from efsync.stores.s3.removal import keeps_old_version
 from efsync.stores.stored import as_stored
+from efsync.stores.versions import Versioned
 
 _SET_ID = stat.S_ISUID | stat.S_ISGID
 _WORLD_READABLE = stat.S_IROTH | stat.S_IXOTH
@@ -27,7 +29,7 @@ class _Marked(NamedTuple):
     hint: Any
 
 
-class S3Folder(Folder, Archive, BatchReader):
+class S3Folder(Folder, Archive, BatchReader, Versioned):
     def __init__(self, store: Store, place: Place, prefix: Prefix) -> None:
         super().__init__(store, place, prefix.remarks)
         self.prefix = prefix
@@ -161,6 +163,9 @@ class S3Folder(Folder, Archive, BatchReader):
 
     def close(self) -> None:
         self._fetched.clear()
+
+    def keeps_old_version(self, name: str) -> bool:
+        return keeps_old_version(self.prefix, name)
 
     def may_be_archived(self, entry: Entry) -> bool:
         return entry.storage_class in archive.CLASSES

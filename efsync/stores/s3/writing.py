@@ -1,8 +1,9 @@
 """Writes whole objects and directory markers, and deletes."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 
-from efsync.core.errors import Denied, ItemError, SourceChanged, Vanished
+from efsync.core.errors import AlreadyThere, Denied, ItemError, SourceChanged, Vanished
 from efsync.core.model import Entry, Kind, Place
 from efsync.stores.base import Folder, Reader, Writer, subplace
 from efsync.stores.capabilities import BatchResult, BatchWriter, ConditionalRemover
@@ -26,6 +27,28 @@ class ObjectWriter(Writer, BatchWriter, ConditionalRemover):
         self._root = root
 
     def put(self, name: str, reader: Reader, old: Entry | None, pace: Pace) -> None:
+        creator, client = self._creator, self._prefix.client
+        creator.expects_absent = is_new = old is None and client.context.spares_new_names
+        try:
+            # Not every other server obeys If-None-Match on a copy, or knows it at all.
+            if is_new and client.endpoint.custom_url and creator.on_same_server(reader):
+                self._refuse_taken(name)
+            self._put(name, reader, old, pace)
+        except S3Error as error:
+            if not (is_new and error.status == 501):
+                raise
+            creator.expects_absent = False
+            self._refuse_taken(name)
+            self._put(name, reader, old, pace)
+        finally:
+            creator.expects_absent = False
+
+    def _refuse_taken(self, name: str) -> None:
+        with suppress(Denied):
+            if self._prefix.head(name):
+                raise AlreadyThere
+
+    def _put(self, name: str, reader: Reader, old: Entry | None, pace: Pace) -> None:
         creator = self._creator
         source = creator.on_same_server(reader)
         entry = source.load_headers() if source else reader.load()
@@ -65,7 +88,11 @@ class ObjectWriter(Writer, BatchWriter, ConditionalRemover):
     def put_batch(
         self, source: Folder, entries: Sequence[Entry], existing: Collection[str]
     ) -> Sequence[BatchResult]:
-        return batches.put(self._creator, source, entries)
+        self._creator.expects_absent = self._prefix.client.context.spares_new_names
+        try:
+            return batches.put(self._creator, source, entries)
+        finally:
+            self._creator.expects_absent = False
 
     def mend(self, name: str, entry: Entry, old: Entry, names: int = 1) -> bool | None:
         keeps_owner = None not in (old.uid, old.mode) and "owner" not in self._folder.metadata_differences(
