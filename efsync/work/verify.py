@@ -61,7 +61,7 @@ class Verifier(Visitor):
         if verdict is Verdict.COPY and source.kind is Kind.FILE:
             return ["size"]
         same = (
-            same_content(self.visit, source, destination)
+            self.has_same_content(source, destination)
             if verdict is Verdict.READ
             else verdict is Verdict.SAME
         )
@@ -70,6 +70,9 @@ class Verifier(Visitor):
         metadata = self.visit.destination.differences(source, destination)
         found = [] if same else ["target" if source.kind is Kind.SYMLINK else "content"]
         return found + [what for what in metadata if what != "mtime" or source.times is Times.EXACT]
+
+    def has_same_content(self, source: Entry, destination: Entry) -> bool | None:
+        return same_content(self.visit, source, destination)
 
     def _differs(self, name: str, aspects: list[str], source: Entry, destination: Entry) -> None:
         visit = self.visit
