@@ -50,7 +50,7 @@ class Verifier(Visitor):
             visit.counts.matched += 1
             visit.list_file("matched", source.name, source.size)
             visit.record(source, "matched")
-            if source.links > 1 and self.context.destination.traits.is_file_system:
+            if source.links > 1 and self.context.destination.traits.has_inodes:
                 visit.result.members.append(Member(visit.directory, source, destination, Verdict.SAME))
 
     def _differences(self, source: Entry, destination: Entry) -> list[str] | None:
@@ -92,7 +92,7 @@ class Verifier(Visitor):
 
     def extra_directory(self, unit: Enter, destination: Entry, listing: Listing) -> bool:
         # A bucket's prefix is nothing by itself: what is extra is the objects below it.
-        is_real = self.context.destination.traits.is_file_system or (listing.marker and not listing.keys)
+        is_real = self.context.destination.traits.has_inodes or (listing.marker and not listing.keys)
         if is_real and self.context.selects_directory(join(self.visit.path, destination.name)):
             self.visit.differs(destination.name, "extra", "directory")
         return True
