@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 from urllib.parse import parse_qsl
 
 from efsync.core.errors import UsageError
@@ -93,6 +93,21 @@ def choice(metavar: str, *choices: str) -> Value:
     return Value(metavar, read, choices=choices)
 
 
+def id_map(role: Literal["user", "group"]) -> Value:
+    def read(given: Any) -> str:
+        from efsync.selection.ownermaps import read_map
+
+        return read_map(role, given)
+
+    return repeated("FROM:TO,...", read)
+
+
+def _owner(given: Any) -> str:
+    from efsync.selection.ownermaps import read_chown
+
+    return read_chown(given)
+
+
 def _header_value(value: str) -> str:
     if not (value.isascii() and value.isprintable()):
         raise UsageError(f"{value!r} must be printable ASCII, as it goes into an HTTP header")
@@ -138,5 +153,6 @@ SIZE = Value("SIZE", parse_size)
 RATE = Value("SIZE", parse_rate)
 DURATION = Value("DURATION", parse_duration)
 MOMENT = Value("TIME", parse_moment)
+OWNER = Value("USER:GROUP", _owner)
 METADATA_PAIRS = repeated("K=V,...", _metadata)
 TAG_PAIRS = repeated("K=V&...", _tags)

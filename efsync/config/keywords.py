@@ -72,6 +72,9 @@ class _PairOptions(TypedDict, total=False):
     manifest: StrPath | None
     log_file: StrPath | None
     owner: bool | None
+    usermap: StrPath | Sequence[StrPath] | Mapping[Any, str | int] | None
+    groupmap: StrPath | Sequence[StrPath] | Mapping[Any, str | int] | None
+    chown: str | None
     xattrs: bool
     dir_markers: Literal["auto", "all", "none"]
     source_profile: str | None

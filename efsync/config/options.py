@@ -13,6 +13,7 @@ from efsync.config.flags import (
     METADATA_PAIRS,
     MOMENT,
     NUMBER,
+    OWNER,
     RATE,
     SIZE,
     SWITCH,
@@ -22,6 +23,7 @@ from efsync.config.flags import (
     Value,
     choice,
     header,
+    id_map,
     path,
     repeated,
     text,
@@ -133,6 +135,12 @@ class Options(Record):
         None,
         spellings="--owner/--no-owner",
     )
+    # Once read, these three hold numbers only.
+    usermap: str | None = _option(
+        Group.METADATA, id_map("user"), "Map owners, as in 1000:alice,2000-2999:bob. Or a file of pairs."
+    )
+    groupmap: str | None = _option(Group.METADATA, id_map("group"), "Map groups in the same way.")
+    chown: str | None = _option(Group.METADATA, OWNER, "Give everything this owner, group or both.")
     xattrs: bool = _switch(
         Group.METADATA,
         "Keep extended attributes and ACLs. Default: on.",
@@ -337,6 +345,15 @@ def _refuse_conflicts(options: Options) -> None:
         raise UsageError(f"{' and '.join(rules)} contradict each other; choose one")
     if options.overwrite and options.no_overwrite:
         raise UsageError("--overwrite and --no-overwrite contradict each other; choose one")
+    for part, name in zip((options.chown or ":").split(":"), ("usermap", "groupmap"), strict=True):
+        if part and getattr(options, name):
+            raise UsageError(
+                f"--chown and {flag(name)} contradict each other; end the map with *:{part} instead"
+            )
+        if options.owner is False and (part or getattr(options, name)):
+            raise UsageError(
+                f"--no-owner and {flag('chown' if part else name)} contradict each other; choose one"
+            )
     if options.delete and options.files_from is not None:
         raise UsageError(
             "--delete cannot go with --files-from: all that the list leaves out would be deleted"

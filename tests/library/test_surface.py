@@ -37,6 +37,7 @@ VERIFYING = """
     processes threads bwlimit max_memory scheduler exclude exclude_from include files_from from0
     one_file_system follow_symlinks owner xattrs dir_markers source_profile source_region
     source_endpoint_url storage_options min_age max_age min_size max_size as_of manifest
+    usermap groupmap chown
 """
 COPYING = """
     size_only checksum ignore_times update no_overwrite delete max_delete allow_empty_source force sparse
