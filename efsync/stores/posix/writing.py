@@ -224,6 +224,8 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter, BatchFiller):
                 return subplace(self._place, name, False, working)
             if context.options.no_overwrite:
                 raise ItemError("a file is in its place, and --no-overwrite keeps that") from None
+            if old is None and context.spares_new_names:
+                raise ItemError("a file has appeared in its place; run again") from None
             self._create(working, old, lambda: os.mkdir(working, mode, dir_fd=fd))
         if self._directory.inherited and goal.xattrs is not None:
             self._drop_inherited(working, entry, mode)
