@@ -187,23 +187,23 @@ def attributed_tree(src):
     return src
 
 
-def test_xattrs_and_acls_are_kept_on_request(copy, attributed_tree, local_dst):
+def test_xattrs_and_acls_are_kept_unless_declined(copy, attributed_tree, local_dst):
     src, setfacl = attributed_tree, needs.program("setfacl")
     subprocess.run([setfacl, "-m", "u:1234:rw", src / "d/f"], check=True)
     subprocess.run([setfacl, "-d", "-m", "g:5678:rx", src / "d"], check=True)
-    copy(src, local_dst / "without")
+    copy(src, local_dst / "without", "--no-xattrs")
     assert not any(extended_attributes(local_dst / "without").values())
 
-    copy(src, local_dst / "with", "--xattrs", "--part-size=64K")
+    copy(src, local_dst / "with", "--part-size=64K")
     assert extended_attributes(local_dst / "with") == extended_attributes(src)
     trees.assert_mirror(src, local_dst / "with")
 
 
 def test_a_change_of_xattrs_alone_is_carried_over(copy, attributed_tree, local_dst):
-    copy(attributed_tree, local_dst, "--xattrs")
+    copy(attributed_tree, local_dst)
     os.setxattr(attributed_tree / "d/f", "user.note", b"changed")
     os.removexattr(attributed_tree / "d/big", "user.note")
-    copy(attributed_tree, local_dst, "--xattrs")
+    copy(attributed_tree, local_dst)
     assert extended_attributes(local_dst) == extended_attributes(attributed_tree)
 
 

@@ -99,3 +99,10 @@ def disk(mountpoint, mkfs, size=32 << 20):
         subprocess.run([*mkfs, image.name], check=True, capture_output=True)
         with loop(image.name, mountpoint) as path:
             yield path
+
+
+def overlay(mountpoint, *layers):
+    """A read-only overlay that shows each layer's own inode numbers."""
+    return _mounted(
+        mountpoint, "-t", "overlay", "-o", f"xino=off,lowerdir={':'.join(map(str, layers))}", "overlay"
+    )
