@@ -150,6 +150,9 @@ class Phases:
         if report.total.failed > report.total.only_changing:
             report.warn("nothing was deleted, because of the errors above")
             return False
+        if report.total.pending:  # an extra file may be the only readable copy of one of them
+            report.warn("nothing was deleted, because archived objects have not arrived yet")
+            return False
         report.to_delete = report.total.deleted + self._tree.count_extra_files()
         if limit is not None and (extras := self._tree.count_extras()) > limit:
             problem = f"{counted(extras, 'entry', 'entries')} would be, over --max-delete {limit}"

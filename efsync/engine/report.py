@@ -1,6 +1,7 @@
 """Adds up outcomes into progress events and the final result."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -137,7 +138,15 @@ class Report:
     def move_result(self, signal: int, dry_run: bool) -> MoveResult:
         total = self.total
         kept = max(0, total.found_files + total.left_out - total.removed - total.vanished)
-        return MoveResult(**vars(self.copy_result(signal, dry_run)), removed=total.removed, kept=kept)
+        reasons = total.kept + Counter(
+            {"left out": total.left_out, "unsupported": total.unsupported, "pending": total.pending}
+        )
+        reasons += Counter(failed=min(total.failed, kept - reasons.total()))
+        reasons += Counter(
+            {"unfinished" if signal or total.failed else "still changing": kept - reasons.total()}
+        )
+        copied = vars(self.copy_result(signal, dry_run))
+        return MoveResult(**copied, removed=total.removed, kept=kept, kept_because=dict(reasons))
 
     def verify_result(self, signal: int) -> VerifyResult:
         kinds = [difference.kind for difference in self._differences]

@@ -57,14 +57,17 @@ def store_context(
         surveying=command in ONE_SIDED,
         read_only=command in ("verify", "ls", "du") or options.dry_run,
         between_buckets=source.scheme == destination.scheme == S3,
+        spares_new_names=options.backup_dir is not None or (command == "move" and not options.overwrite),
     )
 
 
 def backup_context(stores: StoreContext) -> StoreContext:
     """A backup is the old file as it was, so the flags that shape new files do not apply to it."""
+    acl = stores.options.acl
     options = replace(
         stores.options,
         no_overwrite=False,
+        acl=acl if acl and acl.startswith("bucket-owner-") else None,  # any other would expose it
         metadata={},
         tagging={},
         content_type=None,
@@ -111,15 +114,12 @@ class Context:
         stores.job, stores.destination, stores.other_hosts = job.id, job.destination_address, job.on_cluster
         stores.shallow = not job.recursive
         stores.buffers = Buffers(job.options.max_memory // (4 * job.processes))
-        if job.index and (job.source.is_remote or job.destination.is_remote):
+        has_notes = job.source.is_remote or job.destination.is_remote or job.command == "move"
+        if job.index and has_notes:
             from efsync.journal.index import IndexReader
 
             stores.recall = IndexReader(job.index).recall
-        elif (
-            job.on_cluster
-            and job.command not in ONE_SIDED
-            and (job.source.is_remote or job.destination.is_remote)
-        ):
+        elif job.on_cluster and job.command not in ONE_SIDED and has_notes:
             stores.recall = lambda scope, names: (
                 stores.ask("recall", (scope, [min(names), max(names)])) if stores.ask and names else {}
             )

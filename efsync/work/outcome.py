@@ -1,5 +1,7 @@
 """What a unit sends back: its result, and what the user is to hear of it."""
 
+from collections import Counter
+
 from efsync.core.errors import EfsyncError, FatalError, ItemError, SourceChanged, Vanished, explain, is_fatal
 from efsync.core.events import Event, Failure, Notice
 from efsync.core.model import NAMELESS
@@ -23,6 +25,7 @@ class Counts:
     symlinks = 0  # that were stored as objects
     unsupported = 0  # the part of `skipped` that the destination cannot hold
     only_changing = 0  # the part of `failed` that kept changing, which does not hold back --delete
+    kept: Counter[str] = Counter()  # noqa: RUF012 (never changed in place) files that a move left, by reason
 
     def add(self, other: "Counts") -> None:
         for name, count in vars(other).items():
