@@ -194,9 +194,10 @@ def _counts(counts: dict[str, int], always: int) -> str:
 
 def _copy_summary(result: CopyResult) -> str:
     will = result.dry_run
+    same = "already in DST" if isinstance(result, MoveResult) else "unchanged"
     counts = {
         "to copy" if will else "copied": result.copied,
-        "unchanged": result.skipped - result.mended - result.unsupported,
+        same: result.skipped - result.mended - result.unsupported,
         "to mend" if will else "mended": result.mended,
         "to delete" if will else "deleted": result.deleted,
         "unsupported": result.unsupported,

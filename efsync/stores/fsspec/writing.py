@@ -47,7 +47,7 @@ class FsspecWriter(Writer, Staging):
         with self._pool.lend() as driver:
             working = hidden.temporary_name(self._context.job) if driver.renames else name
         if working == name:
-            if self._context.options.no_overwrite and self._folder.stat(name):
+            if self._keeps_existing(old) and self._folder.stat(name):
                 raise AlreadyThere
             if old and old.kind is not Kind.FILE:  # a write would go through a symlink
                 self._remove(old)
@@ -69,11 +69,11 @@ class FsspecWriter(Writer, Staging):
                 raise error.args[0] from None
             raise
 
+    def _keeps_existing(self, old: Entry | None) -> bool:
+        return self._context.options.no_overwrite or (old is None and self._context.spares_new_names)
+
     def _publish(self, working: str, name: str, old: Entry | None) -> None:
-        paths, keeps = (
-            (self._folder.path(working), self._folder.path(name)),
-            self._context.options.no_overwrite,
-        )
+        paths, keeps = (self._folder.path(working), self._folder.path(name)), self._keeps_existing(old)
         if old is None or keeps:
             with self._pool.lend() as driver:
                 if driver.rename_if_free(*paths):
