@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from efsync.config.locations import PATH, S3, URL
+from efsync.config.locations import PACK, PATH, S3, URL
 from efsync.runners.base import Done, Runner
 from efsync.runners.local.channel import Channel
 from efsync.runners.local.launching import Launcher
@@ -18,6 +18,7 @@ _EXIT_SECONDS = 3.0
 WORKER_MODULES = {
     PATH: ["efsync.stores.posix.store", "ctypes"],
     S3: ["efsync.stores.s3.store", "efsync.journal.index"],
+    PACK: ["efsync.stores.pack.store"],
     URL: ["efsync.stores.fsspec.store"],
 }
 
