@@ -71,6 +71,7 @@ class Client:
         self.reads_trailers = True
         self.habits = Habits()
         self.probe_had_keys = False  # saves asking again
+        self.first_key: str | None = None  # that `connect` saw
         self._transport = open_transport(endpoint, context)
         self._retries = Retries(endpoint, context, self._why_away)
         self._key_outage = Outage(context)
@@ -99,6 +100,8 @@ class Client:
             try:
                 found = client.xml(_first_key(probe), "ListBucketResult")
                 client.probe_had_keys = found.find("Contents") is not None
+                if key := found.findtext("Contents/Key"):
+                    client.first_key = replies.key_of(key, replies.is_url_encoded(found))
             except replies.S3Denied:
                 pass  # the bucket is there, and other permissions may be enough for the job
             except ItemError as error:
