@@ -7,8 +7,24 @@ from efsync.core.errors import EfsyncError, FatalError, SourceNotFoundError, Usa
 from efsync.version import __version__
 
 if TYPE_CHECKING:
-    from efsync.api import copy, du, forget, gc, history, ls, move, resume, rm, scan, status, verify
+    from efsync.api import (
+        catalogues,
+        copy,
+        du,
+        forget,
+        gc,
+        history,
+        ls,
+        move,
+        resume,
+        rm,
+        scan,
+        status,
+        verify,
+        verify_against,
+    )
     from efsync.core.events import (
+        CatalogueStatus,
         Difference,
         Estimate,
         Event,
@@ -17,6 +33,7 @@ if TYPE_CHECKING:
         JobStatus,
         Listed,
         Notice,
+        Pass,
         PastRun,
         Progress,
         Start,
@@ -37,6 +54,7 @@ if TYPE_CHECKING:
     from efsync.engine.iteration import Scan
 
 __all__ = [
+    "CatalogueStatus",
     "Control",
     "CopyResult",
     "Difference",
@@ -51,6 +69,7 @@ __all__ = [
     "Listed",
     "MoveResult",
     "Notice",
+    "Pass",
     "PastRun",
     "Progress",
     "RemoveResult",
@@ -65,6 +84,7 @@ __all__ = [
     "UsageResult",
     "VerifyResult",
     "__version__",
+    "catalogues",
     "copy",
     "du",
     "forget",
@@ -77,6 +97,7 @@ __all__ = [
     "scan",
     "status",
     "verify",
+    "verify_against",
 ]
 
 if not TYPE_CHECKING:

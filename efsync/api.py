@@ -1,10 +1,12 @@
 """What Python programs and the command call. Nothing here prints, or touches signals or the umask."""
 
+import os
 from collections.abc import Callable
 from typing import Literal, Unpack
 
 from efsync.call import Call
 from efsync.config.commands import (
+    AUDITING,
     COLLECTING,
     COPYING,
     FORGETTING,
@@ -29,7 +31,7 @@ from efsync.config.keywords import (
 )
 from efsync.config.locations import locate, parse_location
 from efsync.core.errors import UsageError
-from efsync.core.events import Failure, JobStatus, Listener, PastRun
+from efsync.core.events import CatalogueStatus, Failure, JobStatus, Listener, PastRun
 from efsync.core.quantities import parse_duration
 from efsync.core.results import (
     CopyResult,
@@ -41,6 +43,7 @@ from efsync.core.results import (
 )
 from efsync.engine.control import Control
 from efsync.engine.iteration import Scan
+from efsync.journal.database import state_directory
 from efsync.journal.journal import Journal
 from efsync.work.context import Command
 
@@ -60,6 +63,8 @@ def copy(
     """
     check_keywords("copy", options, COPYING)
     with Call(options, on_event, control, lists_changes=True, estimates=True) as call:
+        if call.options.watch is not None:
+            return call.deliver(_watch(call, src, dst, options))
         _transfer(call, src, dst, "copy")
         return call.deliver(call.report.copy_result(call.control.signal, call.options.dry_run))
 
@@ -77,6 +82,13 @@ def move(
     with Call(options, on_event, control, lists_changes=True, estimates=True) as call:
         _transfer(call, src, dst, "move")
         return call.deliver(call.report.move_result(call.control.signal, call.options.dry_run))
+
+
+def _watch(call: Call, src: StrPath, dst: StrPath, keywords: CopyOptions) -> CopyResult:
+    from efsync.engine.watch import watch
+
+    ages = {name: keywords.get(name) for name in ("min_age", "max_age")}
+    return watch(locate(src), locate(dst), call.options, ages, call.report, call.control)
 
 
 def _transfer(call: Call, src: StrPath, dst: StrPath, command: Command) -> None:
@@ -104,6 +116,8 @@ def resume(
     if direction not in ("all", "upload", "download", "move"):
         raise UsageError(f"the direction must be 'all', 'upload', 'download' or 'move', not {direction!r}")
     with Call(options, on_event, control, lists_changes=True, estimates=True) as call:
+        if call.options.incremental:
+            raise UsageError("--incremental and --watch need SRC and DST")
         resume_all(direction, call.options, call.report, call.control)
         return call.deliver(call.report.copy_result(call.control.signal, call.options.dry_run))
 
@@ -122,6 +136,23 @@ def verify(
     check_keywords("verify", options, VERIFYING)
     with Call(options, on_event, control) as call:
         run_job(locate(src), locate(dst), call.options, call.report, call.control, "verify")
+        return call.deliver(call.report.verify_result(call.control.signal))
+
+
+def verify_against(
+    proof: StrPath,
+    dst: StrPath,
+    *,
+    on_event: Listener | None = None,
+    control: Control | None = None,
+    **options: Unpack[VerifyOptions],
+) -> VerifyResult:
+    """As `verify`, with a manifest or the output of sha256sum in place of the source."""
+    from efsync.engine.audit import run_audit
+
+    check_keywords("verify_against", options, AUDITING)
+    with Call(options, on_event, control) as call:
+        run_audit(os.fspath(proof), locate(dst), call.options, call.report, call.control)
         return call.deliver(call.report.verify_result(call.control.signal))
 
 
@@ -229,6 +260,14 @@ def status(*, state_dir: StrPath | None = None, verbose: bool = False) -> list[J
 
     with Call({"state_dir": state_dir}) as call, Journal.existing(call.options.state_dir) as journal:
         return jobs.statuses(journal, verbose)
+
+
+def catalogues(*, state_dir: StrPath | None = None) -> list[CatalogueStatus]:
+    """What `incremental` keeps in the state directory."""
+    from efsync.housekeeping.catalogues import statuses
+
+    with Call({"state_dir": state_dir}) as call:
+        return statuses(state_directory(call.options.state_dir))
 
 
 def history(*, state_dir: StrPath | None = None) -> list[PastRun]:

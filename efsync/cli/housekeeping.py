@@ -84,7 +84,7 @@ def status(
                 return
         jobs = efsync.status(state_dir=state_dir, verbose=output.verbose and not history)
         runs = efsync.history(state_dir=state_dir) if history else []
-        for each in runs if history else jobs:
+        for each in runs if history else [*jobs, *efsync.catalogues(state_dir=state_dir)]:
             output(each)
         if output.json:
             output.record({"event": "summary", "jobs": len(jobs)} | ({"runs": len(runs)} if history else {}))

@@ -11,8 +11,9 @@ import efsync
 from efsync.cli.flags import library_keywords, takes
 from efsync.cli.habits import ALWAYS_ON
 from efsync.cli.output import Output
-from efsync.config.commands import COPYING, MOVING, VERIFYING
+from efsync.config.commands import AUDITING, COPYING, MOVING, VERIFYING
 from efsync.config.locations import STREAM, locate
+from efsync.config.options import flag
 from efsync.core.errors import UsageError
 from efsync.core.results import CopyResult, MoveResult, VerifyResult
 
@@ -134,7 +135,12 @@ mv = move
 
 @takes(VERIFYING)
 def verify(
-    src: Annotated[str, Argument(metavar="SRC")], dst: Annotated[str, Argument(metavar="DST")], **flags: Any
+    src: Annotated[str | None, Argument(metavar="[SRC]")] = None,
+    dst: Annotated[str | None, Argument(metavar="DST")] = None,
+    against: Annotated[
+        str | None, Option(metavar="FILE", help="A manifest, or sha256sum's output, in place of SRC.")
+    ] = None,
+    **flags: Any,
 ) -> None:
     """Compare content and metadata, and list each difference.
 
@@ -145,7 +151,16 @@ def verify(
     Examples:
       efsync verify /data /mnt/efs/data
       efsync verify /data s3://bucket/backup --exclude '*.tmp'
+      efsync verify --against proof.csv /mnt/efs/data
     """
     output = Output(flags)
     with output.session(VerifyResult()):
-        efsync.verify(src, dst, on_event=output, control=output.control, **library_keywords(flags))
+        keywords, paths = library_keywords(flags), [path for path in (src, dst) if path is not None]
+        if len(paths) != (2 if against is None else 1):
+            raise UsageError("give SRC and DST, or --against FILE and DST; see `efsync verify --help`")
+        if against is None:
+            efsync.verify(paths[0], paths[1], on_event=output, control=output.control, **keywords)
+        elif unfit := [name for name in keywords if name not in AUDITING]:
+            raise UsageError(f"{flag(unfit[0])} cannot go with --against")
+        else:
+            efsync.verify_against(against, paths[0], on_event=output, control=output.control, **keywords)

@@ -70,6 +70,7 @@ class ListOptions(_WalkOptions, total=False):
 class _PairOptions(TypedDict, total=False):
     bwlimit: Size
     manifest: StrPath | None
+    hash: Literal["sha256"] | None
     log_file: StrPath | None
     owner: bool | None
     usermap: StrPath | Sequence[StrPath] | Mapping[Any, str | int] | None
@@ -83,7 +84,7 @@ class _PairOptions(TypedDict, total=False):
 
 
 class VerifyOptions(ListOptions, _PairOptions, total=False):
-    pass
+    incremental: bool
 
 
 class _WriteOptions(TypedDict, total=False):
@@ -93,6 +94,7 @@ class _WriteOptions(TypedDict, total=False):
     no_overwrite: bool
     sparse: bool
     fsync: bool
+    verify: bool
     stage_dirs: bool
     resume: bool
     retry_failed: bool
@@ -121,6 +123,7 @@ class MoveOptions(_WalkOptions, _PairOptions, _WriteOptions, total=False):
 
 class CopyOptions(VerifyOptions, _WriteOptions, total=False):
     size_only: bool
+    watch: float | str | None
     delete: bool
     max_delete: int | None
     allow_empty_source: bool

@@ -115,6 +115,16 @@ class Options(Record):
     checksum: bool = _switch(Group.COMPARISON, "Compare content instead of times.")
     ignore_times: bool = _switch(Group.COMPARISON, "Send everything.")
     update: bool = _switch(Group.COMPARISON, "Keep files that are newer in DST.")
+    incremental: bool = _switch(
+        Group.COMPARISON, "Look only at what has changed in SRC since the last such run.", stored=False
+    )
+    watch: float | None = _option(
+        Group.COMPARISON,
+        DURATION,
+        "Repeat incremental passes with this pause, until stopped.",
+        limits=(0, 366 * 86400),
+        stored=False,
+    )
     no_overwrite: bool = _switch(Group.COMPARISON, "Keep every file that DST has.")
     overwrite: bool = _switch(
         Group.COMPARISON, "Let move replace a different file in DST, which is then lost."
@@ -174,6 +184,7 @@ class Options(Record):
     adopt: bool = _switch(Group.WRITING, "Take over uploads that the journal does not know.")
     sparse: bool = _switch(Group.WRITING, "Turn runs of zeros into holes.")
     fsync: bool = _switch(Group.WRITING, "Flush each file as it is written, not only at the end.")
+    verify: bool = _switch(Group.WRITING, "Read back each file that is written, and compare it.")
     stage_dirs: bool = _switch(
         Group.WRITING,
         "On NFS, fill new directories hidden. Default: on.",
@@ -203,6 +214,9 @@ class Options(Record):
     )
     manifest: str | None = _option(
         Group.RECORDS, path("FILE"), "Write a CSV row for each file.", stored=False
+    )
+    hash: str | None = _option(
+        Group.RECORDS, choice("NAME", "sha256"), "Give each file in the manifest its sha256.", stored=False
     )
     debug: bool = _switch(Group.OUTPUT, "Show a traceback for an error.", stored=False)
 
@@ -306,6 +320,8 @@ def read_options(keywords: Mapping[str, Any]) -> Options:
             raise UsageError(f"{flag(name)}: {error}") from None
     given = frozenset(values)
     _read_lists(values)
+    if "watch" in values:
+        values["incremental"] = True
     options = Options(**values, given=given)
     _refuse_conflicts(options)
     return options
@@ -362,6 +378,17 @@ def _refuse_conflicts(options: Options) -> None:
         raise UsageError("--retry-failed cannot go with --delete, which needs a scan of both sides")
     if options.retry_failed and options.files_from is not None:
         raise UsageError("--retry-failed cannot go with --files-from: the failed files are its list")
+    if options.hash and not options.manifest:
+        raise UsageError("--hash needs --manifest FILE, which gets the digests")
+    if options.incremental and (
+        options.files_from is not None or options.retry_failed or options.ignore_times
+    ):
+        raise UsageError(
+            "--incremental and --watch find the files themselves, "
+            "so they cannot go with --files-from, --retry-failed or --ignore-times"
+        )
+    if options.watch is not None and (options.dry_run or options.manifest):
+        raise UsageError("--watch cannot go with --dry-run or --manifest; use --incremental for one pass")
     if options.max_size is not None and (options.min_size or 0) > options.max_size:
         raise UsageError("--min-size is above --max-size, so no file could match")
     if options.min_age and options.max_age and nanoseconds(options.min_age) < nanoseconds(options.max_age):

@@ -160,6 +160,33 @@ class JobStatus(Event):
 
 
 @record
+class CatalogueStatus(Event):
+    event = "catalogue"
+    id: str
+    command: str  # copy or verify. This, the source and the destination are empty if it cannot be read
+    source: str
+    destination: str
+    files: int
+    bytes: int  # of the catalogue itself
+    idle_seconds: float
+
+
+@record
+class Pass(Event):
+    """Of --watch."""
+
+    event = "pass"
+    number: int
+    copied: int
+    mended: int
+    deleted: int
+    verified: int
+    failed: int
+    bytes: int
+    seconds: float
+
+
+@record
 class PastRun(Event):
     event = "run"
     job: str

@@ -38,6 +38,7 @@ class CopyResult(Summary):
     unsupported: int = 0  # the part of `skipped` that DST cannot hold, such as special files
     pending: int = 0  # archived objects that are being restored
     pending_bytes: int = 0
+    verified: int = 0  # the part of `copied` that --verify read back
 
 
 @record

@@ -3,6 +3,7 @@
 import stat
 
 from efsync.core.events import (
+    CatalogueStatus,
     Difference,
     Estimate,
     Event,
@@ -12,6 +13,7 @@ from efsync.core.events import (
     JobStatus,
     Listed,
     Notice,
+    Pass,
     PastRun,
     Progress,
     Start,
@@ -61,6 +63,10 @@ def lines_for(event: Event, dry_run: bool) -> list[str]:
             ]
         case JobStatus():
             return _job(event)
+        case CatalogueStatus():
+            return _catalogue(event)
+        case Pass():
+            return [_pass(event)]
         case PastRun():
             return _past_run(event)
         case Estimate():
@@ -146,6 +152,22 @@ def job_progress(job: JobStatus) -> str:
     return f"{done} done, {format_size(job.bytes_per_second)}/s, {left}"
 
 
+def _catalogue(event: CatalogueStatus) -> list[str]:
+    facts = f"{format_size(event.bytes)}, idle {format_duration(event.idle_seconds)}"
+    if not event.command:
+        return [f"{event.id}  unreadable catalogue, {facts}"]
+    return [
+        f"{event.id}  catalogue of {counted(event.files, 'file')} for {event.command} --incremental, {facts}",
+        f"  {event.source} -> {event.destination}",
+    ]
+
+
+def _pass(event: Pass) -> str:
+    counts = {name: getattr(event, name) for name in ("copied", "mended", "deleted", "verified", "failed")}
+    changes = f"{_counts(counts, 0)}; {format_size(event.bytes)}" if any(counts.values()) else "no change"
+    return f"Pass {event.number}: {changes} in {format_duration(event.seconds)}"
+
+
 def _past_run(run: PastRun) -> list[str]:
     line = f"{run.started}  {run.command} {run.outcome}"
     if run.seconds is not None:
@@ -200,6 +222,7 @@ def _copy_summary(result: CopyResult) -> str:
         same: result.skipped - result.mended - result.unsupported,
         "to mend" if will else "mended": result.mended,
         "to delete" if will else "deleted": result.deleted,
+        "verified": result.verified,
         "unsupported": result.unsupported,
         "pending": result.pending,
         "failed": result.failed,

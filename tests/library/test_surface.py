@@ -27,6 +27,7 @@ NAMES = """
     scan Scan move ls du rm history Estimate PastRun Listed Usage MoveResult RemoveResult UsageResult
     copy resume verify gc status forget Control __version__ Summary CopyResult VerifyResult GcResult
     EfsyncError UsageError FatalError SourceNotFoundError
+    verify_against catalogues CatalogueStatus Pass
     Event Start Progress File Notice Failure Difference Upload Temporary JobStatus
 """
 CONNECTION = """
@@ -36,14 +37,14 @@ CONNECTION = """
 VERIFYING = """
     processes threads bwlimit max_memory scheduler exclude exclude_from include files_from from0
     one_file_system follow_symlinks owner xattrs dir_markers source_profile source_region
-    source_endpoint_url storage_options min_age max_age min_size max_size as_of manifest
+    source_endpoint_url storage_options min_age max_age min_size max_size as_of manifest hash incremental
     usermap groupmap chown
 """
 COPYING = """
     size_only checksum ignore_times update no_overwrite delete max_delete allow_empty_source force sparse
     fsync stage_dirs resume adopt dry_run storage_class sse sse_kms_key_id acl metadata tagging
     content_type content_encoding cache_control checksum_algorithm part_size multipart_threshold
-    retry_failed backup_dir restore
+    retry_failed backup_dir restore verify watch
 """
 SUMMARY = "failed bytes seconds interrupted exit_code errors "
 
@@ -69,7 +70,8 @@ def test_public_names():
     [
         (
             "CopyResult",
-            "copied skipped deleted mended bytes_resumed unchecked dry_run unsupported pending pending_bytes",
+            "copied skipped deleted mended bytes_resumed unchecked dry_run unsupported pending pending_bytes"
+            " verified",
         ),
         ("UsageResult", "files directories storage_classes"),
         ("RemoveResult", "deleted dry_run"),
@@ -98,7 +100,7 @@ def test_keywords_are_the_command_s_flags(flags, function, declared, names):
         "control",
         "options",
     }
-    assert set(flags[function]) - {"json", "quiet", "always_on"} == named | set(names.split())
+    assert set(flags[function]) - {"json", "quiet", "always_on", "against"} == named | set(names.split())
 
 
 @pytest.mark.parametrize(
