@@ -3,12 +3,13 @@
 import contextlib
 import os
 import signal
+from types import SimpleNamespace
 from urllib.parse import quote
 
 import paramiko
 import pytest
 
-from efsync import FatalError, ls
+from efsync import FatalError, copy, ls
 from tests.support import needs, trees
 from tests.support.command import children, wait_until
 from tests.support.sftp import PASSPHRASE, sftp_server
@@ -196,3 +197,18 @@ def test_known_hosts_is_read_as_ssh_reads_it(logs_in):
 def test_a_certificate_counts_only_for_its_host_and_time(logs_in, terms):
     with sftp_server(certified_as=terms.split()) as server:
         assert not logs_in(server, "@cert-authority * {key}")
+
+
+def test_a_change_in_the_same_second_as_the_copy_is_noticed_by_the_next_run(sftp, tmp_path, monkeypatch):
+    src, far = write_old(tmp_path / "src", {"f": b"one"}), tmp_path / "far"
+
+    def change_meanwhile(context, seconds):
+        (src / "f").write_bytes(b"two")
+        trees.set_mtime(src / "f", WHOLE_SECOND + 9 * 10**8)
+
+    how = {"storage_options": sftp.options(), "scheduler": "inline", "state_dir": tmp_path / "state"}
+    with monkeypatch.context() as then:
+        then.setattr("efsync.stores.fsspec.writing.time", SimpleNamespace(time_ns=lambda: WHOLE_SECOND))
+        then.setattr("efsync.stores.context.StoreContext.wait", change_meanwhile)
+        assert copy(src, sftp.url(far), **how).ok and trees.read(far) == {"f": b"one"}
+    assert copy(src, sftp.url(far), **how).ok and trees.read(far) == {"f": b"two"}

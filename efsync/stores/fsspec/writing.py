@@ -1,11 +1,12 @@
 """Writing files and directories, and deleting."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from efsync.core import hidden
 from efsync.core.errors import AlreadyThere, EfsyncError, ItemError, Unsupported
-from efsync.core.model import WHOLE, Entry, Kind, Place
+from efsync.core.model import SECOND, WHOLE, Entry, Kind, Place
 from efsync.stores.base import Reader, Writer, subplace
 from efsync.stores.capabilities import Staging
 from efsync.stores.context import Pace
@@ -46,6 +47,7 @@ class FsspecWriter(Writer, Staging):
             raise Unsupported("skipped: the destination keeps no symlinks")
         with self._pool.lend() as driver:
             working = hidden.temporary_name(self._context.job) if driver.renames else name
+            is_fresh = driver.keeps_attributes and entry.mtime_ns // SECOND == time.time_ns() // SECOND
         if working == name:
             if self._keeps_existing(old) and self._folder.stat(name):
                 raise AlreadyThere
@@ -59,6 +61,8 @@ class FsspecWriter(Writer, Staging):
                 raise ItemError("the server did not store all of it; is its disk full?")
             if self._folder.differences(entry, stored):
                 self._folder.remarks.warnings["metadata"] = _NOT_KEPT
+            if is_fresh and reader.descriptor is not None:
+                self._see_out_its_second(reader, working)
             if working != name:
                 self._publish(working, name, old)
         except BaseException as error:
@@ -68,6 +72,19 @@ class FsspecWriter(Writer, Staging):
             if isinstance(error, _SourceFailed):
                 raise error.args[0] from None
             raise
+
+    def _see_out_its_second(self, reader: Reader, name: str) -> None:
+        """The server keeps whole seconds, so a second change within this one would never be noticed.
+
+        If there is one, the copy gets an earlier mtime, and the next run replaces it.
+        """
+        entry = reader.entry
+        end = (entry.mtime_ns // SECOND + 1) * SECOND
+        self._context.wait(max(0, end - time.time_ns()) / SECOND)
+        now = reader.folder.stat(entry.name)
+        if now and now.version != entry.version:
+            with suppress(OSError), self._pool.lend() as driver:
+                driver.set_attributes(self._folder.path(name), None, entry.mtime_ns - SECOND)
 
     def _keeps_existing(self, old: Entry | None) -> bool:
         return self._context.options.no_overwrite or (old is None and self._context.spares_new_names)
