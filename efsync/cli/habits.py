@@ -1,4 +1,4 @@
-"""Flags that people bring from cp, rsync, the AWS CLI and rclone."""
+"""Flags that people bring from cp, rsync, the AWS CLI, s5cmd and rclone."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from efsync.config.options import flag
 # These ask for what a copy does anyway, so it accepts them.
 ALWAYS_ON = (
     *("-a", "--archive", "-r", "--recursive", "-H", "--hard-links"),
-    *("--numeric-ids", "--progress", "--partial"),
+    *("-X", "-A", "--acls", "--numeric-ids", "--progress", "--partial"),
 )
 
 ONE_PATH = "To take several, name the directory above them, and add --include 'PATTERN' or --files-from."
@@ -22,14 +22,17 @@ _ADVICE = {
     "-z --compress -W --whole-file --inplace --append --append-verify": (
         "efsync sends whole files as they are, and resumes large ones by itself; leave it out."
     ),
-    "--stats --info --human-readable --fast-list": "A run always shows progress and a summary; leave it out.",
+    "--stat --stats --show-progress --sp --info --human-readable --fast-list": "A run always shows progress and a summary; leave it out.",
     "-e --rsh": "For another host, write sftp://user@host/path.",
     "-c": "Use --checksum.",
-    "-u": "Use --update.",
+    "-u --if-source-newer": "Use --update.",
+    "--if-size-differ": "Use --size-only.",
+    "--retry-count --retries": "Use --retry-for, which takes a time.",
+    "--destination-region": "Use --region. A bucket's own is found anyway.",
+    "--version-id": "Use --as-of, with the time of that version.",
     "-I": "Use --ignore-times.",
     "-i --itemize-changes": "Use -v to list each change, or --dry-run to preview them.",
     "-S": "Use --sparse.",
-    "-X -A --acls": "Xattrs and ACLs are kept by default.",
     "-L --copy-links --dereference": "Use --follow-symlinks.",
     "-R --relative": "Use --files-from, which keeps each name's path below SRC. Directories are always entered.",
     "--no-follow-symlinks": "Symlinks are kept as links unless you add --follow-symlinks; leave it out.",
