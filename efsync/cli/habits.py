@@ -22,7 +22,9 @@ _ADVICE = {
     "-z --compress -W --whole-file --inplace --append --append-verify": (
         "efsync sends whole files as they are, and resumes large ones by itself; leave it out."
     ),
-    "--stat --stats --show-progress --sp --info --human-readable --fast-list": "A run always shows progress and a summary; leave it out.",
+    "--stat --stats --show-progress --sp --info --human-readable --fast-list": (
+        "A run always shows progress and a summary; leave it out."
+    ),
     "-e --rsh": "For another host, write sftp://user@host/path.",
     "-c": "Use --checksum.",
     "-u --if-source-newer": "Use --update.",
