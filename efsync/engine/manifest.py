@@ -11,11 +11,16 @@ from contextlib import suppress
 from efsync.core.errors import FatalError, UsageError, explain
 from efsync.core.events import Failure
 from efsync.core.quantities import format_moment
+from efsync.engine.scratch import SortedRows, encoded
 from efsync.work.content import format_checksum
+from efsync.work.expected import escaped
 from efsync.work.outcome import Outcome
 from efsync.work.results import Row
+from efsync.work.visit import ARRIVED
 
-COLUMNS = ("path", "size", "mtime", "checksum", "result")
+# A stored format. Version 1 has the first five columns.
+COLUMNS = ("path", "size", "mtime", "checksum", "result", "kind", "mode", "uid", "gid", "target")
+_WIDTHS = (5, len(COLUMNS))
 _NOT_TEXT = re.compile(
     r"""[-+=@'"\s#].*                                # a formula, or what a spreadsheet strips
       | [\d\s.,:/%()$€£e+-]*\d[\d\s.,:/%()$€£e+-]*([ap]m?)?   # a number, date or time
@@ -31,10 +36,15 @@ def refuse_other_file(path: str) -> None:
         header = _header_of(path)
     except OSError as error:
         raise UsageError(f"--manifest: cannot read {path}: {explain(error)}") from None
-    if header and header != _encoded([COLUMNS]).rstrip():
+    if header and not _width_of(header):
         raise UsageError(
             f"--manifest: {path} exists, and is no manifest as efsync writes it; name a new file"
         )
+
+
+def _width_of(header: bytes) -> int:
+    """0 if this is not a manifest's header."""
+    return next((width for width in _WIDTHS if header == _encoded([COLUMNS[:width]]).rstrip()), 0)
 
 
 def _header_of(path: str) -> bytes:
@@ -51,12 +61,14 @@ class Manifest:
         try:
             if append and os.path.isfile(path):
                 _end_with_whole_row(path)
+            self._width = (append and _width_of(_header_of(path))) or len(COLUMNS)
             self._file = open(path, "ab" if append else "wb", buffering=0)  # noqa: SIM115
         except OSError as error:
             raise UsageError(f"--manifest: cannot write {path}: {explain(error)}") from None
         info = os.fstat(self._file.fileno())
         self._is_file = stat.S_ISREG(info.st_mode)
         self._is_broken = False
+        self._digests = SortedRows()  # of the files that move has yet to remove
         if not info.st_size:
             self._write([COLUMNS])
 
@@ -64,17 +76,27 @@ class Manifest:
         failures = [
             Row(event.path, "failed") for event in out.events if isinstance(event, Failure) and event.path
         ]
-        if not (rows := out.rows + failures):
-            return
-        self._write(
-            (
-                _as_text(row.path),
-                row.size,
-                "" if row.mtime_ns is None else format_moment(row.mtime_ns),
-                format_checksum(row.checksum),
-                row.result,
-            )
-            for row in rows
+        self._digests.add(
+            (0, encoded(row.path), b"", row.sha256) for row in out.rows if row.result == ARRIVED
+        )
+        if rows := [row for row in out.rows + failures if row.result != ARRIVED]:
+            self._write(self._cells(row)[: self._width] for row in rows)
+
+    def _cells(self, row: Row) -> tuple[object, ...]:
+        digest = row.sha256 or (
+            row.result in ("moved", "kept") and self._digests.get(0, encoded(row.path), b"")
+        )
+        return (
+            _as_text(row.path),
+            row.size,
+            "" if row.mtime_ns is None else format_moment(row.mtime_ns),
+            f"sha256:{digest.hex()}" if digest else format_checksum(row.checksum),
+            row.result,
+            "" if row.kind is None else row.kind.name.lower(),
+            "" if row.mode is None else f"{row.mode & 0o7777:04o}",
+            row.uid,
+            row.gid,
+            _as_text(row.target or ""),
         )
 
     def _write(self, rows: Iterable[Iterable[object]]) -> None:
@@ -100,6 +122,7 @@ class Manifest:
         return FatalError(f"cannot write the manifest {self._path}: {explain(error)}")
 
     def close(self) -> None:
+        self._digests.close()
         with suppress(OSError):  # `flush` has reported it
             self._file.close()
 
@@ -127,5 +150,5 @@ def _end_with_whole_row(path: str) -> None:
 
 def _as_text(path: str) -> str:
     """With ./ in front, a path names the same file, and no spreadsheet takes it for anything but text."""
-    path = os.fsencode(path).decode(errors="backslashreplace")
+    path = escaped(path)
     return f"./{path}" if _NOT_TEXT.fullmatch(path) else path

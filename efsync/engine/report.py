@@ -26,18 +26,18 @@ class Report:
         self.to_delete = 0  # files, once that phase has begun
         self.has_manifest = False  # a bare --resume runs several jobs into one
         self._observers: list[Callable[[Outcome], None]] = []
-        self._listener = listener
+        self.listener = listener
         self._started = self._last_progress = time.monotonic()
         self._topics: set[str] = set()
         self.errors: list[Failure] = []
-        self._differences: list[Difference] = []
+        self.differences: list[Difference] = []
 
     def emit(self, event: Event) -> None:
         if isinstance(event, Failure):
             self.errors.append(event)
         elif isinstance(event, Difference):
-            self._differences.append(event)
-        self._listener(event)
+            self.differences.append(event)
+        self.listener(event)
 
     def warn(self, message: str, path: str | None = None) -> None:
         self.emit(Notice(message, path))
@@ -80,7 +80,7 @@ class Report:
         now, total = time.monotonic(), self.total
         if final or now - self._last_progress >= _PROGRESS_SECONDS:
             self._last_progress = now
-            files = total.copied + total.skipped + total.failed + total.matched + len(self._differences)
+            files = total.copied + total.skipped + total.failed + total.matched + len(self.differences)
             files, expected = min(files + total.pending, total.found_files), total.found_files
             if self.phase == "deleting":
                 files, expected = total.deleted + total.removed, self.to_delete or expected
@@ -126,6 +126,7 @@ class Report:
         result = CopyResult(
             copied=total.copied, skipped=total.skipped, deleted=total.deleted, mended=total.mended
         )
+        result.verified = total.verified
         result.bytes_resumed, result.unchecked, result.dry_run = total.resumed, total.unchecked, dry_run
         result.unsupported, result.pending, result.pending_bytes = (
             total.unsupported,
@@ -149,8 +150,8 @@ class Report:
         return MoveResult(**copied, removed=total.removed, kept=kept, kept_because=dict(reasons))
 
     def verify_result(self, signal: int) -> VerifyResult:
-        kinds = [difference.kind for difference in self._differences]
-        result = VerifyResult(matched=self.total.matched, differences=self._differences)
+        kinds = [difference.kind for difference in self.differences]
+        result = VerifyResult(matched=self.total.matched, differences=self.differences)
         result.missing, result.extra, result.differing = map(kinds.count, ("missing", "extra", "differs"))
         self.fill_in(result, signal, bool(kinds))
         return result

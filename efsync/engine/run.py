@@ -93,7 +93,7 @@ def run_job(
         if options.manifest:
             stack.enter_context(_keeping_manifest(options.manifest, command, options, report))
         stack.callback(runner.close)  # the workers are gone before the lock is let go
-        _carry_out(command, sides, record, runner, journal, report, control)
+        _carry_out(command, sides, record, runner, journal, report, control, stack)
 
 
 @contextmanager
@@ -122,6 +122,9 @@ def _refuse_for_stream(command: Command, options: Options) -> None:
     for name in ("manifest", "backup_dir", "min_age", "max_age", "min_size", "max_size", "restore"):
         if getattr(options, name) is not None:
             raise UsageError(f"{flag(name)} cannot go with a stream")
+    for name in ("watch", "incremental", "verify"):
+        if getattr(options, name):
+            raise UsageError(f"{flag(name)} cannot go with a stream")
 
 
 def _open_sides(
@@ -139,6 +142,10 @@ def _open_sides(
                 if move_guards.finish_if_moved(ours, theirs, journal):
                     return None
         raise
+    if options.verify and theirs.traits.keeps_snapshots:
+        raise UsageError(
+            "--verify cannot read a pack that is still being filled; run efsync verify afterwards"
+        )
     if options.backup_dir is None:
         return sides
     location = parse_location(options.backup_dir)
@@ -184,10 +191,21 @@ def _carry_out(
     journal: Journal,
     report: Report,
     control: Control,
+    stack: ExitStack,
 ) -> None:
     source, destination = sides.source, sides.destination
     first, changes = plan.first_unit(sides), not destination.context.read_only
     unflushed = Unflushed(journal.database, record.id, record.destination, destination.cache_identity())
+    recheck_since_ns, incremental = unflushed.doubt.recheck_since_ns, None
+    if sides.options.incremental:
+        from efsync.engine.incremental import Incremental
+
+        incremental = stack.enter_context(closing(Incremental(sides, command, journal, report)))
+        whole = recheck_since_ns is not None or sides.options.manifest is not None
+        if not incremental.plan(lambda own: _scan_source(sides, journal, own, control), whole):
+            return
+        stack.enter_context(report.observed_by(incremental.take_in))
+        first, recheck_since_ns = incremental.narrowed(first), incremental.rechecks_since(recheck_since_ns)
     if changes:
         destination.create_root(None if sides.renamed else sides.entry)
         if sides.old:
@@ -199,7 +217,8 @@ def _carry_out(
         job_for(command, sides, runner),
         rerun=changes and any(job.id == record.id for job in journal.jobs()),
         index=journal.database.path if runner.on_this_host and journal.database.usable else None,
-        recheck_since_ns=unflushed.doubt.recheck_since_ns,
+        recheck_since_ns=recheck_since_ns,
+        changes=incremental.changes if incremental else None,
     )
     context = Context(job, source, destination, sides.backup)
     runner.start(context)
@@ -208,8 +227,24 @@ def _carry_out(
         journal.start_job(record)
         unflushed.mark()
     finished = walk(context, first, sides.addresses, runner, journal, report, control, unflushed)
+    if incremental:
+        incremental.record(finished)
     if changes:
         registry.record_end(journal, record, report, finished)
+
+
+def _scan_source(sides: plan.Sides, journal: Journal, report: Report, control: Control) -> bool:
+    """The first half of an incremental pass: a walk of the source alone, for its directories' digests."""
+    location = sides.source.location
+    options = dataclasses.replace(sides.options, manifest=None, hash=None, backup_dir=None)
+    with ExitStack() as stack:
+        runner = stack.enter_context(closing(choose_runner(location, location, options, report)))
+        shared = store_context("digest", location, location, options, sides.source.context.umask)
+        store = stack.enter_context(closing(open_store(location, shared, True, sides.source.handover(True))))
+        alone = plan.Sides(store, store, sides.entry, None, None, options)
+        context = Context(job_for("digest", alone, runner), store, store)
+        runner.start(context)
+        return walk(context, plan.first_unit(alone), None, runner, journal, report, control)
 
 
 def walk(
@@ -229,12 +264,12 @@ def walk(
     phases = Phases(context, scheduler, report, flushing)
     if addresses:
         report.emit(_start_event(context, runner, *addresses))
-    control.is_polled = True
+    was_polled, control.is_polled = control.is_polled, True
     try:
         with report.observed_by(flushing.take_in), report.observed_by(phases.commits.take_in):
             phases.run(first)
     finally:
-        control.is_polled = False
+        control.is_polled = was_polled
         runner.close()
         scheduler.save()
         phases.abort_what_would_leak()
@@ -242,7 +277,7 @@ def walk(
     finished = not scheduler.stopping
     if finished:
         selects = options.include or report.total.left_out or (first.only is not None and not job.renamed)
-        report.conclude(bool(selects), options.dry_run)
+        report.conclude(bool(selects) and (job.changes is None or job.changes.whole), options.dry_run)
     return finished
 
 

@@ -29,6 +29,11 @@ class SortedRows:
                 f"cannot keep the list of files: {error}; set TMPDIR to a disk with room"
             ) from None
 
+    def get(self, rank: int, a: bytes, b: bytes) -> Any:
+        """None if there is no such row."""
+        query = "SELECT max(value) FROM rows WHERE rank = ? AND a = ? AND b = ?"
+        return self._database.execute(query, (rank, a, b)).fetchone()[0]
+
     def ranked(self, rank: int) -> Iterator[tuple[bytes, bytes, Any]]:
         return self._database.execute("SELECT a, b, value FROM rows WHERE rank = ? ORDER BY a, b", (rank,))
 

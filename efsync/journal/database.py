@@ -65,7 +65,7 @@ class _TooNew(Exception):
     pass
 
 
-def _is_damage(error: Exception) -> bool:
+def is_damage(error: Exception) -> bool:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
@@ -86,7 +86,7 @@ class Database:
                 self._open(create)
                 return
             except (OSError, sqlite3.Error, _TooNew) as error:
-                if not (may_replace and _is_damage(error) and self._set_aside()):
+                if not (may_replace and is_damage(error) and self._set_aside()):
                     self.give_up(error)
                     return
                 warn(f"the journal was damaged, so transfers start anew; it is kept as {self.path}.damaged")
@@ -142,7 +142,7 @@ class Database:
         self._warn(self.problem + "; going on without resume (--state-dir names another place)")
 
     def _failed(self, error: sqlite3.Error) -> None:
-        if _is_damage(error):
+        if is_damage(error):
             self._set_aside()
         self.give_up(error)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 from efsync.config.locations import S3, Location
 from efsync.config.options import Options
@@ -16,11 +16,16 @@ from efsync.stores.buffers import Buffers
 from efsync.stores.capabilities import MultipartStore
 from efsync.stores.context import StoreContext
 from efsync.work.bounds import Bounds
+from efsync.work.changes import Changes
+
+if TYPE_CHECKING:
+    from efsync.work.expected import ExpectedFiles
 
 T = TypeVar("T")
 TRIES = 3
-Command = Literal["copy", "verify", "move", "ls", "du", "rm"]
-ONE_SIDED = ("ls", "du", "rm")
+Command = Literal["copy", "verify", "move", "ls", "du", "rm", "digest", "audit"]
+"""`digest` is the scan of --incremental, and `audit` is verify --against."""
+ONE_SIDED = ("ls", "du", "rm", "digest", "audit")
 """For these commands, the source also stands in as the destination. Nothing is written through that."""
 
 
@@ -44,6 +49,9 @@ class Job:
     depth: int = 0  # down to which du shows directories
     backup: tuple[Location, Any] | None = None  # --backup-dir, and its handover
     recheck_since_ns: int | None = None  # the destination's files from this ctime on are compared by content
+    changes: Changes | None = None  # for a pass of --incremental
+    expected: str = ""  # for verify --against: the database of the manifest's rows
+    lists_only_files: bool = False  # that manifest knows nothing of symlinks and special files
 
 
 def store_context(
@@ -53,9 +61,9 @@ def store_context(
         options,
         umask=umask,
         from_objects=source.is_remote,
-        verifying=command == "verify",
+        verifying=command in ("verify", "audit"),
         surveying=command in ONE_SIDED,
-        read_only=command in ("verify", "ls", "du") or options.dry_run,
+        read_only=command in ("verify", "ls", "du", "digest", "audit") or options.dry_run,
         between_buckets=source.scheme == destination.scheme == S3,
         spares_new_names=options.backup_dir is not None or (command == "move" and not options.overwrite),
     )
@@ -90,21 +98,27 @@ class Context:
         self.bounds = Bounds(options)
         self.filters = self.filter.active or self.bounds.active
         self.read_only = destination.context.read_only
+        self.between_file_systems = source.traits.is_file_system and destination.traits.is_file_system
+        # An object is hashed from its copy, or by itself, so that it still moves in ranges or on the server.
+        self.hashes_reads = options.hash is not None and not source.traits.keeps_markers
+        self.needs_entries = bool(options.manifest or options.verify) or job.command == "move"
         self.threshold = 1 << 63  # larger files go in parts
-        if isinstance(destination, MultipartStore) and not self.read_only:
+        in_one_read = self.hashes_reads and self.between_file_systems  # ranges cannot share a SHA-256
+        if isinstance(destination, MultipartStore) and not (self.read_only or in_one_read):
             self.threshold = destination.threshold(source.traits)
         self.waits = source.traits.waits or destination.traits.waits
-        self.between_file_systems = source.traits.is_file_system and destination.traits.is_file_system
         self.descends = not (self.waits or options.bwlimit)
         self.surveys_objects = job.command in ("ls", "du") and source.traits.keeps_markers
         self.rule = options  # by which a file counts as unchanged
         if job.command == "move" and not options.dry_run:
             self.rule = replace(options, checksum=True, no_overwrite=False)
-        rechecks = job.recheck_since_ns is not None
-        self.compares_content = job.command == "verify" or self.rule.checksum or rechecks
+        rechecks = job.recheck_since_ns is not None or job.changes is not None
+        self.compares_content = (
+            job.command in ("verify", "audit") or self.rule.checksum or rechecks or options.hash is not None
+        )
         # Then nothing but a count is needed of a file whose listing says that it is unchanged.
         self.drops_unchanged = job.command == "copy" and not (
-            options.checksum or options.ignore_times or options.manifest or self.filters or rechecks
+            options.checksum or options.ignore_times or self.needs_entries or self.filters or rechecks
         )
         self.lists_files = options.verbose or options.dry_run
 
@@ -139,6 +153,12 @@ class Context:
         """The store of --backup-dir. A worker opens it late, when its link to the orchestrator is set up."""
         assert self.job.backup
         return open_store(self.job.backup[0], backup_context(self.stores), False, self.job.backup[1])
+
+    @cached_property
+    def expected(self) -> "ExpectedFiles":
+        from efsync.work.expected import ExpectedFiles
+
+        return ExpectedFiles(self.job.expected)
 
     @cached_property
     def mount_points(self) -> set[str]:

@@ -11,6 +11,10 @@ from efsync.work.results import ListedFields, Receipt, Result, Row, Share
 FEW_FILES = 16
 """Up to this many are flushed one by one, and not with their whole file system."""
 
+DigestRow = tuple[str, int, int, int, int, int, int]
+"""Of a directory, or a span of one: its path, its own inode and ctime (or 0), and its entries' summed digest,
+files, bytes and newest ctime."""
+
 
 class Counts:
     # The defaults are on the class, so that only the counts that a unit raises are pickled.
@@ -22,6 +26,8 @@ class Counts:
     directories = 0  # that were entered
     staged = 0  # directories
     unchecked = 0
+    verified = 0  # copies that were read back
+    unproven = 0  # files that a manifest has no checksum for
     symlinks = 0  # that were stored as objects
     unsupported = 0  # the part of `skipped` that the destination cannot hold
     only_changing = 0  # the part of `failed` that kept changing, which does not hold back --delete
@@ -39,6 +45,8 @@ class Outcome(Remarks):
     not_copied: tuple[str, ...] = ()  # paths that a hard link must not be made to
     wrote = False  # it may have changed the destination
     written: tuple[str, ...] = ()  # the first few files that it copied into the root
+    with_extras: tuple[str, ...] = ()  # for --incremental: directories in which --delete has work
+    met: tuple[str, ...] = ()  # for verify --against: the files that exist
     cpu_seconds = 0.0
 
     def __init__(self) -> None:
@@ -49,6 +57,8 @@ class Outcome(Remarks):
         self.receipts: list[Receipt] = []
         self.shares: list[Share] = []
         self.listed: list[ListedFields] = []
+        self.digests: list[DigestRow] = []
+        self.linked: list[tuple[int, str]] = []  # inodes with several names, and a directory of each
 
     @classmethod
     def failed(cls, error: EfsyncError) -> "Outcome":
@@ -75,6 +85,10 @@ class Outcome(Remarks):
         self.receipts += other.receipts
         self.shares += other.shares
         self.listed += other.listed
+        self.digests += other.digests
+        self.linked += other.linked
+        self.with_extras += other.with_extras
+        self.met += other.met
 
     def warn(self, path: str, message: str) -> None:
         self.events.append(Notice(message, shown(path)))

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
-from efsync.core.errors import SourceChanged, Vanished
+from efsync.core.errors import EfsyncError, SourceChanged, Vanished
 from efsync.core.events import Difference, File
 from efsync.core.model import Checksum, Entry, Kind, Place, join
-from efsync.stores.base import Writer
+from efsync.stores.base import Reader, Writer
 from efsync.stores.capabilities import Multipart, MultipartStore
 from efsync.stores.context import Pace
 from efsync.work.context import Context, retry_recoverable
@@ -15,6 +15,9 @@ from efsync.work.results import DirectoryResult, Row
 from efsync.work.units import Directory
 
 T = TypeVar("T")
+ARRIVED = "arrived"
+"""The result in a row that only holds a digest, until move knows what becomes of the file."""
+_UNHASHED = ("skipped", "pending", "extra")
 
 
 class Visit:
@@ -26,6 +29,7 @@ class Visit:
         self.counts = out.counts
         self.result = DirectoryResult()
         self.checksums: dict[str, Checksum] = {}  # of source files, found on the way, for the manifest
+        self.digests: dict[str, bytes] = {}  # the same, for --hash
         self.source = context.source.folder(Place(self.path, self.path), out)
         self.destination = context.destination.folder(directory.place, out)
         self._writer = context.destination.writer(self.destination)
@@ -86,12 +90,46 @@ class Visit:
     def warn(self, name: str, message: str) -> None:
         self.out.warn(join(self.path, name), message)
 
+    def hashed(self, reader: Reader) -> Reader:
+        """Wraps a reader of the source, so that --hash needs no read of its own."""
+        if not (self.context.hashes_reads and reader.entry.kind is Kind.FILE):
+            return reader
+        from efsync.work.hashing import HashingReader
+
+        return HashingReader(reader, self.digests)
+
     def record(self, source: Entry, result: str) -> None:
         """Gives a file its row in the manifest."""
-        if self.context.options.manifest:
-            checksum = self.checksums.get(source.name, source.checksum)
-            path = shown(join(self.path, source.name))
-            self.out.rows.append(Row(path, result, source.size, source.mtime_ns, checksum))
+        options = self.context.options
+        if not options.manifest or options.dry_run:
+            return
+        try:
+            digest = self._digest(source, result) if options.hash else b""
+        except (OSError, EfsyncError) as error:
+            self.fail(source.name, error)
+            return
+        checksum = self.checksums.get(source.name, source.checksum)
+        path = shown(join(self.path, source.name))
+        details = source.kind, source.mode, source.uid, source.gid, source.target
+        self.out.rows.append(Row(path, result, source.size, source.mtime_ns, checksum, digest, *details))
+
+    def _digest(self, source: Entry, result: str) -> bytes:
+        """Reads the file if no other read has given its SHA-256."""
+        from efsync.work.hashing import sha256_of
+
+        is_late = self.context.job.command == "move" and result not in (ARRIVED, "growing")
+        if source.kind is not Kind.FILE or result in _UNHASHED or is_late:
+            return b""
+        if source.name in self.digests:
+            return self.digests[source.name]
+        folder, entry = self.source, source
+        is_download = (
+            self.context.destination.traits.is_file_system and not folder.store.traits.is_file_system
+        )
+        is_nearer = is_download and result in ("copied", "matched", ARRIVED)  # and known to be the same
+        if is_nearer and (copy := self.retry(self.destination.stat, self.name_for(source, None))):
+            folder, entry = self.destination, copy
+        return self.retry(sha256_of, folder, entry, self.pace(), result != "growing")
 
     def differs(self, name: str, kind: str, detail: str = "", *values: dict[str, str]) -> None:
         self.out.events.append(Difference(shown(join(self.path, name)), kind, detail, *values))

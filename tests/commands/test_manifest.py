@@ -24,7 +24,18 @@ def manifest(tmp_path):
 def column(manifest, name):
     with open(manifest, encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
-    assert list(rows[0]) == ["path", "size", "mtime", "checksum", "result"]
+    assert list(rows[0]) == [
+        "path",
+        "size",
+        "mtime",
+        "checksum",
+        "result",
+        "kind",
+        "mode",
+        "uid",
+        "gid",
+        "target",
+    ]
     assert len({row["path"] for row in rows}) == len(rows)
     return {row["path"]: row[name] for row in rows}
 

@@ -4,7 +4,7 @@ from efsync.core.model import Entry, Kind, Times
 from efsync.work.content import checksum_of
 from efsync.work.outcome import FEW_FILES
 from efsync.work.results import Receipt
-from efsync.work.visit import Visit
+from efsync.work.visit import ARRIVED, Visit
 
 
 def origin_scope(visit: Visit) -> str:
@@ -18,6 +18,11 @@ def origin_scope(visit: Visit) -> str:
 def count_copied(visit: Visit, source: Entry, action: str = "copied", whole: bool = True) -> None:
     """Unless `whole`, the file has grown since, and only its first bytes were copied."""
     context = visit.context
+    if context.options.verify and action == "copied" and not context.read_only:
+        from efsync.work.copy.readback import read_back
+
+        if not read_back(visit, source):
+            return
     visit.counts.copied += 1
     if not visit.path and len(visit.out.written) < FEW_FILES:
         visit.out.written += (visit.name_for(source, None),)
@@ -27,7 +32,7 @@ def count_copied(visit: Visit, source: Entry, action: str = "copied", whole: boo
             visit.out.notes.append((origin_scope(visit), source.name, source.etag))
     elif source.kind is Kind.SYMLINK and not context.destination.traits.has_inodes:
         visit.counts.symlinks += 1
-    if context.options.manifest and action == "copied" and not context.read_only:
+    if context.options.manifest and action == "copied" and not (context.read_only or context.options.hash):
         _find_checksum(visit, source)
     if whole:
         _arrived(visit, source, action)
@@ -63,6 +68,8 @@ def _arrived(visit: Visit, source: Entry, result: str) -> None:
     if visit.context.job.command != "move":
         visit.record(source, result)
         return
+    if visit.context.options.hash:
+        visit.record(source, ARRIVED)
     if checksum := visit.checksums.get(source.name):
         source = source._replace(checksum=checksum)
     visit.out.receipts.append(Receipt(visit.path, source))
