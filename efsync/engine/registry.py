@@ -71,10 +71,12 @@ def record_end(journal: Journal, record: JobRecord, report: Report, finished: bo
     total = report.total
     failed = total.failed + bool(report.fatal)
     outcome = "interrupted" if not (finished or report.fatal) else "failed" if failed else "done"
+    if outcome == "done" and total.pending:
+        outcome = "pending"  # the job stays, so that --resume can finish it once the objects are restored
     journal.history.end_run(record.id, outcome, total.copied, failed, total.moved)
     if finished and failed:
         journal.history.set_failures(record.id, failed, report.errors)
-    elif finished:
+    elif outcome == "done":
         journal.drop_job(record.id)
 
 
