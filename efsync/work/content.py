@@ -33,7 +33,10 @@ def same_content(visit: Visit, source: Entry, destination: Entry) -> bool | None
 
 def _compare(visit: Visit, source: Entry, destination: Entry) -> bool:
     pace = visit.pace()
-    with visit.source.open(source, False) as ours, visit.destination.open(destination, False) as theirs:
+    with (
+        visit.hashed(visit.source.open(source, False)) as ours,
+        visit.destination.open(destination, False) as theirs,
+    ):
         our_sum, their_sum = ours.stored_checksum(), theirs.stored_checksum()
         if our_sum:
             visit.checksums[source.name] = our_sum
