@@ -67,7 +67,7 @@ def test_a_backup_comes_back_after_it_mirrored_an_accident(efsync, bucket, proxy
     entries = {"large": LARGE, "d/private": b"p", "lost/file": b"f", "link": trees.Symlink("d/private")}
     good, bad = trees.write(tmp_path / "good", entries), tmp_path / "bad"
     trees.write(bad, {"large": OTHER_LARGE, "d/private": b"p", "link": b"a file", "later/file": b""})
-    (good / "d/private").chmod(0o600)
+    (good / "d/private").chmod(0o444)
     url, flags = bucket.url("t"), (IN_PARTS, "--json")
     efsync("copy", good, url, *flags)
     as_of = mark()

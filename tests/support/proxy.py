@@ -70,6 +70,8 @@ class Request:
         self.operation = next(
             (name for word, name in known.items() if not word or word in self.query), "Other"
         )
+        if self.method == "GET" and not self.bucket:
+            self.operation = "ListBuckets"
         if "x-amz-copy-source" in self.headers:
             self.operation = COPY_OPERATIONS.get(self.operation, self.operation)
 

@@ -6,11 +6,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from efsync.core import hidden
+from efsync.core.details import Details
 from efsync.core.errors import Denied, Vanished
 from efsync.core.model import WHOLE, Entry, Kind, Listing, Place, Span, Times
 from efsync.stores.base import Folder, Store
 from efsync.stores.capabilities import Archive, BatchReader
+from efsync.stores.inspecting import Detailed
 from efsync.stores.s3 import archive, batches, limits, mending, metadata, past
+from efsync.stores.s3.details import add_details
 from efsync.stores.s3.listing import entries_of, from_hint, listed, subdirectory
 from efsync.stores.s3.objects import ObjectReader
 from efsync.stores.s3.prefix import Prefix
@@ -29,7 +32,7 @@ class _Marked(NamedTuple):
     hint: Any
 
 
-class S3Folder(Folder, Archive, BatchReader, Versioned):
+class S3Folder(Folder, Archive, BatchReader, Detailed, Versioned):
     def __init__(self, store: Store, place: Place, prefix: Prefix) -> None:
         super().__init__(store, place, prefix.remarks)
         self.prefix = prefix
@@ -166,6 +169,9 @@ class S3Folder(Folder, Archive, BatchReader, Versioned):
 
     def keeps_old_version(self, name: str) -> bool:
         return keeps_old_version(self.prefix, name)
+
+    def add_details(self, entry: Entry, details: Details) -> None:
+        add_details(self.prefix, entry, details)
 
     def may_be_archived(self, entry: Entry) -> bool:
         return entry.storage_class in archive.CLASSES

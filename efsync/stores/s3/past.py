@@ -13,14 +13,14 @@ from efsync.core.errors import Denied, FatalError, ItemError, UsageError
 from efsync.core.model import SECOND, Entry, Kind, Times
 from efsync.core.quantities import format_moment, nanoseconds
 from efsync.core.text import counted
-from efsync.stores.s3 import lifecycle, metadata, replies
-from efsync.stores.s3.client import Call, Client
-from efsync.stores.s3.listing import Lister, Page, Row, below_prefix, directories_in, row_of, time_of
+from efsync.stores.s3 import lifecycle, metadata
+from efsync.stores.s3.client import Client
+from efsync.stores.s3.listing import Lister, Page, Row, directories_in, row_of, time_of
 from efsync.stores.s3.prefix import Prefix
-from efsync.stores.s3.replies import BadReply, S3Error
+from efsync.stores.s3.replies import S3Error
 from efsync.stores.s3.transport import Response
+from efsync.stores.s3.versions import NULL, Marker, VersionPage, read_page
 
-_NULL = "null"  # the id of a version that was written while the bucket kept no versions
 _DAY = 86400 * SECOND
 _FILES_ASKED = 16
 _FIRST_LOOK = 32  # versions in the first page of a search for one key
@@ -103,57 +103,33 @@ class PastLister(Lister):
         options = self._client.context.options
         start = _Position(*json.loads(token)) if token else _Position(after and self._prefix + after)
         size = min(_FIRST_LOOK, options.page_size) if few and not token else options.page_size
-        query = {
-            "prefix": self._prefix,
-            "delimiter": "" if deep else "/",
-            "key-marker": start.key_marker,
-            "version-id-marker": start.version_marker,
-        }
-        query = {name: value for name, value in query.items() if value}
-        query |= {"versions": "", "encoding-type": "url", "max-keys": str(size)}
-        call = Call("ListObjectVersions", "GET", query=query)
-        page = self._client.retrying(lambda: self._parse(self._client.attempt(call), start), self._remarks)
+        found = read_page(self._client, self._prefix, deep, Marker(*start[:2]), size, self._remarks)
+        page = self._of_the_moment(found, start)
         rows = [row for row in page.rows if not after or row[0] > after]
         return Page(rows, [key for key in page.directories if self._below(key).has_keys()], page.token)
 
-    def _parse(self, response: Response, start: _Position) -> Page:
-        # It pages in another order than it sorts.
-        if response.headers.get("server", "").startswith("SeaweedFS"):
+    def _of_the_moment(self, page: VersionPage, start: _Position) -> Page:
+        if page.is_seaweedfs:
             raise UsageError(
                 "--as-of cannot be trusted on SeaweedFS, which leaves keys out when it lists versions"
             )
-        root = replies.document(response.body, "ListVersionsResult")
-        encoded, moment = replies.is_url_encoded(root), nanoseconds(self._client.context.options.as_of or "")
-        versions = [
-            (below_prefix(item, "Key", self._prefix, encoded), time_of(item), item)
-            for item in root
-            if item.tag in ("Version", "DeleteMarker")
-        ]
-        if not all(written for _, written, _ in versions):
-            raise BadReply("the server listed a version without its time")
-        # Some servers list the delete markers apart from the versions. Equal times keep the server's order.
-        versions.sort(key=lambda found: (found[0], -found[1], found[2].findtext("IsLatest") != "true"))
+        moment = nanoseconds(self._client.context.options.as_of or "")
         rows: list[Row] = []
         settled = set() if start.settled is None else {start.settled}
-        for key, written, item in versions:
+        for key, written, item in page.versions:
             if key in settled:
                 continue
-            version_id = item.findtext("VersionId") or _NULL
-            if version_id == _NULL:
+            version_id = item.findtext("VersionId") or NULL
+            if version_id == NULL:
                 self._judge_null_version(key, item, is_later=written > moment)
             if written <= moment:
                 settled.add(key)
                 rows += [row_of(item, key, version_id)] if item.tag == "Version" else []
-        directories = directories_in(root, self._prefix)
-        if not replies.is_truncated(root):
+        directories = directories_in(page.root, self._prefix)
+        if page.following is None:
             return Page(rows, directories, None)
-        marker = replies.key_of(replies.text_of(root, "NextKeyMarker"), encoded)
-        # The server's order is that of the keys' bytes.
-        last = max(settled, key=os.fsencode, default=None)
-        following = _Position(marker, root.findtext("NextVersionIdMarker") or "", last)
-        if following[:2] == start[:2]:
-            raise BadReply("the server's listing of versions does not advance")
-        return Page(rows, directories, json.dumps(following))
+        last = max(settled, key=os.fsencode, default=None)  # the server's order is that of the keys' bytes
+        return Page(rows, directories, json.dumps(_Position(*page.following, last)))
 
     def _judge_null_version(self, key: str, item: Element, is_later: bool) -> None:
         warnings, key = self._remarks.warnings, self._prefix + key

@@ -1,16 +1,21 @@
 """A prefix of a bucket."""
 
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
 from efsync.config.locations import Location
+from efsync.core.details import Version
 from efsync.core.errors import Denied, FatalError, ItemError, UsageError
+from efsync.core.events import Listed
 from efsync.core.model import Entry, Kind, Place, Times
 from efsync.core.quantities import KIB, MIB
 from efsync.stores.base import Identity, Remarks, Traits
 from efsync.stores.capabilities import MultipartStore
 from efsync.stores.context import StoreContext
+from efsync.stores.inspecting import History
 from efsync.stores.s3 import batches, headers, metadata
 from efsync.stores.s3.client import Client, Handover
 from efsync.stores.s3.creation import ObjectCreator, UploadSettings
@@ -19,6 +24,7 @@ from efsync.stores.s3.limits import MAX_PARTS, MAX_REQUEST, MIN_PART
 from efsync.stores.s3.multipart import MultipartWriter
 from efsync.stores.s3.past import PastPrefix, refuse_unknown_past
 from efsync.stores.s3.prefix import Prefix
+from efsync.stores.s3.versions import history
 from efsync.stores.s3.writing import ObjectWriter
 
 
@@ -27,7 +33,7 @@ class _Handover(NamedTuple):
     prefix: str
 
 
-class S3Store(MultipartStore):
+class S3Store(MultipartStore, History):
     def __init__(
         self, location: Location, context: StoreContext, is_source: bool, handover: _Handover | None
     ):
@@ -95,13 +101,25 @@ class S3Store(MultipartStore):
                     denied = error
             exists = (self.client.probe_had_keys and not self._reads_past) or not key
             if exists or bucket.lister(self.prefix).has_keys():
-                return Entry("", Kind.DIRECTORY, times=Times.UPLOADED)
+                return self._root_marker() or Entry("", Kind.DIRECTORY, times=Times.UPLOADED)
             if denied:
                 raise denied
         except ItemError as error:
             if self.is_source or not isinstance(error, Denied):
                 raise FatalError(f"{self.location}: {denied or error}") from None
         return found
+
+    def _root_marker(self) -> Entry | None:
+        """A download's root must have its mode before the first file arrives in it."""
+        if self.is_source and self.prefix and (self._reads_past or self.client.first_key == self.prefix):
+            root = self._view(self.prefix, Remarks())
+            with suppress(Denied):
+                if (response := root.head("")) and response.headers.get("content-length") == "0":
+                    return root.entry_from("", response.headers)
+        return None
+
+    def versions(self, recursive: bool, remarks: Remarks) -> Iterator[Version | Listed]:
+        return history(self.client, self.location.path, recursive, remarks)
 
     def descend(self) -> str:
         above, slash, name = self.location.path.rpartition("/")
