@@ -51,7 +51,7 @@ class PartSender:
         response, is_confirmed = self._from_memory(pace) if held else self._streamed(pace)
         self._reader.confirm_version()
         etag = replies.etag_of(response.headers.get("etag"))
-        has_md5 = is_confirmed and self._field not in response.headers
+        has_md5 = None if self._field in response.headers else is_confirmed
         return PartRecord(number, length, etag, self._crc, self._reader.sums(), has_md5)
 
     def _copied_on_server(self, source: ObjectReader) -> PartRecord | None:
