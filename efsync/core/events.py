@@ -195,7 +195,7 @@ class PastRun(Event):
     destination: str
     started: str  # ISO, in UTC
     seconds: float | None  # None if it has not ended in order
-    outcome: str  # done, failed, interrupted, killed or running
+    outcome: str  # done, failed, pending, interrupted, killed or running
     copied: int
     failed: int
     bytes: int
