@@ -131,3 +131,15 @@ def test_parts_of_a_long_stream_grow(efsync, bucket, monkeypatch):
     assert sizes[0] == PART
     assert max(sizes) <= 5 << 30
     assert sum(sizes) > 100 * 10_000 * PART
+
+
+def test_an_empty_stream_replaces_nothing_that_has_content(efsync, bucket, tmp_path):
+    for target, content in [
+        (bucket.url("dump"), lambda: bucket.contents()["dump"]),
+        (tmp_path / "dump", (tmp_path / "dump").read_bytes),
+    ]:
+        efsync("copy", "-", target, input=b"last night's")
+        assert "--allow-empty-source" in efsync("copy", "-", target, input=b"", code=1).stderr
+        assert content() == b"last night's"
+        efsync("copy", "-", target, "--allow-empty-source", input=b"")
+        assert content() == b""
