@@ -9,6 +9,7 @@ from efsync.core.errors import FatalError, ItemError, UsageError
 from efsync.core.events import Listener
 from efsync.core.results import GcResult
 from efsync.core.text import counted
+from efsync.housekeeping import catalogues
 from efsync.housekeeping.ledger import Ledger
 from efsync.housekeeping.temporaries import TemporaryCollector
 from efsync.journal.journal import Journal
@@ -29,6 +30,7 @@ def collect_garbage(
     with Journal(options.state_dir, ledger.warn if target else lambda message: None, create=False) as journal:
         if target is None:
             TemporaryCollector(journal, older_than, ledger).in_journal()
+            catalogues.collect(journal.database.directory, older_than, ledger)
         if target and target.scheme == PATH:
             TemporaryCollector(journal, older_than, ledger).below(target)
         else:
