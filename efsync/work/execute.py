@@ -15,6 +15,7 @@ from efsync.work.outcome import Outcome, as_raised
 from efsync.work.packing import unpack_items
 from efsync.work.results import DirectoryResult, Result
 from efsync.work.shard import Shard
+from efsync.work.special import special_visitor
 from efsync.work.survey import Lister, Measurer, Remover
 from efsync.work.verify import Verifier
 from efsync.work.visit import Visit
@@ -86,7 +87,7 @@ def _attempt(context: Context, unit: units.Unit, out: Outcome) -> DirectoryResul
 
 
 def _run(visit: Visit, unit: units.Unit) -> None:
-    visitor = _VISITORS[visit.context.job.command]
+    visitor = special_visitor(visit.context.job) or _VISITORS[visit.context.job.command]
     if isinstance(unit, units.Enter):
         directories.enter(visitor(visit), unit)
     elif isinstance(unit, units.EnterMany):
