@@ -8,7 +8,9 @@ from efsync.config.options import Options
 
 def with_configured_limits(options: Options, source: Location, destination: Location) -> Options:
     """Takes --bwlimit from the `max_bandwidth` of the AWS profiles that the two sides use."""
-    sides = [is_source for is_source, side in ((True, source), (False, destination)) if side.scheme == S3]
+    sides = [
+        is_source for is_source, side in ((True, source), (False, destination)) if side.unpacked.scheme == S3
+    ]
     if options.bwlimit or "bwlimit" in options.given or not sides:
         return options
     from efsync.stores.s3.config import Access

@@ -4,6 +4,7 @@ import itertools
 import os
 
 import pytest
+from awscrt.checksums import crc32c
 
 from tests.support import trees
 from tests.support.intercept import intercept, is_a
@@ -45,7 +46,9 @@ def test_a_file_that_grows_but_is_also_rewritten_fails(copy, src, dst, start):
     def rewrite():
         append(src / "db")
         with open(src / "db", "r+b") as file:
-            file.write(b"%08d" % next(generations))
+            # A block that ends in its own CRC32C leaves the whole file's CRC32C as it was.
+            block = b"%08d" % next(generations)
+            file.write(block + crc32c(block).to_bytes(4, "little"))
 
     with on_each_read(src / "db", rewrite) as watch:
         result = copy(src, dst, IN_PARTS, env=watch.env, code=1)

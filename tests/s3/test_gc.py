@@ -30,6 +30,22 @@ def job(route):
     return job
 
 
+@pytest.mark.minio
+def test_forget_aborts_an_upload_whose_id_the_job_never_learned(job, efsync, proxy):
+    hold = faults.Hold(served=True)
+    proxy.on(hold, "CreateMultipartUpload")
+    running = job.start(IN_PARTS)
+    hold.wait()
+    running.kill()
+    running.wait(code=None)
+    proxy.reset()
+    assert job.dst.leftovers()
+
+    efsync("status", "--forget", efsync("status", "--json").of("job")[0]["id"])
+
+    assert job.dst.leftovers() == []
+
+
 def test_status_needs_no_network_and_forget_aborts(job, efsync, proxy):
     job.interrupt()
 

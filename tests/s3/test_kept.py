@@ -162,3 +162,14 @@ def test_an_expedited_restore_without_capacity_falls_back(route, proxy, bucket):
 def test_an_empty_bucket_is_an_empty_source(efsync, bucket, tmp_path):
     assert efsync("copy", bucket.url(), tmp_path / "dst", "--json").summary["copied"] == 0
     efsync("copy", bucket.url("typo"), tmp_path / "dst", code=1)
+
+
+def test_a_private_root_is_private_before_its_first_file_arrives(route, proxy, bucket):
+    job, seen = route("download"), []
+    bucket.put(job.src.below, b"", Metadata={"file-permissions": "0040700"})
+    job.src.write({"f": b"f"})
+    proxy.on(faults.first(lambda: seen.append(job.dst.path.stat().st_mode & 0o777)), "GetObject")
+
+    job.copy()
+
+    assert seen == [0o700]
