@@ -16,7 +16,9 @@ class Commits:
 
     def __init__(self, context: Context, report: Report, is_stopping: Callable[[], bool]) -> None:
         changed = [context.destination, *[context.source] * (context.job.command == "move")]
-        self._open = [store for store in changed if isinstance(store, Transactional) and not context.read_only]
+        self._open = [
+            store for store in changed if isinstance(store, Transactional) and not context.read_only
+        ]
         self._report = report
         self._is_stopping = is_stopping
         self.left_out = 0
@@ -27,7 +29,9 @@ class Commits:
         if out.changes and not self._is_stopping():
             with suppress(Stopped):  # a run that stops never commits
                 for store in self._open:
-                    store.take_in(out.changes)
+                    resumed = store.take_in(out.changes)
+                    out.counts.moved -= resumed
+                    out.counts.resumed += resumed
 
     def commit(self, store: Store, resumable: bool = False) -> None:
         if not (isinstance(store, Transactional) and store in self._open):

@@ -1,9 +1,9 @@
-"""gc: looks in a bucket, below a path or, with no target, wherever the journal's jobs wrote."""
+"""gc: looks in an archive, in a bucket, below a path or, with no target, wherever the journal's jobs wrote."""
 
 import time
 from contextlib import closing
 
-from efsync.config.locations import PATH, S3, Location
+from efsync.config.locations import PACK, PATH, S3, Location
 from efsync.config.options import Options
 from efsync.core.errors import FatalError, ItemError, UsageError
 from efsync.core.events import Listener
@@ -21,12 +21,29 @@ def collect_garbage(
     lifecycle_days: int | None,
     options: Options,
     listener: Listener,
+    keep: float | None = None,
 ) -> GcResult:
-    if target and target.scheme not in (PATH, S3):
-        raise UsageError("gc works on s3://bucket[/prefix] or on a path")
+    if target and target.scheme not in (PATH, S3, PACK):
+        raise UsageError("gc works on s3://bucket[/prefix], on a path, or on a pack: archive")
+    if keep is not None and not (target and target.scheme == PACK):
+        raise UsageError("--keep needs an archive as the target, such as pack:s3://bucket/prefix")
     if lifecycle_days is not None and not (target and target.scheme == S3 and 0 < lifecycle_days < 1 << 31):
         raise UsageError("--set-lifecycle needs 1 day or more, and an s3://bucket[/prefix] as the target")
     ledger, started = Ledger(listener, options.dry_run), time.monotonic()
+    if target and target.scheme == PACK:
+        from efsync.housekeeping.archives import prune
+
+        if root := prune(target, keep, older_than, options, ledger):
+            _collect_unfinished(root, older_than, None, options, ledger)
+    else:
+        _collect_unfinished(target, older_than, lifecycle_days, options, ledger)
+    ledger.result.seconds = round(time.monotonic() - started, 3)
+    return ledger.result
+
+
+def _collect_unfinished(
+    target: Location | None, older_than: float, days: int | None, options: Options, ledger: Ledger
+) -> None:
     with Journal(options.state_dir, ledger.warn if target else lambda message: None, create=False) as journal:
         if target is None:
             TemporaryCollector(journal, older_than, ledger).in_journal()
@@ -34,9 +51,7 @@ def collect_garbage(
         if target and target.scheme == PATH:
             TemporaryCollector(journal, older_than, ledger).below(target)
         else:
-            _collect_uploads(target, older_than, lifecycle_days, options, journal, ledger)
-    ledger.result.seconds = round(time.monotonic() - started, 3)
-    return ledger.result
+            _collect_uploads(target, older_than, days, options, journal, ledger)
 
 
 def _collect_uploads(

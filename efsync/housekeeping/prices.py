@@ -59,3 +59,11 @@ STORAGE_CLASSES = {
 
 def monthly_storage_cost(size: int) -> float:
     return size / GIB * S3_DOLLARS_PER_GB_MONTH
+
+
+def early_deletion_fee(storage_class: str, size: int, days_stored: float) -> float:
+    """A class with a least duration bills the days that are left of it."""
+    billed = STORAGE_CLASSES.get(storage_class, _STANDARD)
+    return (
+        max(0, billed.least_days - days_stored) / 30 * max(size, billed.least_bytes) / GIB * billed.gb_month
+    )

@@ -1,0 +1,81 @@
+"""The rows that a run has changed, until it commits. They may outgrow memory."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+from efsync.core.errors import FatalError
+from efsync.stores.pack.layout import from_json
+from efsync.stores.pack.rows import Row, key_of
+
+DIRECTORY, REMOVAL = -1, -2
+
+
+class Change(NamedTuple):
+    key: str
+    line: str
+    size: int  # of a file; otherwise DIRECTORY or REMOVAL
+    header: bytes | None = None  # of a member that has no pack yet. `line` is then `Row.unplaced`
+
+    @classmethod
+    def of(cls, row: Row) -> "Change":
+        return cls(row.key, row.line(), {"d": DIRECTORY, "-": REMOVAL}.get(row.kind, row.size))
+
+    @property
+    def row(self) -> Row:
+        return Row(*from_json(self.line + "]" * (self.header is not None)))
+
+
+class Pending:
+    """SQLite keeps them in memory while they are few, and otherwise in a nameless file in TMPDIR or /var/tmp."""
+
+    def __init__(self) -> None:
+        self._database = sqlite3.connect("")
+        self._database.execute("PRAGMA journal_mode = OFF")
+        self._database.execute("PRAGMA cache_size = -16000")
+        self._database.execute("CREATE TABLE changes (key PRIMARY KEY, line, size, header) WITHOUT ROWID")
+
+    def add(self, changes: Iterable[tuple[str, str, int, bytes | None]]) -> None:
+        """A change replaces an earlier one of the same path."""
+        rows = (
+            (key.encode(errors="surrogatepass"), line, size, header) for key, line, size, header in changes
+        )
+        try:
+            self._database.executemany("INSERT OR REPLACE INTO changes VALUES (?, ?, ?, ?)", rows)
+        except sqlite3.OperationalError as error:
+            raise FatalError(
+                f"cannot keep the list of files: {error}; set TMPDIR to a disk with room"
+            ) from None
+
+    def get(self, path: str) -> Change | None:
+        return next(self._select("WHERE key = ?", key_of(path).encode(errors="surrogatepass")), None)
+
+    def __iter__(self) -> Iterator[Change]:
+        return self._select("ORDER BY key")
+
+    def __len__(self) -> int:
+        return int(self._database.execute("SELECT count(*) FROM changes").fetchone()[0])
+
+    def directories(self) -> Iterator[str]:
+        """Those in which something was written, each before its subdirectories."""
+        keys = self._database.execute("SELECT key FROM changes WHERE size != ? ORDER BY key", (REMOVAL,))
+        for directory, _ in groupby(key.partition(b"\0")[0] for (key,) in keys):
+            yield directory.decode(errors="surrogatepass")
+
+    def unplaced(self) -> Iterator[Change]:
+        """Those with a header, each before its parent. They may be replaced meanwhile."""
+        query = "WHERE header IS NOT NULL {} ORDER BY key DESC LIMIT 1000"
+        batch = list(self._select(query.format("")))
+        while batch:
+            yield from batch
+            batch = list(
+                self._select(query.format("AND key < ?"), batch[-1].key.encode(errors="surrogatepass"))
+            )
+
+    def _select(self, clause: str, *arguments: bytes) -> Iterator[Change]:
+        for key, line, size, header in self._database.execute("SELECT * FROM changes " + clause, arguments):
+            yield Change(key.decode(errors="surrogatepass"), line, size, header)
+
+    def close(self) -> None:
+        self._database.close()
