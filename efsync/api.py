@@ -14,6 +14,7 @@ from efsync.config.commands import (
     MOVING,
     REMOVING,
     RESUMING,
+    SNAPSHOTS,
     VERIFYING,
 )
 from efsync.config.keywords import (
@@ -24,6 +25,7 @@ from efsync.config.keywords import (
     MoveOptions,
     RemoveOptions,
     ResumeOptions,
+    SnapshotsOptions,
     StrPath,
     VerifyOptions,
     check_keywords,
@@ -38,6 +40,7 @@ from efsync.core.results import (
     GcResult,
     MoveResult,
     RemoveResult,
+    SnapshotsResult,
     UsageResult,
     VerifyResult,
 )
@@ -238,12 +241,16 @@ def gc(
     target: StrPath | None = None,
     *,
     older_than: float | str = "7d",
+    keep: float | str | None = None,
     set_lifecycle: int | None = None,
     dry_run: bool = False,
     on_event: Listener | None = None,
     **options: Unpack[GcOptions],
 ) -> GcResult:
-    """Aborts stale uploads, in the journal or below an s3:// target, or removes a path's temporaries."""
+    """Aborts stale uploads, in the journal or below an s3:// target, or removes a path's temporaries.
+
+    In a pack: archive, it drops the snapshots from before `keep` ago, and the packs that only they need.
+    """
     from efsync.housekeeping.gc import collect_garbage
 
     keywords = {**options, "dry_run": dry_run}
@@ -251,7 +258,26 @@ def gc(
     check_type("set_lifecycle", set_lifecycle, int)
     with Call(keywords, on_event) as call:
         location, age = None if target is None else parse_location(target), parse_duration(older_than)
-        return call.deliver(collect_garbage(location, age, set_lifecycle, call.options, call.report.emit))
+        period = None if keep is None else parse_duration(keep)
+        return call.deliver(
+            collect_garbage(location, age, set_lifecycle, call.options, call.report.emit, period)
+        )
+
+
+def snapshots(
+    archive: StrPath,
+    *,
+    rebuild: bool = False,
+    on_event: Listener | None = None,
+    **options: Unpack[SnapshotsOptions],
+) -> SnapshotsResult:
+    """Lists a pack: archive's snapshots, the oldest first. `rebuild` adds one by reading all the packs."""
+    from efsync.housekeeping.archives import list_snapshots
+
+    check_keywords("snapshots", options, SNAPSHOTS)
+    check_type("rebuild", rebuild, bool)
+    with Call(options, on_event) as call:
+        return call.deliver(list_snapshots(parse_location(archive), rebuild, call.options, call.report.emit))
 
 
 def status(*, state_dir: StrPath | None = None, verbose: bool = False) -> list[JobStatus]:

@@ -14,7 +14,7 @@ from efsync.version import __version__
 COMMANDS = {
     **dict.fromkeys(("copy", "cp", "sync", "upload", "download", "move", "mv", "verify"), "transfer"),
     **dict.fromkeys(("ls", "du", "rm"), "survey"),
-    **dict.fromkeys(("status", "gc"), "housekeeping"),
+    **dict.fromkeys(("status", "snapshots", "gc"), "housekeeping"),
     "bench": "bench",
     "doctor": "doctor",
 }

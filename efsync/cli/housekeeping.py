@@ -1,4 +1,4 @@
-"""gc and status."""
+"""gc, snapshots and status."""
 
 from typing import Annotated, Any
 
@@ -7,10 +7,10 @@ from typer import Argument, Option
 import efsync
 from efsync.cli.flags import library_keywords, takes
 from efsync.cli.output import Output
-from efsync.config.commands import COLLECTING, FORGETTING
+from efsync.config.commands import COLLECTING, FORGETTING, SNAPSHOTS
 from efsync.core.errors import UsageError
 from efsync.core.events import JobStatus
-from efsync.core.results import GcResult
+from efsync.core.results import GcResult, SnapshotsResult
 from efsync.core.text import counted
 
 
@@ -18,16 +18,19 @@ from efsync.core.text import counted
 def gc(
     target: Annotated[str | None, Argument(metavar="[TARGET]")] = None,
     older_than: Annotated[str, Option(metavar="DURATION", help="How long it must have been idle.")] = "7d",
+    keep: Annotated[
+        str | None, Option(metavar="DURATION", help="Drop an archive's snapshots from before this long ago.")
+    ] = None,
     set_lifecycle: Annotated[
         int | None, Option(metavar="DAYS", help="Also add a bucket rule that aborts uploads at this age.")
     ] = None,
     **flags: Any,
 ) -> None:
-    """Abort stale multipart uploads; remove stale temporaries.
+    """Abort stale multipart uploads; remove stale temporaries and old snapshots.
 
     With no TARGET it looks at what the journal's jobs left behind: open uploads and hidden temporaries.
     With s3://bucket[/prefix] it looks at every upload there, whoever began it. With a path it looks at
-    efsync's hidden temporaries.
+    efsync's hidden temporaries. In a pack: archive, it also removes the packs that nothing needs.
 
     Jobs that this journal shows running are spared. For other people's uploads, only the age protects
     them: keep --older-than above their longest pause.
@@ -38,10 +41,33 @@ def gc(
       efsync gc s3://bucket --dry-run
       efsync gc s3://bucket/tmp --older-than 36h --set-lifecycle 7
       efsync gc /mnt/efs
+      efsync gc pack:s3://bucket/home --keep 90d
     """
     output, keywords = Output(flags), library_keywords(flags)
     with output.session(GcResult()):
-        efsync.gc(target, older_than=older_than, set_lifecycle=set_lifecycle, on_event=output, **keywords)
+        efsync.gc(
+            target, older_than=older_than, keep=keep, set_lifecycle=set_lifecycle, on_event=output, **keywords
+        )
+
+
+@takes(SNAPSHOTS)
+def snapshots(
+    archive: Annotated[str, Argument(metavar="ARCHIVE")],
+    rebuild: Annotated[bool, Option("--rebuild", help="Make a new index by reading all the packs.")] = False,
+    **flags: Any,
+) -> None:
+    """List the snapshots of a pack: archive.
+
+    Each run that changed the archive is one. Give its time to --as-of to read the archive as it was then.
+
+    \b
+    Examples:
+      efsync snapshots pack:s3://bucket/home
+      efsync snapshots pack:/mnt/backup --rebuild
+    """
+    output = Output(flags)
+    with output.session(SnapshotsResult()):
+        efsync.snapshots(archive, rebuild=rebuild, on_event=output, **library_keywords(flags))
 
 
 @takes(FORGETTING)

@@ -23,6 +23,7 @@ from efsync.core.events import (
     Listed,
     Notice,
     Progress,
+    Snapshot,
     Usage,
 )
 from efsync.core.quantities import format_now
@@ -93,7 +94,11 @@ class Output:
             self._complain(event)
         elif isinstance(event, Estimate):
             self._estimate = event
-        elif not self.quiet or isinstance(event, Difference | Usage | UsageResult):
+        elif (
+            not self.quiet
+            or isinstance(event, Difference | Usage | UsageResult)
+            or _is_listed_snapshot(event)
+        ):
             self._print(event)
 
     def _print(self, event: Event) -> None:
@@ -193,6 +198,10 @@ class Output:
         where = getattr(error, "filename", None)
         self(Failure(explain(error) + hint, where and str(where)))
         self.exit_code = error.exit_code if isinstance(error, EfsyncError) else 1
+
+
+def _is_listed_snapshot(event: Event) -> bool:
+    return isinstance(event, Snapshot) and event.action == "kept"
 
 
 def _json_line(fields: Mapping[str, Any]) -> str:

@@ -23,6 +23,7 @@ AUDITING = _options(
 REMOVING = _options(*LISTING, Group.DRY_RUN, "log_file", but="as_of follow_symlinks one_file_system")
 FORGETTING = _options(Group.DRY_RUN, *CONNECTING)
 COLLECTING = _options(*FORGETTING, "log_file")
+SNAPSHOTS = _options(*CONNECTING, "restore")
 
 # Why a command lacks an option that people might expect of it.
 WHY_NOT = {

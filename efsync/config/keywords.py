@@ -39,6 +39,10 @@ class GcOptions(ConnectionOptions, total=False):
     log_file: StrPath | None
 
 
+class SnapshotsOptions(ConnectionOptions, total=False):
+    restore: Literal["bulk", "standard", "expedited"] | None
+
+
 class _WalkOptions(ConnectionOptions, total=False):
     processes: int | None
     threads: int | None
@@ -100,6 +104,7 @@ class _WriteOptions(TypedDict, total=False):
     retry_failed: bool
     backup_dir: StrPath | None
     restore: Literal["bulk", "standard", "expedited"] | None
+    wait: bool
     adopt: bool
     dry_run: bool
     storage_class: str | None

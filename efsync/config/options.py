@@ -105,7 +105,9 @@ class Options(Record):
     max_age: str | None = _option(Group.SELECTION, MOMENT, "Take only files newer than 36h, or a date.")
     min_size: int | None = _option(Group.SELECTION, SIZE, "Take only files of at least this size.")
     max_size: int | None = _option(Group.SELECTION, SIZE, "Take only files of at most this size.")
-    as_of: str | None = _option(Group.SELECTION, MOMENT, "Read a versioned bucket as it was then.")
+    as_of: str | None = _option(
+        Group.SELECTION, MOMENT, "Read a versioned bucket or an archive as it was then."
+    )
     one_file_system: bool = _switch(
         Group.SELECTION, "Do not enter other mounts.", spellings="--one-file-system -x"
     )
@@ -181,6 +183,7 @@ class Options(Record):
         choice("TIER", "bulk", "standard", "expedited"),
         "Ask for archived objects: bulk, standard or expedited.",
     )
+    wait: bool = _switch(Group.WRITING, "With --restore: go on until all is restored and copied.")
     adopt: bool = _switch(Group.WRITING, "Take over uploads that the journal does not know.")
     sparse: bool = _switch(Group.WRITING, "Turn runs of zeros into holes.")
     fsync: bool = _switch(Group.WRITING, "Flush each file as it is written, not only at the end.")
@@ -374,6 +377,8 @@ def _refuse_conflicts(options: Options) -> None:
         raise UsageError(
             "--delete cannot go with --files-from: all that the list leaves out would be deleted"
         )
+    if options.wait and not options.restore:
+        raise UsageError("--wait needs --restore, whose objects it waits for")
     if options.retry_failed and options.delete:
         raise UsageError("--retry-failed cannot go with --delete, which needs a scan of both sides")
     if options.retry_failed and options.files_from is not None:

@@ -139,6 +139,30 @@ class Temporary(Event):
 
 
 @record
+class Snapshot(Event):
+    event = "snapshot"
+    action: str  # kept, or dropped by gc
+    number: int
+    taken: str  # ISO, in UTC. As --as-of, it chooses this snapshot
+    command: str  # copy, move, rm or rebuild
+    files: int  # in the whole tree
+    bytes: int
+    written: int  # files, by its run
+    written_bytes: int
+    removed: int
+
+
+@record
+class Pack(Event):
+    event = "pack"
+    action: str  # removed
+    path: str
+    bytes: int
+    storage_class: str
+    early_deletion_fee: float  # dollars, for the rest of the least time that its class bills
+
+
+@record
 class JobStatus(Event):
     event = "job"
     id: str

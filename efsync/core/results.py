@@ -3,7 +3,7 @@
 from dataclasses import field
 from typing import Any
 
-from efsync.core.events import Difference, Event, Failure, Temporary, Upload
+from efsync.core.events import Difference, Event, Failure, Pack, Snapshot, Temporary, Upload
 from efsync.core.records import record
 
 
@@ -81,3 +81,14 @@ class GcResult(Summary):
     dry_run: bool = False
     uploads: list[Upload] = field(default_factory=list, repr=False)
     temporaries: list[Temporary] = field(default_factory=list, repr=False)
+    snapshots_dropped: int = 0
+    packs_removed: int = 0
+    early_deletion_fee: float = 0.0
+    packs: list[Pack] = field(default_factory=list, repr=False)
+
+
+@record
+class SnapshotsResult(Summary):
+    """`bytes` is the size of the latest snapshot's tree."""
+
+    snapshots: list[Snapshot] = field(default_factory=list, repr=False)

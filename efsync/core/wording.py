@@ -13,9 +13,11 @@ from efsync.core.events import (
     JobStatus,
     Listed,
     Notice,
+    Pack,
     Pass,
     PastRun,
     Progress,
+    Snapshot,
     Start,
     Temporary,
     Upload,
@@ -32,6 +34,7 @@ _WOULD = {
     "deleted": "delete",
     "aborted": "abort",
     "removed": "remove",
+    "dropped": "drop",
     "pending": "restore",
 }
 
@@ -61,6 +64,13 @@ def lines_for(event: Event, dry_run: bool) -> list[str]:
             return [
                 f"{_action(event.action, dry_run)} {event.path}: {event.reason} ({format_size(event.bytes)})"
             ]
+        case Snapshot():
+            return [_snapshot(event, dry_run)]
+        case Pack():
+            fee = f", early-deletion fee {_dollars(event.early_deletion_fee)}" * bool(
+                event.early_deletion_fee
+            )
+            return [f"{_action(event.action, dry_run)} {event.path} ({format_size(event.bytes)}{fee})"]
         case JobStatus():
             return _job(event)
         case CatalogueStatus():
@@ -168,6 +178,14 @@ def _pass(event: Pass) -> str:
     return f"Pass {event.number}: {changes} in {format_duration(event.seconds)}"
 
 
+def _snapshot(event: Snapshot, dry_run: bool) -> str:
+    if event.action != "kept":
+        return f"{_action(event.action, dry_run)} snapshot {event.number} ({event.taken or 'damaged'})"
+    changes = f"{event.written:,} written ({format_size(event.written_bytes)}), {event.removed:,} removed"
+    tree = _usage_line(event.bytes, event.files, f" {event.command}: {changes}")
+    return f"{event.number:>5}  {event.taken:<27} {tree}"
+
+
 def _past_run(run: PastRun) -> list[str]:
     line = f"{run.started}  {run.command} {run.outcome}"
     if run.seconds is not None:
@@ -242,15 +260,20 @@ def _copy_summary(result: CopyResult) -> str:
 
 
 def _gc_summary(result: GcResult) -> str:
-    if not (result.aborted or result.removed or result.kept or result.failed):
+    is_pruned = result.snapshots_dropped or result.packs_removed
+    if not (result.aborted or result.removed or result.kept or result.failed or is_pruned):
         return "Nothing to collect."
     deeds = []
-    if result.aborted or not result.temporaries:
+    if is_pruned:
+        deeds.append(f"{_action('dropped', result.dry_run)} {counted(result.snapshots_dropped, 'snapshot')}")
+        deeds.append(f"{_action('removed', result.dry_run)} {counted(result.packs_removed, 'pack')}")
+    if result.aborted or not (result.temporaries or is_pruned):
         deeds.append(f"{_action('aborted', result.dry_run)} {counted(result.aborted, 'upload')}")
     if result.temporaries:
         removed = counted(result.removed, "temporary", "temporaries")
         deeds.append(f"{_action('removed', result.dry_run)} {removed}")
     cost = f", {_dollars(result.monthly_cost)} a month" if result.aborted else ""
+    cost += f", early-deletion fee {_dollars(result.early_deletion_fee)}" * bool(result.early_deletion_fee)
     failed = f", {result.failed:,} failed" if result.failed else ""
     done = " and ".join(deeds).capitalize()
     return f"{done} ({format_size(result.bytes)}{cost}); {result.kept:,} kept{failed}"

@@ -1,7 +1,7 @@
 """Reports each thing that gc does as an event, and adds it to the totals of the result."""
 
 from efsync.core.errors import explain
-from efsync.core.events import Failure, Listener, Notice, Temporary, Upload
+from efsync.core.events import Failure, Listener, Notice, Pack, Snapshot, Temporary, Upload
 from efsync.core.results import GcResult
 
 
@@ -20,11 +20,17 @@ class Ledger:
         self.result.errors.append(Failure(explain(error), path))
         self._listener(self.result.errors[-1])
 
-    def add(self, event: Upload | Temporary) -> None:
+    def add(self, event: Upload | Temporary | Snapshot | Pack) -> None:
         result, gone = self.result, event.action != "kept"
         result.kept += not gone
-        result.bytes += event.bytes * gone
-        if isinstance(event, Upload):
+        result.bytes += event.bytes * (gone and not isinstance(event, Snapshot))
+        if isinstance(event, Snapshot):
+            result.snapshots_dropped += 1
+        elif isinstance(event, Pack):
+            result.packs_removed += 1
+            result.early_deletion_fee += event.early_deletion_fee
+            result.packs.append(event)
+        elif isinstance(event, Upload):
             result.aborted += gone
             result.monthly_cost += event.monthly_cost * gone
             result.uploads.append(event)

@@ -29,6 +29,7 @@ NAMES = """
     EfsyncError UsageError FatalError SourceNotFoundError
     verify_against catalogues CatalogueStatus Pass
     Event Start Progress File Notice Failure Difference Upload Temporary JobStatus
+    snapshots Snapshot SnapshotsResult Pack
 """
 CONNECTION = """
     profile region endpoint_url no_sign_request ca_bundle no_verify_ssl request_payer transport timeout
@@ -44,7 +45,7 @@ COPYING = """
     size_only checksum ignore_times update no_overwrite delete max_delete allow_empty_source force sparse
     fsync stage_dirs resume adopt dry_run storage_class sse sse_kms_key_id acl metadata tagging
     content_type content_encoding cache_control checksum_algorithm part_size multipart_threshold
-    retry_failed backup_dir restore verify watch
+    retry_failed backup_dir restore verify watch wait
 """
 SUMMARY = "failed bytes seconds interrupted exit_code errors "
 
@@ -76,7 +77,12 @@ def test_public_names():
         ("UsageResult", "files directories storage_classes"),
         ("RemoveResult", "deleted dry_run"),
         ("VerifyResult", "matched missing extra differing differences"),
-        ("GcResult", "aborted removed kept monthly_cost dry_run uploads temporaries"),
+        (
+            "GcResult",
+            "aborted removed kept monthly_cost dry_run uploads temporaries snapshots_dropped packs_removed "
+            "early_deletion_fee packs",
+        ),
+        ("SnapshotsResult", "snapshots"),
     ],
 )
 def test_result_fields(result, fields):
