@@ -46,7 +46,8 @@ class CopyPlanner(Visitor):
 
     def _takes_requests(self, source: Entry, verdict: Verdict) -> bool:
         if verdict is Verdict.SAME:  # the manifest wants the checksum that a bucket has
-            return bool(self.context.options.manifest) and not self.context.between_file_systems
+            options = self.context.options
+            return bool(options.hash or (options.manifest and not self.context.between_file_systems))
         return verdict is not Verdict.KEEP and (verdict is not Verdict.COPY or self._is_archived(source))
 
     def _is_archived(self, source: Entry) -> bool:

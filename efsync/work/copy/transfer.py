@@ -46,7 +46,7 @@ class Copier:
 
     def _run_as_batch(self, items: Sequence[Item]) -> dict[str, BatchResult]:
         writer = self._visit.writer
-        if self._context.job.renamed or not isinstance(writer, BatchWriter):
+        if self._context.job.renamed or self._context.hashes_reads or not isinstance(writer, BatchWriter):
             return {}
         keeps_old = self._context.job.backup is not None
         entries = [
@@ -97,7 +97,7 @@ class Copier:
                 with open_source(visit.source, source, True, growing=changed) as reader:
                     if destination:
                         keep(visit, name, source)
-                    visit.writer.put(name, reader, destination, self._pace)
+                    visit.writer.put(name, visit.hashed(reader), destination, self._pace)
                 source, grown = reader.entry, has_grown(reader)
                 break
             except (SourceChanged, Corrupted):

@@ -74,7 +74,7 @@ class Pairing:
         ending = "/" if inside and unrelated else ""
         try:
             source, destination = visit.retry(visit.source.stat, name + ending), None
-            if source is None and context.options.retry_failed:
+            if source is None and (context.options.retry_failed or context.job.changes):
                 raise Vanished  # removing a file is one way to mend its failure
             if source is None or (inside and source.kind is not Kind.DIRECTORY):
                 cause = "does not exist" if source is None else "is no directory"
