@@ -111,7 +111,8 @@ class Remover(_OneSided):
 
     def entered(self, source: Entry, destination: Entry | None, empty: bool) -> Opened:
         context, path = self.context, self.visit.path
-        if context.job.renamed or context.read_only or not (path or context.source.traits.keeps_markers):
+        removes_root = context.source.traits.keeps_markers or context.source.traits.keeps_snapshots
+        if context.job.renamed or context.read_only or not (path or removes_root):
             return Opened(self.visit.directory, source, None)  # the engine removes a real root
         return Opened(self.visit.directory, source, None, context.selects_directory(path), bool(path))
 

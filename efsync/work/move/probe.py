@@ -14,10 +14,18 @@ from efsync.core.model import Entry, Kind
 from efsync.stores.base import Folder
 from efsync.stores.context import Pace
 from efsync.stores.memory import MemoryReader
+from efsync.stores.transactions import Transactional
 
 
 def are_one_directory(source: Folder, destination: Folder) -> bool:
     """Raises ItemError if it cannot tell."""
+    one, other = source.store, destination.store
+    if isinstance(one, Transactional) and isinstance(
+        other, Transactional
+    ):  # it shows no file before the commit
+        return one.directory_id(source.place.path) == other.directory_id(destination.place.path)
+    if isinstance(one, Transactional) or isinstance(other, Transactional):
+        return False
     # From each file system, since an overlay shows its lower layer's files but never writes to it.
     # A bucket is written to only if nothing else works: there a probe costs a version and a permission.
     ways = sorted([(destination, source), (source, destination)], key=lambda way: not _on_disk(way[0]))
