@@ -24,6 +24,7 @@ class Report:
         self.fatal: EfsyncError | None = None
         self.not_copied: set[str] = set()
         self.to_delete = 0  # files, once that phase has begun
+        self.awaits_restore = False  # --wait: pending objects are no failure, as another round follows
         self.has_manifest = False  # a bare --resume runs several jobs into one
         self._observers: list[Callable[[Outcome], None]] = []
         self.listener = listener
@@ -108,8 +109,8 @@ class Report:
             archived = f"{counted(total.pending, 'archived object')} ({format_size(total.pending_bytes)})"
             if dry_run:
                 self.warn(f"{archived} would have to be restored first")
-            else:
-                self.fail(f"the restore of {archived} is pending; run the same command again when it is done")
+            elif not self.awaits_restore:
+                self.fail(f"the restore of {archived} is pending; run again when it is done, or add --wait")
         if filtered and not total.found_files and not total.failed:
             self.warn("the filters or the file list selected no file")
 

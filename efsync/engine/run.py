@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-from efsync.config.locations import PATH, STREAM, Location, parse_location
+from efsync.config.locations import PACK, PATH, STREAM, Location, parse_location
 from efsync.config.options import Options, flag
 from efsync.core.errors import FatalError, SourceNotFoundError, UsageError
 from efsync.core.events import Start
@@ -17,6 +17,7 @@ from efsync.engine.pauses import Pauses
 from efsync.engine.phases import Phases
 from efsync.engine.report import Report
 from efsync.engine.scheduler import Scheduler
+from efsync.engine.waiting import Rounds
 from efsync.host.limits import current_umask, usable_cpus
 from efsync.journal.index import IndexReader
 from efsync.journal.journal import JobRecord, Journal
@@ -65,10 +66,28 @@ def run_job(
     """
     if STREAM in (source.scheme, destination.scheme):
         _refuse_for_stream(command, options)
+        if destination.scheme == PACK:
+            raise UsageError("a stream cannot go into an archive, as tar needs each file's size first")
         from efsync.engine.streams import run_stream
 
         run_stream(source, destination, with_configured_limits(options, source, destination), report)
         return
+    rounds = Rounds(options, report, control)
+    while _run_once(source, destination, options, report, control, command, approve, rounds):
+        pass
+
+
+def _run_once(
+    source: Location,
+    destination: Location,
+    options: Options,
+    report: Report,
+    control: Control,
+    command: Command,
+    approve: Callable[[JobRecord], None],
+    rounds: Rounds,
+) -> bool:
+    """True if --wait calls for another round."""
     with ExitStack() as stack:
         runner = stack.enter_context(closing(choose_runner(source, destination, options, report)))
         options = with_configured_limits(options, source, destination)
@@ -76,7 +95,7 @@ def run_job(
         shared.on_pause = Pauses(report.announce_pause)
         sides = _open_sides(stack, command, source, destination, shared)
         if sides is None:
-            return
+            return False
         record = registry.record_of(sides, command)
         approve(record)
         changes = not shared.read_only
@@ -94,6 +113,7 @@ def run_job(
             stack.enter_context(_keeping_manifest(options.manifest, command, options, report))
         stack.callback(runner.close)  # the workers are gone before the lock is let go
         _carry_out(command, sides, record, runner, journal, report, control, stack)
+        return rounds.wait_for_next()  # with the job's lock held, so that it shows as running
 
 
 @contextmanager
