@@ -110,7 +110,8 @@ class Report:
             if dry_run:
                 self.warn(f"{archived} would have to be restored first")
             elif not self.awaits_restore:
-                self.fail(f"the restore of {archived} is pending; run again when it is done, or add --wait")
+                advice = "run again when it is done, or add --wait"
+                self.emit(Failure(f"the restore of {archived} is pending; {advice}"))
         if filtered and not total.found_files and not total.failed:
             self.warn("the filters or the file list selected no file")
 
@@ -135,6 +136,8 @@ class Report:
             total.pending_bytes,
         )
         self.fill_in(result, signal)
+        if total.pending and not dry_run:  # no file has failed, but the copy is incomplete
+            result.exit_code = result.exit_code or 1
         return result
 
     def move_result(self, signal: int, dry_run: bool) -> MoveResult:
