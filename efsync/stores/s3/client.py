@@ -18,6 +18,7 @@ from efsync.stores.s3.choice import open_transport
 from efsync.stores.s3.config import Access, Endpoint, Keys
 from efsync.stores.s3.credentials import Credentials, CredentialsUnavailable, Fetch, KeySource
 from efsync.stores.s3.habits import Habits
+from efsync.stores.s3.keyspace import CutBudget
 from efsync.stores.s3.replies import S3Error
 from efsync.stores.s3.retries import Retries
 from efsync.stores.s3.session import new_session, proxy_for, resolve
@@ -68,6 +69,7 @@ class Client:
         self.endpoint = endpoint
         self.context = context
         self.lists_in_order = not endpoint.is_directory_bucket
+        self.cut_budget = CutBudget()
         self.reads_trailers = True
         self.habits = Habits()
         self.probe_had_keys = False  # saves asking again
