@@ -28,18 +28,8 @@ from efsync.stores.context import StoreContext
 from efsync.stores.defaults import with_configured_limits
 from efsync.work.outcome import Outcome
 
-_NEED_FILES = [
-    "manifest",
-    "backup_dir",
-    "min_age",
-    "max_age",
-    "min_size",
-    "max_size",
-    "restore",
-    "watch",
-    "incremental",
-    "verify",
-]
+_SELECTING = ("min_age", "max_age", "min_size", "max_size")
+_NEED_FILES = (*_SELECTING, "manifest", "backup_dir", "restore", "watch", "incremental", "verify")
 
 
 def run_command(
