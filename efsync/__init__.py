@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         verify,
         verify_against,
     )
+    from efsync.core.details import Details, Version
     from efsync.core.events import (
         CatalogueStatus,
         Difference,
@@ -56,11 +57,13 @@ if TYPE_CHECKING:
     )
     from efsync.engine.control import Control
     from efsync.engine.iteration import Scan
+    from efsync.viewing import cat, stat
 
 __all__ = [
     "CatalogueStatus",
     "Control",
     "CopyResult",
+    "Details",
     "Difference",
     "EfsyncError",
     "Estimate",
@@ -90,7 +93,9 @@ __all__ = [
     "UsageError",
     "UsageResult",
     "VerifyResult",
+    "Version",
     "__version__",
+    "cat",
     "catalogues",
     "copy",
     "du",
@@ -103,6 +108,7 @@ __all__ = [
     "rm",
     "scan",
     "snapshots",
+    "stat",
     "status",
     "verify",
     "verify_against",
@@ -112,7 +118,9 @@ if not TYPE_CHECKING:
 
     def __getattr__(name):
         """Loads the engine at first use, so that `import efsync` is quick."""
-        for module in ("core.events", "core.results", "api") if name in __all__ else ():
+        for module in (
+            ("core.events", "core.results", "api", "core.details", "viewing") if name in __all__ else ()
+        ):
             if hasattr(found := import_module(f"efsync.{module}"), name):
                 return getattr(found, name)
         raise AttributeError(f"module 'efsync' has no attribute {name!r}")

@@ -163,18 +163,29 @@ def ls(
     target: StrPath,
     *,
     recursive: bool = False,
+    versions: bool = False,
     on_event: Listener | None = None,
     control: Control | None = None,
     **options: Unpack[ListOptions],
 ) -> UsageResult:
-    """Gives `on_event` a Listed for each entry, and returns the totals."""
+    """Gives `on_event` a Listed for each entry, or with `versions` a Version, and returns the totals.
+
+    The entries of "s3://" are the buckets.
+    """
     from efsync.engine.survey import list_entries
 
     check_keywords("ls", options, LISTING)
     check_type("recursive", recursive, bool)
+    check_type("versions", versions, bool)
     with Call(options, on_event, control) as call:
+        if versions or target == "s3://":
+            from efsync.engine.viewing import list_buckets, list_versions
+
+            if not versions:
+                return call.deliver(list_buckets(call.options, call.report, call.control))
+        lister = list_versions if versions else list_entries
         return call.deliver(
-            list_entries(parse_location(target), recursive, call.options, call.report, call.control)
+            lister(parse_location(target), recursive, call.options, call.report, call.control)
         )
 
 

@@ -15,6 +15,7 @@ COMMANDS = {
     **dict.fromkeys(("copy", "cp", "sync", "upload", "download", "move", "mv", "verify"), "transfer"),
     **dict.fromkeys(("ls", "du", "rm"), "survey"),
     **dict.fromkeys(("status", "snapshots", "gc"), "housekeeping"),
+    **dict.fromkeys(("cat", "stat"), "viewing"),
     "bench": "bench",
     "doctor": "doctor",
 }

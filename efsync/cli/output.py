@@ -63,13 +63,16 @@ class Output:
         self.events += 1
         if isinstance(event, _ROWS):
             if self.json or not self.quiet or isinstance(event, Listed):
-                self._rows.append(event)
-                if len(self._rows) >= _ROWS_IN_A_WRITE:
-                    self.flush()
+                self.add_row(event)
         elif isinstance(event, Summary):
             self.conclude(event)
         else:
             self._show(event)
+
+    def add_row(self, event: Event) -> None:
+        self._rows.append(event)
+        if len(self._rows) >= _ROWS_IN_A_WRITE:
+            self.flush()
 
     def conclude(self, result: Summary, silently: bool = False) -> None:
         self._has_summary, self.exit_code = True, result.exit_code
@@ -175,6 +178,8 @@ class Output:
             yield
         except KeyboardInterrupt:
             self.exit_code = 128 + (self.control.signal or signal.SIGINT)
+        except BrokenPipeError:  # the reader of the data has left, as head does
+            raise SystemExit(128 + signal.SIGPIPE) from None
         except Exception as error:
             if not self._has_summary:  # a fault that comes after the summary was reported with it
                 self._report(error)

@@ -34,10 +34,13 @@ def ls(
     human: Annotated[
         bool, Option("--human-readable", "-h", help="Show sizes in KiB, MiB and so on.")
     ] = False,
+    versions: Annotated[
+        bool, Option("--versions", help="Show each object's history, with times for --as-of.")
+    ] = False,
     always_on: Annotated[bool, Option("-a", "-A", "-1", hidden=True)] = False,
     **flags: Any,
 ) -> None:
-    """List a directory or a prefix.
+    """List a directory or a prefix, or with s3:// the buckets.
 
     Names are sorted, but with -r they come as they are found. Characters that a terminal would act on
     are escaped; --json has the exact names.
@@ -47,13 +50,20 @@ def ls(
       efsync ls s3://bucket/data
       efsync ls -rl /mnt/efs/logs --min-age 90d
       efsync ls -r s3://bucket/data --as-of 1d --json
+      efsync ls --versions s3://bucket/data/model.bin
     """
     output = Output(flags)
     output.row_line = lambda entry: listing_line(entry, long, human)
+    if versions:
+        from efsync.cli.viewing import version_line
+
+        output.row_line = lambda entry: version_line(entry, human)
 
     def show(event: Event) -> None:
         if isinstance(event, Progress):
             output.flush()
+        elif event.event == "version":
+            output.add_row(event)
         elif isinstance(event, UsageResult):
             output.conclude(event, silently=True)
         else:
@@ -63,7 +73,12 @@ def ls(
 
     with output.session(UsageResult()), suppress(_NobodyReads):
         efsync.ls(
-            target, recursive=recursive, on_event=show, control=output.control, **library_keywords(flags)
+            target,
+            recursive=recursive,
+            versions=versions,
+            on_event=show,
+            control=output.control,
+            **library_keywords(flags),
         )
 
 

@@ -21,6 +21,8 @@ AUDITING = _options(
     *LISTING, "bwlimit", "owner", "log_file", but="files_from from0 min_age max_age min_size max_size"
 )
 REMOVING = _options(*LISTING, Group.DRY_RUN, "log_file", but="as_of follow_symlinks one_file_system")
+VIEWING = _options("as_of", "storage_options", *CONNECTING)
+READING = _options(*VIEWING, "threads", "bwlimit", "max_memory")
 FORGETTING = _options(Group.DRY_RUN, *CONNECTING)
 COLLECTING = _options(*FORGETTING, "log_file")
 SNAPSHOTS = _options(*CONNECTING, "restore")

@@ -43,6 +43,17 @@ class SnapshotsOptions(ConnectionOptions, total=False):
     restore: Literal["bulk", "standard", "expedited"] | None
 
 
+class StatOptions(ConnectionOptions, total=False):
+    as_of: Moment | None
+    storage_options: Mapping[str, Any]
+
+
+class CatOptions(StatOptions, total=False):
+    threads: int | None
+    bwlimit: Size
+    max_memory: Size
+
+
 class _WalkOptions(ConnectionOptions, total=False):
     processes: int | None
     threads: int | None

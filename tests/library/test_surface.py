@@ -25,6 +25,7 @@ from tests.support import trees
 
 NAMES = """
     scan Scan move ls du rm history Estimate PastRun Listed Usage MoveResult RemoveResult UsageResult
+    cat stat Details Version
     copy resume verify gc status forget Control __version__ Summary CopyResult VerifyResult GcResult
     EfsyncError UsageError FatalError SourceNotFoundError
     verify_against catalogues CatalogueStatus Pass
