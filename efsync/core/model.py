@@ -121,7 +121,7 @@ class PartRecord(NamedTuple):
     etag: str = ""
     crc: int | None = None  # by the destination's algorithm
     sums: Sums = ()  # by the source's
-    has_md5: bool = False  # the server confirmed its MD5. Not journalled
+    has_md5: bool | None = None  # whether its ETag is its MD5; None if they were not compared. Not journalled
 
 
 class Extent(NamedTuple):
