@@ -59,6 +59,8 @@ def _just_copied(first: Visit, member: Member) -> Member | None:
     """The member with its new copy as `destination`. None if another writer has replaced that since."""
     if first.context.read_only:
         return member._replace(verdict=Verdict.COPY)
+    if first.context.destination.traits.keeps_snapshots:  # no other writer can reach it before the commit
+        return member
     with first.other(member.directory) as visit, suppress(OSError, ItemError):
         source = member.source
         now = visit.retry(visit.destination.stat, visit.name_for(source, member.destination))
