@@ -28,9 +28,10 @@ from efsync.stores.posix.xattrs import XattrReader
 
 class _Handover(NamedTuple):
     root: str
-    resolution: int
-    may_unlock_root: bool
-    takes_root: bool
+    resolution: int = 0
+    may_unlock_root: bool = False
+    takes_root: bool = False
+    identity: tuple[int, int] | None = None
 
 
 class PosixStore(MultipartStore):
@@ -38,13 +39,11 @@ class PosixStore(MultipartStore):
         self, location: Location, context: StoreContext, is_source: bool, handover: _Handover | None
     ):
         super().__init__(location, context, is_source)
-        path, resolution, may_unlock, takes_root = handover or (
-            os.path.realpath(location.path),
-            0,
-            False,
-            False,
+        path, resolution, may_unlock, takes_root, identity = handover or _Handover(
+            os.path.realpath(location.path)
         )
         self._root = Root(path, context, is_source, resolution, may_unlock)
+        self._root.expected = identity
         self._flusher = Flusher(self._root)
         if takes_root:
             self._root.attributes.goals.takes_root = True
@@ -183,4 +182,7 @@ class PosixStore(MultipartStore):
 
     def handover(self, secrets: bool) -> _Handover:
         root, attributes = self._root, self._root.attributes
-        return _Handover(root.path, attributes.resolution, root.may_unlock, attributes.goals.takes_root)
+        identity = root.identity() if secrets else None  # another host has other device numbers
+        return _Handover(
+            root.path, attributes.resolution, root.may_unlock, attributes.goals.takes_root, identity
+        )

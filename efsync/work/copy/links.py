@@ -10,9 +10,9 @@ from efsync.core.quantities import MIB
 from efsync.stores.capabilities import HardLinks
 from efsync.stores.compare import Verdict, decide, same_time
 from efsync.work.content import same_content
-from efsync.work.copy.backup import keep
 from efsync.work.copy.counting import count_copied, count_unchanged
 from efsync.work.copy.transfer import Copier
+from efsync.work.safety.judge import before_replacing
 from efsync.work.units import Link, Member
 from efsync.work.visit import Visit
 
@@ -88,5 +88,5 @@ def _link_to(leader: Member, visit: Visit, member: Member) -> bool:
     existing = join(leader.directory.place.at, leader.source.name)
     name = visit.name_for(member.source, member.destination)
     if member.destination:
-        keep(visit, name, member.source)
+        before_replacing(visit, name, member.source)
     return visit.retry(visit.writer.link, name, existing, member.destination is not None, leader.destination)
