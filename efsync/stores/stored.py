@@ -3,10 +3,21 @@
 from efsync.config.options import Options
 from efsync.core import acl
 from efsync.core.model import Entry
+from efsync.core.owners import owner_map
+
+
+def mapped(entry: Entry, options: Options) -> Entry:
+    """A source's entry after --usermap, --groupmap and --chown."""
+    owners = owner_map(options.usermap, options.groupmap, options.chown)
+    return owners.apply(entry) if owners else entry
 
 
 def as_stored(entry: Entry, options: Options) -> Entry:
-    """The entry with a mode that gives nobody more than its ACL did. Call it once, on the source's entry."""
+    """The entry with its owner mapped, and a mode that gives nobody more than its ACL did.
+
+    Call it once, on the source's entry.
+    """
+    entry = mapped(entry, options)
     if entry.xattrs and entry.mode is not None:
         return entry._replace(mode=acl.narrowed(entry.mode, entry.xattrs))
     return entry

@@ -8,6 +8,7 @@ from efsync.core.model import SECOND, Entry, Kind, Listing, Times, join
 from efsync.core.quantities import format_moment
 from efsync.stores.base import Folder
 from efsync.stores.compare import Verdict, decide
+from efsync.stores.stored import mapped
 from efsync.work.admission import can_arrive
 from efsync.work.content import checksum_of, format_checksum, same_content
 from efsync.work.results import Opened
@@ -61,9 +62,7 @@ class Verifier(Visitor):
         if verdict is Verdict.COPY and source.kind is Kind.FILE:
             return ["size"]
         same = (
-            self.has_same_content(source, destination)
-            if verdict is Verdict.READ
-            else verdict is Verdict.SAME
+            self.has_same_content(source, destination) if verdict is Verdict.READ else verdict is Verdict.SAME
         )
         if same is None:
             return None
@@ -76,6 +75,7 @@ class Verifier(Visitor):
 
     def _differs(self, name: str, aspects: list[str], source: Entry, destination: Entry) -> None:
         visit = self.visit
+        source = mapped(source, self.context.options)
         if "mode" in aspects and not (destination.xattrs or "xattrs" in aspects):
             source = source._replace(mode=acl.narrowed(source.mode or 0, source.xattrs))
         values = _values(visit.source, source, aspects), _values(visit.destination, destination, aspects)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from efsync.core import acl
 from efsync.core.model import Entry, Kind
+from efsync.core.owners import owner_map
 from efsync.stores.context import StoreContext
 from efsync.stores.posix.xattrs import PRIVILEGED
 
@@ -61,6 +62,7 @@ class Goals:
         options = context.options
         self._context = context
         self._keeps_owner = os.geteuid() == 0 if options.owner is None else options.owner
+        self._owners = owner_map(options.usermap, options.groupmap, options.chown)
         self._own_groups = {os.getegid(), *os.getgroups()} if options.owner is None else set()
         # Whoever can write an object can write its metadata, and so could make a setuid program.
         self.trusts_privileges = bool(options.owner) or not context.from_objects
@@ -107,13 +109,19 @@ class Goals:
         return goal._replace(mode=(0o777 if goal.kind is Kind.DIRECTORY else 0o666) & allowed)
 
     def _of(self, entry: Entry) -> Goal:
+        uid, gid = self._allowed(entry.uid, entry.gid)
+        if self._owners:  # what a rule names is asked for, so it is tried whoever runs this
+            new_uid, new_gid = self._owners.users.find(entry.uid), self._owners.groups.find(entry.gid)
+            uid, gid = uid if new_uid is None else new_uid, gid if new_gid is None else new_gid
+            entry = self._owners.apply(entry)
         kind, mode, xattrs, owner = entry.kind, entry.mode, entry.xattrs, (entry.uid, entry.gid)
         if xattrs:
             xattrs = self.compared(xattrs)
         return Goal(
             kind,
             None if mode is None else mode & 0o7777,
-            *self._allowed(*owner),
+            uid,
+            gid,
             xattrs if self._context.options.xattrs else None,
             _acls_in(xattrs),
             owner if self.trusts_privileges else None,
