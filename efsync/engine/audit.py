@@ -19,13 +19,14 @@ from efsync.engine.control import Control
 from efsync.engine.pauses import Pauses
 from efsync.engine.proofs import ProofReader
 from efsync.engine.report import Report
-from efsync.engine.run import choose_runner, job_for, walk
+from efsync.engine.walking import choose_runner, job_for, walk
 from efsync.host.limits import current_umask
 from efsync.journal.journal import Journal
 from efsync.stores import open_store
 from efsync.stores.base import Store
-from efsync.work.context import Context, store_context
+from efsync.work.context import Context
 from efsync.work.expected import Expected, ExpectedFiles, escaped
+from efsync.work.job import store_context
 
 
 def run_audit(proof: str, target: Location, options: Options, report: Report, control: Control) -> None:

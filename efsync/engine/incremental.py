@@ -4,8 +4,9 @@ import hashlib
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 
 from efsync.config.flags import Group
 from efsync.config.locations import PATH, S3
@@ -14,19 +15,20 @@ from efsync.core.errors import EfsyncError, UsageError, explain
 from efsync.core.events import Aside, Difference, Event, Failure, Progress
 from efsync.core.model import SECOND, WHOLE, Place, split
 from efsync.engine import plan
+from efsync.engine.control import Control
 from efsync.engine.report import Report
+from efsync.engine.walking import choose_runner, job_for, walk
 from efsync.host.mounts import is_within
 from efsync.journal.catalogue import About, Catalogue, CatalogueFile, Scanned, TooNew
 from efsync.journal.database import is_damage
 from efsync.journal.journal import Journal
+from efsync.stores import open_store
 from efsync.stores.base import Remarks, Store
 from efsync.work.changes import Changes
-from efsync.work.context import Command
+from efsync.work.context import Context
+from efsync.work.job import Command, store_context
 from efsync.work.outcome import Outcome
 from efsync.work.units import Enter
-
-Scan = Callable[[Report], bool]
-"""Walks the source with the digesting visitor. False if it was stopped."""
 
 _TICK_NS = 50_000_000  # two changes this close together may get one ctime
 _COARSE_NS = 2 * SECOND  # the same for a clock that counts seconds, or that is another host's
@@ -87,7 +89,7 @@ class Incremental:
                     self._file.remove()
             self.close()
 
-    def plan(self, scan: Scan, whole: bool) -> bool:
+    def plan(self, control: Control, whole: bool) -> bool:
         """`whole` asks for a pass over every directory. False if the run was stopped."""
         with self._or_give_up():
             self._open()
@@ -95,7 +97,7 @@ class Incremental:
             return True
         own = Report(self._hear_scan)
         with own.observed_by(self._take_in_scan):
-            finished = scan(own)
+            finished = _scan_source(self._sides, self._journal, own, control)
         if own.fatal:
             raise own.fatal
         with self._or_give_up():
@@ -241,6 +243,20 @@ class Incremental:
                 self._catalogue.confirm_pass(
                     about, [*undeleted, *(split(path)[0] for path in failed)], failed
                 )
+
+
+def _scan_source(sides: plan.Sides, journal: Journal, report: Report, control: Control) -> bool:
+    """The first half of an incremental pass: a walk of the source alone, for its directories' digests."""
+    location = sides.source.location
+    options = replace(sides.options, manifest=None, hash=None, backup_dir=None)
+    with ExitStack() as stack:
+        runner = stack.enter_context(closing(choose_runner(location, location, options, report)))
+        shared = store_context("digest", location, location, options, sides.source.context.umask)
+        store = stack.enter_context(closing(open_store(location, shared, True, sides.source.handover(True))))
+        alone = plan.Sides(store, store, sides.entry, None, None, options)
+        context = Context(job_for("digest", alone, runner), store, store)
+        runner.start(context)
+        return walk(context, plan.first_unit(alone), None, runner, journal, report, control)
 
 
 def _path(event: Failure | Difference) -> str:

@@ -5,15 +5,18 @@ import io
 import os
 import re
 import stat
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 
+from efsync.config.options import Options
 from efsync.core.errors import FatalError, UsageError, explain
 from efsync.core.events import Failure
 from efsync.core.quantities import format_moment
+from efsync.engine.report import Report
 from efsync.engine.scratch import SortedRows, encoded
 from efsync.work.content import format_checksum
 from efsync.work.expected import escaped
+from efsync.work.job import Command
 from efsync.work.outcome import Outcome
 from efsync.work.results import Row
 from efsync.work.visit import ARRIVED
@@ -30,7 +33,25 @@ _NOT_TEXT = re.compile(
 )
 
 
-def refuse_other_file(path: str) -> None:
+@contextmanager
+def keeping_manifest(path: str, command: Command, options: Options, report: Report) -> Iterator[None]:
+    _refuse_other_file(path)
+    if options.dry_run:
+        report.warn(f"a dry run does not write the manifest {path}")
+        yield
+        return
+    # The files that an earlier run moved or copied do not come up again in these runs.
+    append = command == "move" or options.retry_failed or report.has_manifest
+    with closing(Manifest(path, append)) as manifest, report.observed_by(manifest.take_in):
+        report.has_manifest = True
+        yield
+        try:
+            manifest.flush()
+        except FatalError as error:
+            report.fatal = report.fatal or error
+
+
+def _refuse_other_file(path: str) -> None:
     """Only a manifest as efsync wrote it is replaced or added to. One that was edited may hold someone's notes."""
     try:
         header = _header_of(path)

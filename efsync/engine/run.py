@@ -1,24 +1,19 @@
 """Runs one copy, move or verify from its arguments to its result."""
 
 import dataclasses
-import os
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 
 from efsync.config.locations import PACK, PATH, STREAM, Location, parse_location
 from efsync.config.options import Options, flag
-from efsync.core.errors import FatalError, SourceNotFoundError, UsageError
-from efsync.core.events import Start
-from efsync.core.quantities import MIB
+from efsync.core.errors import SourceNotFoundError, UsageError
 from efsync.engine import guards, move_guards, plan, registry
 from efsync.engine.control import Control
-from efsync.engine.flushing import Flushing
 from efsync.engine.pauses import Pauses
-from efsync.engine.phases import Phases
 from efsync.engine.report import Report
-from efsync.engine.scheduler import Scheduler
 from efsync.engine.waiting import Rounds
-from efsync.host.limits import current_umask, usable_cpus
+from efsync.engine.walking import choose_runner, job_for, walk
+from efsync.host.limits import current_umask
 from efsync.journal.index import IndexReader
 from efsync.journal.journal import JobRecord, Journal
 from efsync.journal.unflushed import Unflushed
@@ -26,29 +21,9 @@ from efsync.runners.base import Runner
 from efsync.stores import open_store
 from efsync.stores.context import StoreContext
 from efsync.stores.defaults import with_configured_limits
-from efsync.work.context import Command, Context, Job, backup_context, store_context
+from efsync.work.context import Context
+from efsync.work.job import Command, backup_context, store_context
 from efsync.work.outcome import Outcome
-from efsync.work.units import Enter
-
-_MOST_PROCESSES = 16
-
-
-def choose_runner(source: Location, destination: Location, options: Options, report: Report) -> Runner:
-    if options.scheduler not in (None, "inline"):
-        from efsync.runners.dask.runner import DaskRunner
-
-        return DaskRunner(options, (source, destination), report.warn)
-    one_small_file = (
-        source.scheme == PATH and os.path.isfile(source.path) and os.path.getsize(source.path) <= 8 * MIB
-    )
-    if options.scheduler or one_small_file:
-        from efsync.runners.local.inline import InlineRunner
-
-        return InlineRunner()
-    from efsync.runners.local.processes import WORKER_MODULES, ProcessRunner
-
-    modules = WORKER_MODULES[source.scheme] + WORKER_MODULES[destination.scheme]
-    return ProcessRunner(options.processes or min(usable_cpus(), _MOST_PROCESSES), modules)
 
 
 def run_job(
@@ -110,30 +85,12 @@ def _run_once(
         if command == "move":
             move_guards.refuse_unsafe_move(sides)
         if options.manifest:
-            stack.enter_context(_keeping_manifest(options.manifest, command, options, report))
+            from efsync.engine.manifest import keeping_manifest
+
+            stack.enter_context(keeping_manifest(options.manifest, command, options, report))
         stack.callback(runner.close)  # the workers are gone before the lock is let go
         _carry_out(command, sides, record, runner, journal, report, control, stack)
         return rounds.wait_for_next()  # with the job's lock held, so that it shows as running
-
-
-@contextmanager
-def _keeping_manifest(path: str, command: Command, options: Options, report: Report) -> Iterator[None]:
-    from efsync.engine.manifest import Manifest, refuse_other_file
-
-    refuse_other_file(path)
-    if options.dry_run:
-        report.warn(f"a dry run does not write the manifest {path}")
-        yield
-        return
-    # The files that an earlier run moved or copied do not come up again in these runs.
-    append = command == "move" or options.retry_failed or report.has_manifest
-    with closing(Manifest(path, append)) as manifest, report.observed_by(manifest.take_in):
-        report.has_manifest = True
-        yield
-        try:
-            manifest.flush()
-        except FatalError as error:
-            report.fatal = report.fatal or error
 
 
 def _refuse_for_stream(command: Command, options: Options) -> None:
@@ -178,31 +135,6 @@ def _open_sides(
     return sides._replace(backup=backup)
 
 
-def job_for(command: Command, sides: plan.Sides, runner: Runner) -> Job:
-    """As it is for a run with no journal."""
-    source, destination, options = sides.source, sides.destination, sides.options
-    traits, local = destination.traits, runner.on_this_host
-    # A stage is confirmed from its listing, and a unit on another host may write into it too late.
-    can_stage = traits.is_file_system and traits.waits and local and command in ("copy", "move")
-    return Job(
-        id=destination.context.job,
-        source=source.location,
-        destination=destination.location,
-        destination_address=destination.address(),
-        options=dataclasses.replace(options, scheduler=None, files_from=None),
-        command=command,
-        renamed=sides.renamed,
-        staging=can_stage and options.stage_dirs and options.files_from is None and not sides.renamed,
-        rerun=False,
-        umask=destination.context.umask,
-        processes=runner.processes,
-        index=None,
-        handovers=(source.handover(local), destination.handover(local)),
-        on_cluster=not local,
-        backup=(sides.backup.location, sides.backup.handover(local)) if sides.backup else None,
-    )
-
-
 def _carry_out(
     command: Command,
     sides: plan.Sides,
@@ -222,7 +154,7 @@ def _carry_out(
 
         incremental = stack.enter_context(closing(Incremental(sides, command, journal, report)))
         whole = recheck_since_ns is not None or sides.options.manifest is not None
-        if not incremental.plan(lambda own: _scan_source(sides, journal, own, control), whole):
+        if not incremental.plan(control, whole):
             return
         stack.enter_context(report.observed_by(incremental.take_in))
         first, recheck_since_ns = incremental.narrowed(first), incremental.rechecks_since(recheck_since_ns)
@@ -251,66 +183,3 @@ def _carry_out(
         incremental.record(finished)
     if changes:
         registry.record_end(journal, record, report, finished)
-
-
-def _scan_source(sides: plan.Sides, journal: Journal, report: Report, control: Control) -> bool:
-    """The first half of an incremental pass: a walk of the source alone, for its directories' digests."""
-    location = sides.source.location
-    options = dataclasses.replace(sides.options, manifest=None, hash=None, backup_dir=None)
-    with ExitStack() as stack:
-        runner = stack.enter_context(closing(choose_runner(location, location, options, report)))
-        shared = store_context("digest", location, location, options, sides.source.context.umask)
-        store = stack.enter_context(closing(open_store(location, shared, True, sides.source.handover(True))))
-        alone = plan.Sides(store, store, sides.entry, None, None, options)
-        context = Context(job_for("digest", alone, runner), store, store)
-        runner.start(context)
-        return walk(context, plan.first_unit(alone), None, runner, journal, report, control)
-
-
-def walk(
-    context: Context,
-    first: Enter,
-    addresses: tuple[str, str] | None,
-    runner: Runner,
-    journal: Journal,
-    report: Report,
-    control: Control,
-    unflushed: Unflushed | None = None,
-) -> bool:
-    """Runs all the phases on a runner that has started. False if the run was stopped on the way."""
-    job, options = context.job, context.options
-    scheduler = Scheduler(context, runner, journal, report, control, first.directory)
-    flushing = Flushing(context, unflushed)
-    phases = Phases(context, scheduler, report, flushing)
-    if addresses:
-        report.emit(_start_event(context, runner, *addresses))
-    was_polled, control.is_polled = control.is_polled, True
-    try:
-        with report.observed_by(flushing.take_in), report.observed_by(phases.commits.take_in):
-            phases.run(first)
-    finally:
-        control.is_polled = was_polled
-        runner.close()
-        scheduler.save()
-        phases.abort_what_would_leak()
-    report.progress(scanning=False, final=True)
-    finished = not scheduler.stopping
-    if finished:
-        selects = options.include or report.total.left_out or (first.only is not None and not job.renamed)
-        report.conclude(bool(selects) and (job.changes is None or job.changes.whole), options.dry_run)
-    return finished
-
-
-def _start_event(context: Context, runner: Runner, source: str, destination: str) -> Start:
-    return Start(
-        job=context.job.id,
-        source=source,
-        destination=destination,
-        source_kind=context.source.traits.label,
-        destination_kind=context.destination.traits.label if destination else "",
-        processes=runner.processes,
-        threads=runner.threads,
-        staging=context.job.staging,
-        dry_run=context.options.dry_run,
-        as_of=context.options.as_of,
-    )

@@ -4,7 +4,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypedDict
 
 from efsync.core.errors import FatalError
 from efsync.core.model import OpenTransfer, PartRecord
@@ -13,11 +13,22 @@ from efsync.journal.history import History
 from efsync.journal.locks import JobLock
 
 
+class Settings(TypedDict, total=False):
+    """A stored format: what a later `--resume` needs of a job. A stream, or an older release, has fewer keys."""
+
+    command: str
+    options: dict[str, Any]  # those that differ from their defaults
+    mounts: list[str]  # the fingerprints of what was mounted at the source and the destination
+    service: str  # the destination's endpoint
+    single: bool  # the source is one file
+    obstacle: str  # why it cannot be resumed without its own command
+
+
 class JobRecord(NamedTuple):
     id: str
     source: str
     destination: str
-    settings: dict[str, Any]  # options, mounts, service, single, and why it cannot resume unasked
+    settings: Settings
     updated: float = 0.0
     bytes_done: int = 0
     overwritten_by: str | None = None
@@ -28,7 +39,7 @@ class JobRecord(NamedTuple):
 
     @property
     def command(self) -> str:
-        return str(self.settings.get("command", "copy"))
+        return self.settings.get("command", "copy")
 
 
 class TransferRecord(NamedTuple):

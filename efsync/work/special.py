@@ -1,6 +1,6 @@
 """The visitors that only some runs need, and that the others should not pay to import."""
 
-from efsync.work.context import Job
+from efsync.work.job import Job
 from efsync.work.walk.visitor import Visitor
 
 
