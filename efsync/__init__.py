@@ -114,13 +114,13 @@ __all__ = [
     "verify_against",
 ]
 
+_HOMES = ("core.events", "core.results", "api", "core.details", "viewing")  # searched in this order
+
 if not TYPE_CHECKING:
 
     def __getattr__(name):
         """Loads the engine at first use, so that `import efsync` is quick."""
-        for module in (
-            ("core.events", "core.results", "api", "core.details", "viewing") if name in __all__ else ()
-        ):
+        for module in _HOMES if name in __all__ else ():
             if hasattr(found := import_module(f"efsync.{module}"), name):
                 return getattr(found, name)
         raise AttributeError(f"module 'efsync' has no attribute {name!r}")

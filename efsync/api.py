@@ -202,7 +202,6 @@ def scan(
     """
     check_keywords("scan", options, LISTING)
     check_type("recursive", recursive, bool)
-    parse_location(location)
     return Scan(lambda listener: ls(location, recursive=recursive, on_event=listener, **options), on_error)
 
 
