@@ -48,7 +48,7 @@ from efsync.engine.control import Control
 from efsync.engine.iteration import Scan
 from efsync.journal.database import state_directory
 from efsync.journal.journal import Journal
-from efsync.work.context import Command
+from efsync.work.job import Command
 
 
 def copy(
