@@ -4,11 +4,11 @@ import os
 from functools import partial
 from urllib.parse import urlsplit
 
-from efsync.config.options import Options, flag
+from efsync.config.options import Options
 from efsync.core import hidden
 from efsync.core.errors import FatalError, ItemError, UsageError, explain
 from efsync.core.model import WHOLE, Entry, Kind, Place, Span, join
-from efsync.host.mounts import is_within, mount_of
+from efsync.host.mounts import is_within, mount_of, mounts, paths_to
 from efsync.selection.filters import Filter
 from efsync.selection.globs import escape
 from efsync.stores.base import Remarks, Store
@@ -34,13 +34,15 @@ def below(outer: Store, inner: Store) -> str | None:
     top, address = outer.address().rstrip("/"), inner.address().rstrip("/")
     if outer.identity().service == inner.identity().service and is_within(address, top):
         return address[len(top) + 1 :]
-    # A bind mount shows one directory under two paths.
+    if not (outer.traits.is_file_system and inner.traits.is_file_system):
+        return None
+    # Mounts can show one directory under two paths.
     anchor, above = outer.anchor(), address
-    while anchor and inner.traits.is_file_system and above.startswith("/") and above != "/":
+    while anchor and above.startswith("/") and above != "/":
         if os.path.isdir(above) and ((info := os.stat(above)).st_dev, info.st_ino) == anchor:
             return address[len(above) + 1 :]
         above = os.path.dirname(above)
-    return None
+    return min(paths_to(inner.address(), outer.address(), mounts()), key=len, default=None)
 
 
 def refuse_overlap(source: Store, destination: Store, options: Options, command: Command) -> None:
@@ -54,14 +56,17 @@ def refuse_overlap(source: Store, destination: Store, options: Options, command:
             f"the destination is inside the source {source.address()}; "
             f"add {exclude_flag(inside)} to allow that"
         )
-    if options.delete or command == "move":
-        refuse_removing_records(destination if options.delete else source, options)
     if options.delete and source.identity().container:
         _refuse_deleting_archive(os.path.realpath(source.identity().container), destination, options)
     around = None if command == "verify" else below(destination, source)
     if around and options.delete:
         raise UsageError(
             f"--delete would remove the source {source.address()}, which is inside the destination"
+        )
+    if around and command == "move" and not is_within(source.address(), destination.address()):
+        raise UsageError(
+            f"the source {source.address()} is a mount of {destination.address(around)}, inside the "
+            "destination; to move its files up, name that path as the source"
         )
     if around and look_up(source, around):
         raise UsageError(
@@ -148,16 +153,3 @@ def _storage(store: Store) -> object:
     return store.identity().service if store.traits.keeps_markers else urlsplit(address)[
         :2
     ], store.traits.label
-
-
-def refuse_removing_records(store: Store, options: Options) -> None:
-    """For the side on which a run removes files."""
-    for name in ("manifest", "log_file"):
-        path = getattr(options, name) and os.path.realpath(getattr(options, name))
-        if path and store.traits.is_file_system and is_within(path, store.address()):
-            inside = os.path.relpath(path, store.address())
-            selection = Filter(options.exclude, options.include)
-            if selection.includes(inside, False) and not selection.excludes(inside, False):
-                raise UsageError(
-                    f"this run would remove its own {flag(name)} {path}; add {exclude_flag(inside)}"
-                )

@@ -1,12 +1,14 @@
 """The refusals of a move, which must never remove the only copy of a file."""
 
 import os
+import re
 
 from efsync.config.locations import PATH
 from efsync.core.errors import FatalError, ItemError, UsageError, explain
 from efsync.core.model import WHOLE, Kind, Place
 from efsync.engine.guards import look_up
 from efsync.engine.plan import Sides, last_name
+from efsync.host.mounts import is_s3_files, is_within, mount_of, mounts
 from efsync.journal.journal import Journal
 from efsync.selection.filters import Filter
 from efsync.stores.base import Folder, Remarks, Store
@@ -22,6 +24,7 @@ def refuse_unsafe_move(sides: Sides) -> None:
         raise UsageError(
             f"{location} is a symlink; to move the file that it points to, name {sides.addresses[0]}"
         )
+    _refuse_bucket_and_its_mount(source, sides.destination)
     if source.context.read_only:
         return
     try:
@@ -31,6 +34,24 @@ def refuse_unsafe_move(sides: Sides) -> None:
             _refuse_disguised_overlap(source, sides.destination)
     except (OSError, ItemError) as error:
         raise FatalError(f"nothing was moved: {explain(error)}") from None
+
+
+def _refuse_bucket_and_its_mount(*sides: Store) -> None:
+    """Some mounts of a bucket pass a change on only a while later, so no probe can show that they are one place."""
+    for on_disk, bucket in (sides, sides[::-1]):
+        if not (on_disk.traits.is_file_system and bucket.traits.keeps_markers):
+            continue
+        top = on_disk.address()
+        for mount in (mount_of(top), *(mount for mount in mounts() if is_within(mount.point, top))):
+            # rclone names its remote, as in s3:bucket/prefix. S3 Files does not say which bucket it shows.
+            names_it = mount.type == "fuse.rclone" and bucket.location.bucket in re.split(
+                "[:/]", mount.source
+            )
+            if names_it or is_s3_files(mount):
+                raise UsageError(
+                    f"{mount.point} is a mount of a bucket, which may be {bucket.location.bucket}, and a move "
+                    "between the two could remove both copies of a file; name both sides as s3:// URLs"
+                )
 
 
 def _folder(store: Store, path: str = "") -> Folder:
@@ -100,7 +121,9 @@ def finish_if_moved(source: Store, destination: Store, journal: Journal) -> bool
         can_vanish = job.settings.get("single") or source.traits.keeps_markers
         ends = (target, f"{target}/{last_name(source.location)}")
         is_ours = job.source.rstrip("/") == origin and job.destination.rstrip("/") in ends
-        if job.settings.get("command") == "move" and can_vanish and is_ours and destination.inspect():
+        # engine/receipts.py sets "clearing" once all that is to be removed has arrived.
+        had_arrived = job.settings.get("clearing") and not job.failed
+        if job.command == "move" and can_vanish and is_ours and had_arrived and destination.inspect():
             journal.drop_job(job.id)
             return True
     return False

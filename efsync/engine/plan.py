@@ -4,21 +4,27 @@ import dataclasses
 import hashlib
 import json
 import os
+import re
 from typing import NamedTuple
 
 from efsync.config.locations import PATH, S3, URL, Location
 from efsync.config.options import Options
 from efsync.core.errors import SourceNotFoundError, UsageError
-from efsync.core.model import Entry, Kind, Place
+from efsync.core.model import NAMELESS, Entry, Kind, Place
 from efsync.core.text import shell_word
 from efsync.engine import guards
+from efsync.journal.database import state_directory
 from efsync.selection.filters import Filter
-from efsync.selection.listfiles import Selection, relative_names, selection_of
+from efsync.selection.listfiles import relative_names
 from efsync.selection.mistakes import refuse_rooted_patterns, refuse_table
+from efsync.selection.named import Selection, selection_of
 from efsync.stores.base import Store
 from efsync.work.bounds import Bounds
 from efsync.work.context import Command
 from efsync.work.units import Directory, Enter
+
+_REMOVING = ("move", "rm")
+_EMPTY_SEGMENT = re.compile(r"(?<=/)(?<!^s3:/)(?=/+[^/])")
 
 
 class Sides(NamedTuple):
@@ -31,6 +37,7 @@ class Sides(NamedTuple):
     renamed: str | None  # that one file's name in the destination
     options: Options  # with --files-from made relative
     backup: Store | None = None
+    whole_directories: bool = True  # a directory in --files-from stands for all that it holds
 
     @property
     def addresses(self) -> tuple[str, str]:
@@ -129,8 +136,8 @@ def resolve(source: Store, destination: Store, options: Options, command: Comman
     guards.refuse_overlap(source, destination, options, command)
     if options.delete and old:
         guards.refuse_risky_delete(source, destination, options, last_name(source.location))
-    options = checked_selection([source, destination] if old else [source], options)
-    return Sides(source, destination, entry, old, None, options)
+    options = checked_selection([source, destination] if old else [source], options, command)
+    return Sides(source, destination, entry, old, None, options, whole_directories=command not in _REMOVING)
 
 
 def refuse_past_of(source: Store, options: Options) -> None:
@@ -138,14 +145,18 @@ def refuse_past_of(source: Store, options: Options) -> None:
         raise UsageError(f"--as-of needs a versioned bucket or pack: as the source, not {source.location}")
 
 
+def is_selected(file: Entry, options: Options) -> bool:
+    """For a source that is one file."""
+    is_admitted = Filter(options.exclude, options.include).admits(file.name, False)
+    return is_admitted and bool(Bounds(options).admits(file))
+
+
 def refuse_left_out(source: Store, entry: Entry, options: Options) -> None:
-    if not Filter(options.exclude, options.include).admits(entry.name, False) or not Bounds(options).admits(
-        entry
-    ):
+    if not is_selected(entry, options):
         raise UsageError(f"the source {source.location} is one file, and the filters leave it out")
 
 
-def checked_selection(stores: list[Store], options: Options) -> Options:
+def checked_selection(stores: list[Store], options: Options, command: Command = "verify") -> Options:
     """Refuses patterns that cannot mean what they say, and makes --files-from relative to the first store."""
 
     def exists(name: str) -> bool:
@@ -153,13 +164,17 @@ def checked_selection(stores: list[Store], options: Options) -> Options:
 
     roots = [root for store in stores for root in (store.location.path, store.address())]
     refuse_rooted_patterns((*options.exclude, *options.include), roots, exists)
+    if command in ("copy", *_REMOVING):  # workers must know where the journal is, to spare it
+        options = dataclasses.replace(options, state_dir=state_directory(options.state_dir))
     if options.files_from is None:
         return options
     refuse_table(options.files_from, exists)
-    return dataclasses.replace(options, files_from=_listed_names(stores[0], options.files_from))
+    return dataclasses.replace(options, files_from=_listed_names(stores[0], options.files_from, command))
 
 
-def _listed_names(source: Store, listed: tuple[str, ...]) -> tuple[str, ...]:
+def _listed_names(source: Store, listed: tuple[str, ...], command: Command) -> tuple[str, ...]:
+    if source.traits.keeps_markers and command in _REMOVING:  # the key a//b is another object than a/b
+        listed = tuple(_EMPTY_SEGMENT.sub(NAMELESS, name) for name in listed)
     typed = os.path.normpath(source.location.path)
     roots = [source.address(), os.path.abspath(typed)][: 1 + source.traits.is_file_system]
     names = relative_names(listed, roots)
@@ -182,6 +197,6 @@ def first_unit(sides: Sides) -> Enter:
         root = Directory(Place("", "", is_new))
         return Enter(root, Entry("", Kind.DIRECTORY), None, only={sides.entry.name: None})
     if sides.options.files_from is not None:
-        only = selection_of(list(sides.options.files_from))
+        only = selection_of(list(sides.options.files_from), sides.whole_directories)
     is_new = sides.old is None and (destination is sides.source or not destination.traits.keeps_markers)
     return Enter(Directory(Place("", "", is_new)), sides.entry, sides.old, only=only)

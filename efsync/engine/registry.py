@@ -1,14 +1,13 @@
 """A job's entry in the journal: its lock, what a later `--resume` needs, its failures, and who overwrote whom."""
 
 import dataclasses
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import PurePosixPath
 
 from efsync.config.locations import URL, mask_secrets
 from efsync.config.options import stored_options
 from efsync.core.errors import ItemError, UsageError
+from efsync.core.model import NAMELESS, split
 from efsync.engine.guards import look_up
 from efsync.engine.plan import Sides
 from efsync.engine.report import Report
@@ -57,14 +56,28 @@ def narrowed(journal: Journal, record: JobRecord, sides: Sides) -> Sides:
         if not sides.destination.context.read_only:
             journal.history.set_failures(record.id, 0, ())  # if this run is cut short, the list is not all
         return sides
-    failed = {os.path.normpath(each.path or WHOLE_JOB) for each in journal.history.failures(record.id)}
+    failed = {each.path or WHOLE_JOB for each in journal.history.failures(record.id)}
     if not failed:
         raise UsageError("--retry-failed: this job has no failures on record; see `efsync status`")
     if sides.renamed or WHOLE_JOB in failed:
         return sides
-    # In a list, a directory stands for all in it only if no name below it is there too.
-    names = tuple(sorted(name for name in failed if failed.isdisjoint(map(str, PurePosixPath(name).parents))))
-    return sides._replace(options=dataclasses.replace(sides.options, files_from=names))
+    # A path is a key as it is: a//b has a directory with no name. Only a directory's own object ends in a slash.
+    failed = {"/".join(name or NAMELESS for name in path.rstrip("/").split("/")) for path in failed}
+    listed = sides.options.files_from
+    names = {name for name in failed if failed.isdisjoint(_parents(name))}
+    if listed is not None:
+        # The retry keeps to the job's list, which may name only a part of a directory that failed.
+        below = {name for name in listed if not failed.isdisjoint(_parents(name))}
+        names = below | (names if sides.whole_directories else names.intersection(listed))
+        if not sides.whole_directories and not names:
+            return sides
+    options = dataclasses.replace(sides.options, files_from=tuple(sorted(names)))
+    return sides._replace(options=options, whole_directories=sides.whole_directories or listed is None)
+
+
+def _parents(path: str) -> Iterator[str]:
+    while path := split(path)[0]:
+        yield path
 
 
 def record_end(journal: Journal, record: JobRecord, report: Report, finished: bool) -> None:

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import pickle
+import re
 from collections import Counter
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack, closing
@@ -25,8 +26,11 @@ from efsync.host.mounts import mount_of
 from efsync.journal.journal import Journal
 from efsync.stores import open_store
 from efsync.stores.base import Remarks, Store
+from efsync.work.bounds import as_uploaded
 from efsync.work.context import Command, Context, store_context
 from efsync.work.outcome import Outcome, shown
+
+_ENDS_IN_DOTS = re.compile(r"(/\.|(^|/)\.\.)/*\Z")
 
 
 class _Totals:
@@ -116,6 +120,32 @@ def _run(
 ) -> bool:
     if target.scheme == STREAM:
         raise UsageError(f"{command} cannot take a stream")
+    try:
+        return _walk(command, target, recursive, options, report, control, depth)
+    except _AlsoPrefix as found:
+        prefix = target._replace(path=target.path + "/")
+        finished = _walk(command, prefix, True, options, report, control, depth)
+        if finished and found.is_selected:
+            return _walk(command, target, False, options, report, control, depth)
+        return finished
+
+
+class _AlsoPrefix(Exception):
+    """The target is a key such as `x`, and there is a key such as `x/y` too. A recursive command means both."""
+
+    def __init__(self, is_selected: bool) -> None:
+        self.is_selected = is_selected  # whether the filters take the object `x`
+
+
+def _walk(
+    command: Command,
+    target: Location,
+    recursive: bool,
+    options: Options,
+    report: Report,
+    control: Control,
+    depth: int,
+) -> bool:
     with ExitStack() as stack:
         runner = stack.enter_context(closing(choose_runner(target, target, options, report)))
         shared = store_context(command, target, target, options, current_umask())
@@ -132,7 +162,8 @@ def _run(
         addresses = (sides.addresses[0], "") if options.as_of else None
         finished = walk(context, plan.first_unit(sides), addresses, runner, journal, report, control)
         is_whole = not (context.filters or sides.renamed or options.files_from is not None)
-        if command == "rm" and finished and is_whole and not (options.dry_run or report.total.failed):
+        is_emptied = finished and is_whole and not (report.total.failed or report.total.left_out)
+        if command == "rm" and is_emptied and not options.dry_run:
             _remove_root(sides.source, report)
         return finished
 
@@ -141,6 +172,8 @@ def _resolve(command: Command, target: Location, open_at: Callable[[Location], S
     path = target.path
     if command == "rm" and target.scheme == PATH and path.endswith("/") and os.path.islink(path.rstrip("/")):
         raise UsageError(f"{path.rstrip('/')} is a symlink; name it without the slash, or name its target")
+    if command == "rm" and target.scheme == PATH and _ENDS_IN_DOTS.search(path):
+        raise UsageError(f"{path} ends in . or .., so it may lead anywhere; name the directory itself")
     is_followed = os.path.isdir(path) and not (command == "rm" and os.path.islink(path))
     if target.scheme == PATH and os.path.lexists(path) and not is_followed:
         # A store follows its own root, but here a symlink or special file is meant itself.
@@ -156,12 +189,22 @@ def _resolve(command: Command, target: Location, open_at: Callable[[Location], S
             raise SourceNotFoundError(str(error).removeprefix("the source ")) from None
     options = store.context.options
     if entry.kind is Kind.DIRECTORY:
-        return plan.Sides(store, store, entry, None, None, plan.checked_selection([store], options))
+        options = plan.checked_selection([store], options, command)
+        return plan.Sides(store, store, entry, None, None, options, whole_directories=command != "rm")
     plan.refuse_past_of(store, options)
+    if store.traits.keeps_markers:
+        entry = as_uploaded(entry)
+        if not store.context.shallow and _has_keys_below(store, entry.name):
+            raise _AlsoPrefix(options.files_from is None and plan.is_selected(entry, options))
     if options.files_from is not None:
         raise UsageError(f"--files-from needs a directory, and {target} is a file")
     plan.refuse_left_out(store, entry, options)
     return plan.Sides(store, store, entry, None, entry.name, options)
+
+
+def _has_keys_below(store: Store, name: str) -> bool:
+    with store.folder(Place("", ""), Remarks()) as folder:
+        return folder.stat(name + "/") is not None
 
 
 def _refuse_risky_removal(sides: plan.Sides, recursive: bool) -> None:
@@ -175,7 +218,6 @@ def _refuse_risky_removal(sides: plan.Sides, recursive: bool) -> None:
         raise UsageError(f"{address} is a {kind}; add -r to remove all that is in it")
     if (what := _top_of(store)) and not sides.options.force:
         raise UsageError(f"{address} is {what}; add --force if you mean it")
-    guards.refuse_removing_records(store, sides.options)
 
 
 def _top_of(store: Store) -> str:

@@ -7,6 +7,11 @@ from efsync.core.model import Entry, Times
 from efsync.core.quantities import nanoseconds
 
 
+def as_uploaded(entry: Entry) -> Entry:
+    """An object with the time of its upload, which is what ls shows, and by which ls, du and rm tell its age."""
+    return entry._replace(mtime_ns=entry.ctime_ns, times=Times.UPLOADED) if entry.ctime_ns else entry
+
+
 class Bounds:
     def __init__(self, options: Options) -> None:
         self._smallest = options.min_size or 0

@@ -1,6 +1,7 @@
 """What move and rm have in common: they remove from the source."""
 
 import errno
+from collections import Counter
 
 from efsync.core.model import NAMELESS, WHOLE, Entry, Kind, Place, join
 from efsync.work.visit import Visit
@@ -12,6 +13,14 @@ def count_removed(visit: Visit, entry: Entry, action: str) -> None:
     visit.counts.removed += 1
     visit.counts.removed_bytes += entry.size
     visit.list_file(action, entry.name, entry.size)
+
+
+def count_kept(visit: Visit, entry: Entry, reason: str) -> None:
+    """For a file that a move leaves in the source. The summary gives the `reason`."""
+    visit.counts.kept = visit.counts.kept + Counter(
+        [reason]
+    )  # not +=, which would change the class's default
+    visit.record(entry, "kept")
 
 
 def remove_directory(visit: Visit, name: str) -> bool:

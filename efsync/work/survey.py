@@ -1,7 +1,8 @@
 """What ls, du and rm do with the entries that the walk finds. They have a source, and no destination."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from efsync.core.errors import SourceChanged, Vanished
 from efsync.core.model import NAMELESS, Entry, Kind, Listing, Place, join
 from efsync.core.quantities import format_moment
 from efsync.stores.base import subplace
@@ -9,6 +10,7 @@ from efsync.stores.capabilities import Totals
 from efsync.work.packing import Item, pack_items
 from efsync.work.removing import count_removed, remove_directory
 from efsync.work.results import Opened, Share
+from efsync.work.safety import judge
 from efsync.work.units import Directory, Enter, Remove
 from efsync.work.visit import Visit
 from efsync.work.walk.visitor import Visitor
@@ -96,12 +98,16 @@ class Lister(Measurer):
 
 
 class Remover(_OneSided):
+    def file(self, source: Entry, destination: Entry | None) -> None:
+        if source.problem and not source.etag and self.context.bounds.active:
+            self.visit.fail(source.name, source.problem)  # an unknown age is not old
+        else:
+            super().file(source, destination)
+
     def directory(self, source: Entry) -> bool:
-        address = self.context.source.address(join(self.visit.path, source.name))
-        if source.is_mount or address in self.context.mount_points:
+        if source.is_mount:  # such as a btrfs subvolume, which the mount table does not list
             self.visit.fail(source.name, "it is a mount point, and rm stays on one file system")
-            return False
-        return True
+        return not source.is_mount
 
     def listed(self, source: Listing, destination: Listing) -> tuple[Listing, Listing]:
         """efsync's own temporaries go too, or their directory could not."""
@@ -117,7 +123,8 @@ class Remover(_OneSided):
         return Opened(self.visit.directory, source, None, context.selects_directory(path), bool(path))
 
     def finish(self, place: Place, source: Entry, destination: Entry | None) -> None:
-        is_bare_prefix = self.context.source.traits.keeps_markers and not source.etag
+        was_listed = "files_from" not in self.context.options.given  # else nothing has shown its marker
+        is_bare_prefix = self.context.source.traits.keeps_markers and was_listed and not source.etag
         self.visit.result.touched |= is_bare_prefix or remove_directory(self.visit, source.name)
 
     def flush(self) -> None:
@@ -137,9 +144,22 @@ class Remover(_OneSided):
         if not entries:
             return
         visit.result.touched = True
-        errors = self.context.source.writer(visit.source).remove(entries)
-        for entry in entries:
-            if entry.name in errors:
-                visit.fail(entry.name, errors[entry.name])
-            else:
+        writer = self.context.source.writer(visit.source)
+        results: Iterable[tuple[Entry, Exception | None]]
+        if self.context.bounds.active:
+            results = judge.remove_if(visit, writer, entries, self._confirm)
+        else:
+            errors = writer.remove(entries)
+            results = ((entry, errors.get(entry.name)) for entry in entries)
+        for entry, error in results:
+            if error is None or isinstance(error, Vanished):
                 count_removed(visit, entry, "deleted")
+            elif isinstance(error, SourceChanged):
+                visit.warn(entry.name, "it changed after the scan, so it stays")
+            else:
+                visit.fail(entry.name, error)
+
+    def _confirm(self, entry: Entry) -> Entry:
+        if self.context.source.traits.keeps_markers:
+            return entry  # its ETag is the condition of the delete
+        return judge.confirm_selected(self.visit, self.visit.source, entry.name)

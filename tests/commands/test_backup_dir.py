@@ -64,12 +64,11 @@ def test_it_is_copied_where_no_link_can_be_made(copy, src, dst, tmp_path):
 def test_a_file_that_cannot_be_kept_is_neither_replaced_nor_deleted(copy, src, dst, tmp_path):
     trees.write(src, {"a": "newer"})
     trees.write(dst, {"a": "old", "extra": "1"})
-    kept = trees.write(tmp_path / "kept", {"a/in the way": "", "extra/in the way": ""})
-    assert (
-        "--backup-dir cannot take it"
-        in copy(src, dst, "--backup-dir", kept, code=1).of("error")[0]["message"]
-    )
-    copy(src, dst, "--backup-dir", kept, "--delete", "--exclude", "a", code=1)
+    kept = trees.write(tmp_path / "kept", {})
+    with intercept([kept], always(is_a("link", "create"), errno.EIO)) as watch:
+        result = copy(src, dst, "--backup-dir", kept, env=watch.env, code=1)
+        assert "--backup-dir cannot take it" in result.of("error")[0]["message"]
+        copy(src, dst, "--backup-dir", kept, "--delete", "--exclude", "a", env=watch.env, code=1)
     assert trees.read(dst) == {"a": b"old", "extra": b"1"}
 
 

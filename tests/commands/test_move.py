@@ -57,7 +57,7 @@ def test_it_works_in_every_direction_and_compares_what_is_there_by_content(move,
     else:
         metadata = job.dst.bucket.head(job.dst.below + "a")["Metadata"]
         job.dst.bucket.put(job.dst.below + "a", b"ONE", Metadata=metadata)
-    result = move(*job.arguments, IN_PARTS)
+    result = move(*job.arguments, IN_PARTS, "--overwrite")
     assert result.counts("copied", "skipped", "removed") == (11, 1, 12)
     job.assert_holds(files)
     assert job.src.read() == {}
@@ -77,6 +77,7 @@ def test_what_was_not_moved_stays_and_is_counted(move, src, dst):
 
 def test_sources_go_only_after_the_flush_and_only_if_nothing_has_changed(efsync, src, dst):
     trees.write(src, {"changes": "old", "lost": "1", "replaced": "2", "fine": "3"})
+    dst.mkdir()
     hold = Hold(is_a("sync", below=dst))
     with intercept([src, dst], hold) as watch:
         running = efsync.start("move", src, dst, "--json", env=watch.env)
@@ -90,12 +91,14 @@ def test_sources_go_only_after_the_flush_and_only_if_nothing_has_changed(efsync,
     assert trees.read(src) == {"changes": b"new", "lost": b"1", "replaced": b"2"}
     assert result.counts("removed", "kept", "failed") == (1, 3, 2)
     assert [warning["path"] for warning in result.of("warning")] == ["changes"]
-    efsync("move", src, dst)
-    assert trees.read(dst) == {"changes": b"new", "lost": b"1", "replaced": b"2", "fine": b"3"}
+    efsync("move", src, dst, code=1)  # it replaces its own copy, but not what someone else has put there
+    assert trees.read(dst) == {"changes": b"new", "lost": b"1", "replaced": b"X", "fine": b"3"}
+    assert trees.read(src) == {"replaced": b"2"}
 
 
 def test_nothing_goes_if_the_flush_fails(move, src, dst):
     trees.write(src, FILES)
+    dst.mkdir()
     with intercept([dst], always(is_a("sync"), errno.EIO)) as watch:
         result = move(src, dst, env=watch.env, code=1)
     assert "nothing was removed" in result.of("error")[0]["message"]
@@ -114,7 +117,7 @@ def test_an_object_that_is_overwritten_after_its_copy_stays(move, route):
 def test_a_copy_that_no_checksum_vouches_for_is_compared_before_its_source_goes(move, route):
     job = route("upload")
     job.src.write({"a": b"content"})
-    job.proxy.always(faults.flip_reply_bit, "GetObject")
+    job.proxy.on(faults.first(lambda: job.dst.bucket.put(job.dst.below + "a", b"CONTENT")), "HeadObject")
     result = move(*job.arguments, "--checksum-algorithm", "none", code=1)
     assert "differs" in result.of("error")[0]["message"]
     assert job.src.read() == {"a": b"content"}

@@ -9,11 +9,18 @@ from efsync.stores.posix import names
 from efsync.stores.posix.directory import Directory
 from efsync.stores.posix.reading import entry_of
 from efsync.stores.posix.syscalls import rename_no_replace
+from efsync.stores.posix.xattrs import Xattrs
 
 
-def publish_file(directory: Directory, temporary: str, name: str, inode: int, replaces: bool = False) -> None:
-    """`replaces` says that the caller saw an entry under this name, and wants it gone."""
-    fd, keeps = directory.fd, directory.root.context.options.no_overwrite
+def publish_file(
+    directory: Directory, temporary: str, name: str, inode: int, replaces: bool | None = None
+) -> None:
+    """`replaces` says whether the caller saw an entry under this name, and wants it gone.
+
+    None is for a caller that has only just been cleared to replace whatever is there.
+    """
+    fd, context = directory.fd, directory.root.context
+    keeps = context.options.no_overwrite or (replaces is False and context.spares_new_names)
     if replaces and not keeps:
         names.replace(fd, temporary, name, inode)
     elif not _move_if_free(directory, fd, temporary, fd, name, by_link=keeps):
@@ -85,7 +92,8 @@ def publish_stage(directory: Directory, stage: str, name: str, inode: int) -> No
         if error.errno not in names.NOT_EMPTY:
             raise
         refuse_other_spelling()
-        _merge(directory, fd, stage, fd, name)
+        if _merge(directory, fd, stage, fd, name) and not directory.root.context.options.no_overwrite:
+            raise ItemError("files of the same names appeared in it during the run; run again") from None
     sync_if_asked(directory, ".")
 
 
@@ -106,17 +114,27 @@ def sync_if_asked(directory: Directory, name: str) -> None:
             os.close(opened)
 
 
+def _spares_names(directory: Directory) -> bool:
+    context = directory.root.context
+    return context.options.no_overwrite or context.spares_new_names
+
+
 def _make_room(directory: Directory, fd: int, name: str) -> None:
     """Removes a file that has appeared where a directory belongs."""
     names.refuse_other_spelling(fd, name)
-    if directory.root.context.options.no_overwrite:
-        raise ItemError("a file has appeared where a directory belongs, and --no-overwrite keeps it")
+    if _spares_names(directory):
+        raise ItemError("a file has appeared where a directory belongs, and it stays")
     names.unlink(fd, name)
 
 
-def _merge(directory: Directory, above_source: int, old: str, above_target: int, new: str) -> None:
+def _merge(directory: Directory, above_source: int, old: str, above_target: int, new: str) -> int:
+    """Returns how many files were dropped, because their names were taken."""
     names.refuse_other_spelling(above_target, new)
-    root, entry = directory.root, entry_of(new, os.lstat(old, dir_fd=above_source))
+    spared = 0
+    root, entry = (
+        directory.root,
+        entry_of(new, os.lstat(old, dir_fd=above_source), Xattrs(above_source, old).read()),
+    )
     with ExitStack() as opened:
         opened.callback(os.close, source := names.open_to_change(above_source, old))
         opened.callback(os.close, target := names.open_to_change(above_target, new))
@@ -126,12 +144,15 @@ def _merge(directory: Directory, above_source: int, old: str, above_target: int,
                     if names.lstat(target, name):
                         _make_room(directory, target, name)
                     os.mkdir(name, 0o700, dir_fd=target)
-                _merge(directory, source, name, target, name)
+                spared += _merge(directory, source, name, target, name)
             elif not _move_if_free(directory, source, name, target, name):
                 names.refuse_other_spelling(target, name)
-                if not (root.context.options.no_overwrite and names.lstat(target, name)):
+                if _spares_names(directory) and names.lstat(target, name):
+                    spared += 1
+                else:
                     os.rename(name, name, src_dir_fd=source, dst_dir_fd=target)
                 names.unlink(source, name)
         root.attributes.apply(above_target, new, entry, os.fstat(target), directory.remarks)
         root.attributes.set_mtime(above_target, new, entry, directory.remarks)
     os.rmdir(old, dir_fd=above_source)
+    return spared

@@ -5,12 +5,18 @@ import threading
 from contextlib import suppress
 from functools import cached_property
 
+from efsync.core.errors import FatalError
 from efsync.host.mounts import mount_of
 from efsync.stores.context import StoreContext
 from efsync.stores.posix.attributes import RESOLUTION_NOTE, Attributes
 from efsync.stores.posix.data import Copier
 
 WALK = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
+
+
+def _identity_of(descriptor: int) -> tuple[int, int]:
+    info = os.fstat(descriptor)
+    return info.st_dev, info.st_ino
 
 
 class Root:
@@ -25,6 +31,7 @@ class Root:
         self.waits = self.mount.is_network
         self.copier = Copier(context)
         self._resolution = resolution
+        self.expected: tuple[int, int] | None = None  # in a worker: the orchestrator's `identity`
         self._descriptor = -1
         self._lock = threading.Lock()
         # What writing has shown of the file system so far.
@@ -48,8 +55,27 @@ class Root:
         """A new descriptor of the directory that the path led to at first use."""
         with self._lock:
             if self._descriptor < 0:
-                self._descriptor = os.open(self.path, WALK)
+                self._descriptor = self._open_expected()
             return os.dup(self._descriptor)
+
+    def _open_expected(self) -> int:
+        """A worker may start late in a run, when someone has put another directory or a symlink at the path."""
+        opened = os.open(self.path, WALK)
+        if self.expected and self.expected != _identity_of(opened):
+            os.close(opened)
+            raise FatalError(f"{self.path} was replaced during the run")
+        return opened
+
+    def identity(self) -> tuple[int, int] | None:
+        """The device and inode of the directory that this process uses, for its workers on the same host."""
+        try:
+            opened = self.open()
+        except OSError:
+            return None
+        try:
+            return _identity_of(opened)
+        finally:
+            os.close(opened)
 
     def close(self) -> None:
         """The next `open` looks the path up again."""

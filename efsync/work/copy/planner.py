@@ -8,12 +8,12 @@ from efsync.stores.capabilities import Archive, Totals
 from efsync.stores.compare import Verdict, decide
 from efsync.work.admission import can_arrive
 from efsync.work.content import checksum_of, same_content
-from efsync.work.copy.backup import keep
+from efsync.work.copy.backup import before_replacing
 from efsync.work.copy.batcher import Batcher
-from efsync.work.copy.counting import count_skipped, count_unchanged, origin_scope
+from efsync.work.copy.counting import count_unchanged, origin_scope
 from efsync.work.copy.filling import fill_new
 from efsync.work.copy.rechecking import may_be_torn, prepare_recheck
-from efsync.work.copy.transfer import Copier
+from efsync.work.copy.transfer import Copier, leave_alone
 from efsync.work.packing import pack_names
 from efsync.work.results import Opened
 from efsync.work.units import Begin, Delete, Directory, Enter, Member, Pair, Scan
@@ -66,12 +66,15 @@ class CopyPlanner(Visitor):
                 return
         if destination and verdict is Verdict.READ:
             prepare_recheck(visit, destination)
-            verdict = Verdict.SAME if same_content(visit, source, destination) else Verdict.COPY
+            verdict = Verdict.SAME if self.is_same(source, destination) else Verdict.COPY
         elif destination and verdict is Verdict.SAME and self.context.options.manifest:
             sides = (visit.source, source), (visit.destination, destination)
             if checksum := next(filter(None, (checksum_of(*side, read=False) for side in sides)), None):
                 visit.checksums[source.name] = checksum
         self._settle(source, destination, verdict)
+
+    def is_same(self, source: Entry, destination: Entry) -> bool:
+        return bool(same_content(self.visit, source, destination))
 
     def verdict(self, source: Entry, destination: Entry | None) -> Verdict:
         if destination is None:
@@ -104,7 +107,7 @@ class CopyPlanner(Visitor):
             count_unchanged(visit, source)  # only move compares a file that it may not change
             return
         if verdict is Verdict.KEEP or (destination and self.context.options.no_overwrite):
-            count_skipped(visit, source)
+            leave_alone(visit, source)
             return
         if verdict is Verdict.SAME and destination and self.context.options.size_only:
             # The content was not compared. Keep the old mtime, so that a later normal run copies the file.
@@ -123,7 +126,7 @@ class CopyPlanner(Visitor):
             self.file(source, None)
         elif self.context.options.no_overwrite:
             self.visit.counts.found_files += 1
-            count_skipped(self.visit, source)
+            leave_alone(self.visit, source)
         else:
             unit = Enter(self.visit.directory, None, destination, hints=(None, hint), replacement=source)
             self.visit.result.follow.append(unit)
@@ -174,7 +177,7 @@ class CopyPlanner(Visitor):
             return directory
         self._make_unmade()
         if destination:
-            keep(visit, destination.name)
+            before_replacing(visit, destination.name, source)
         stage = unit.stage if context.job.staging and not visit.directory.place.staged else None
         visit.result.touched = True
         place = visit.retry(visit.writer.make_directory, source, destination, stage)

@@ -2,21 +2,30 @@
 
 from collections.abc import Sequence
 
-from efsync.core.errors import AlreadyThere, Corrupted, EfsyncError, SourceChanged, Unsupported
+from efsync.core.errors import AlreadyThere, Corrupted, EfsyncError, ItemError, SourceChanged, Unsupported
 from efsync.core.model import Entry, Kind, join
 from efsync.stores.capabilities import BatchResult, BatchWriter
 from efsync.work.admission import skip_unsupported
 from efsync.work.context import TRIES
-from efsync.work.copy.backup import keep
+from efsync.work.copy.backup import before_replacing
 from efsync.work.copy.counting import count_copied, count_skipped, count_unchanged
 from efsync.work.copy.growing import has_grown, open_source
 from efsync.work.packing import Item, unpack_items
+from efsync.work.removing import count_kept
 from efsync.work.units import Begin, Transfer
 from efsync.work.visit import Visit
 
 
 def transfer(visit: Visit, unit: Transfer) -> None:
     Copier(visit).run(unpack_items(unit.packed))
+
+
+def leave_alone(visit: Visit, source: Entry) -> None:
+    """--no-overwrite or --update keeps the destination's file, which may differ."""
+    if visit.context.job.command == "move":
+        count_kept(visit, source, "different in DST")
+    else:
+        count_skipped(visit, source)
 
 
 class Copier:
@@ -48,7 +57,10 @@ class Copier:
         writer = self._visit.writer
         if self._context.job.renamed or self._context.hashes_reads or not isinstance(writer, BatchWriter):
             return {}
-        keeps_old = self._context.job.backup is not None
+        keeps_old = self._context.stores.spares_new_names  # then each replacement must be judged
+        traits = self._context.destination.traits
+        if keeps_old and traits.is_file_system and traits.waits and not self._visit.directory.place.staged:
+            return {}  # NFS has no rename that spares a name, so each file takes a link
         entries = [
             ours
             for ours, theirs, mend in items
@@ -60,6 +72,8 @@ class Copier:
 
     def report(self, source: Entry, error: Exception) -> None:
         visit = self._visit
+        if isinstance(error, AlreadyThere) and not self._context.options.no_overwrite:
+            error = ItemError("a file of this name appeared in the destination during the run; run again")
         if not isinstance(error, AlreadyThere | Unsupported):
             visit.fail(source.name, error)
             return
@@ -67,7 +81,7 @@ class Copier:
         if isinstance(error, Unsupported):
             skip_unsupported(visit, source, str(error))
         else:
-            count_skipped(visit, source)
+            leave_alone(visit, source)
 
     def mend(self, source: Entry, destination: Entry, names: int = 1) -> bool:
         """False if it takes a copy."""
@@ -96,10 +110,14 @@ class Copier:
             try:
                 with open_source(visit.source, source, True, growing=changed) as reader:
                     if destination:
-                        keep(visit, name, source)
+                        destination = before_replacing(visit, name, reader.entry) or destination
                     visit.writer.put(name, visit.hashed(reader), destination, self._pace)
                 source, grown = reader.entry, has_grown(reader)
                 break
+            except AlreadyThere:
+                if tries == TRIES or context.options.no_overwrite:
+                    raise
+                destination = visit.retry(visit.destination.stat, name)
             except (SourceChanged, Corrupted):
                 if tries == TRIES:
                     raise

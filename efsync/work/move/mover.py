@@ -2,19 +2,24 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 from efsync.core import hidden
-from efsync.core.errors import ItemError
+from efsync.core.errors import ItemError, SourceChanged
 from efsync.core.model import Entry, Kind, Listing, Times
 from efsync.stores.base import Folder
 from efsync.stores.compare import Verdict
 from efsync.stores.transactions import Transactional
+from efsync.work.context import Context
 from efsync.work.copy.planner import CopyPlanner
 from efsync.work.move.probe import are_one_directory
 from efsync.work.move.removal import remove_moved
 from efsync.work.packing import Item
 from efsync.work.results import Opened, Receipt
+from efsync.work.safety import judge
 from efsync.work.units import Directory, Enter
+
+_compared = WeakKeyDictionary[Context, dict[tuple[str, str, str], bool]]()
 
 
 class Mover(CopyPlanner):
@@ -85,6 +90,30 @@ class Mover(CopyPlanner):
             is_same_file = (source.inode, source.ctime_ns) == (destination.inode, destination.ctime_ns)
             return Verdict.COPY if is_same_file else verdict
         return verdict
+
+    def is_same(self, source: Entry, destination: Entry) -> bool:
+        """A file with many names, on both sides, is read once in each process."""
+        if source.links == 1 or not destination.inode:
+            return super().is_same(source, destination)
+        pair = (self.visit.directory.volume, source.version, destination.version)
+        known = _compared.setdefault(self.context, {})
+        if pair not in known:
+            known[pair] = super().is_same(source, destination)
+        return known[pair]
+
+    def _act(self, source: Entry, destination: Entry | None, verdict: Verdict) -> None:
+        """Each file is judged as it is published. A large one is not worth sending first, and a dry run sends none."""
+        context = self.context
+        is_early = context.read_only or source.size > context.threshold
+        if destination and verdict is Verdict.COPY and is_early and not context.options.no_overwrite:
+            try:
+                judge.confirm_replaceable(self.visit, destination.name, source)
+            except SourceChanged:
+                pass  # the copy deals with that
+            except (OSError, ItemError) as error:
+                self.visit.fail(source.name, error)
+                return
+        super()._act(source, destination, verdict)
 
     def remove(self, items: Sequence[Item]) -> None:
         if isinstance(self.context.destination, Transactional):

@@ -17,7 +17,8 @@ class Guard(Flag):
     DESTINATION_MOUNT = auto()
     SOURCE_UNMOUNTED = auto()  # /etc/fstab lists it
     DESTINATION_UNMOUNTED = auto()
-    OWN = auto()  # this run's journal, log or manifest, on a side that the run changes
+    OWN_IN_SOURCE = auto()  # this run's journal, log or manifest, on a side that the run changes
+    OWN_IN_DESTINATION = auto()
     SHARED = auto()  # in the destination, a bind mount makes it another path of the source
 
 
@@ -58,11 +59,14 @@ def _find(context: Context) -> Iterator[tuple[str | None, Guard]]:
         if root:
             yield from ((relative_to(mount.point, root), is_mounted) for mount in table)
             yield from ((relative_to(point, root), is_missing) for point in unmounted)
-    changed = {"copy": [destination], "move": [source, destination], "rm": [source]}.get(command, [])
-    for root in filter(None, changed):
-        for record in _records(context):
-            yield from ((path, Guard.OWN) for path in paths_to(record, root, table))
-    if source and destination and changed:
+    for root, is_own, commands in (
+        (source, Guard.OWN_IN_SOURCE, ("move", "rm")),
+        (destination, Guard.OWN_IN_DESTINATION, ("move", "copy")),
+    ):
+        if root and command in commands:
+            for record in _records(context):
+                yield from ((path, is_own) for path in paths_to(record, root, table))
+    if source and destination and command != "verify":
         for mount in table:
             if ours := relative_to(mount.point, source):
                 paths = paths_to(mount.point, destination, table)

@@ -3,9 +3,17 @@
 from contextlib import suppress
 
 from efsync.core import hidden
-from efsync.core.errors import EfsyncError, Vanished
-from efsync.core.model import NAMELESS, Entry, Kind, Listing, join
+from efsync.core.errors import EfsyncError, ItemError, Vanished
+from efsync.core.model import NAMELESS, WHOLE, Entry, Kind, Listing, Place, join
+from efsync.selection.named import Selection
+from efsync.work.bounds import as_uploaded
+from efsync.work.context import ONE_SIDED, Context
+from efsync.work.outcome import shown
+from efsync.work.safety import judge
+from efsync.work.safety.judge import Take
+from efsync.work.safety.paths import guards
 from efsync.work.units import Enter, Scan
+from efsync.work.visit import Visit
 from efsync.work.walk.stages import discard, if_complete
 from efsync.work.walk.visitor import Visitor
 
@@ -20,6 +28,8 @@ class Pairing:
         self._destinations = unit.destination or Listing()
         self._filters = self._context.filters
         self._takes_over = self._visit.takes_over_stage
+        self._is_guarded = bool(guards(self._context))
+        self._by_upload = _goes_by_upload(self._context)
 
     def run(self) -> None:
         if self._unit.only is None:
@@ -76,6 +86,8 @@ class Pairing:
             source, destination = visit.retry(visit.source.stat, name + ending), None
             if source is None and (context.options.retry_failed or context.job.changes):
                 raise Vanished  # removing a file is one way to mend its failure
+            if source is None and _was_moved(visit, name, inside):
+                return
             if source is None or (inside and source.kind is not Kind.DIRECTORY):
                 cause = "does not exist" if source is None else "is no directory"
                 spaced = "; its name starts or ends with a space" * (name != name.strip())
@@ -102,14 +114,22 @@ class Pairing:
             return False
         return is_directory or self._context.bounds.admits(entry)
 
-    def _admits_extra(self, entry: Entry) -> bool:
-        if (admitted := self._admits(entry)) is None:
+    def _is_extra(self, entry: Entry) -> bool:
+        """For an entry that only the destination has: False if the run must leave it alone."""
+        if (admitted := self._admits(entry) if self._filters else True) is None:
             with suppress(Vanished):
                 admitted = self._admits(self._visit.destination.describe(entry))
-        return bool(admitted)
+        return bool(admitted) and (not self._is_guarded or judge.is_extra(self._visit, entry))
 
     def _pair(self, source: Entry, destination: Entry | None) -> None:
+        if self._by_upload:
+            source = as_uploaded(source)
         admitted = self._admits(source) if self._filters else True
+        take = Take.ALL
+        if self._is_guarded and admitted is not False:
+            take = judge.how_to_take(self._visit, source, destination)
+            if take is Take.NOTHING:
+                return
         if destination and self._takes_over:
             destination = if_complete(self._visit, source, destination)
         if admitted is None:
@@ -117,26 +137,44 @@ class Pairing:
         elif not admitted:
             self._visit.counts.left_out += 1
         elif source.kind is Kind.DIRECTORY:
-            self._pair_directory(source, destination)
+            self._pair_directory(source, destination, take)
         else:
             show_file(self._visitor, source, destination, self._destinations)
 
-    def _pair_directory(self, source: Entry, destination: Entry | None) -> None:
+    def _pair_directory(self, source: Entry, destination: Entry | None, take: Take) -> None:
         visit, context, stages = self._visit, self._context, self._unit.stages
         if not self._visitor.directory(source):
             return
         only = (self._unit.only or {}).get(source.name)
-        if source.is_mount and context.options.one_file_system:
+        if take is Take.ITSELF or (source.is_mount and context.options.one_file_system):
             only = {}  # the mount point itself is made, as by rsync
         elif problem := source.problem or (destination and destination.problem):
             visit.fail(source.name, problem)
             return
+        elif only == {} and self._is_empty(source) and context.job.command == "move":
+            only = None  # so that it is moved as any empty directory is
         stage = stages.get(hidden.stage_stem(context.job.id, source.name), "") if stages else ""
         hints = self._sources.details.get(source.key), self._destinations.details.get(source.key)
         losses = min(self._unit.losses, 1)  # the lost attempt may have gone on below
         visit.result.follow.append(
             Enter(visit.directory, source, destination, stage, hints, only, None, losses)
         )
+
+    def _is_empty(self, directory: Entry) -> bool:
+        """For a directory that a list names without anything in it. Warns if it has entries, as they stay."""
+        path = join(self._visit.path, directory.name)
+        with (
+            suppress(OSError, ItemError),
+            self._context.source.folder(Place(path, path), self._visit.out) as folder,
+        ):
+            listing = folder.scan(WHOLE)
+            if not listing.keys and listing.reached is None:
+                return True
+            self._visit.out.warnings["listed directory"] = (
+                f"a directory in the list, such as {shown(path)}, does not stand for what it holds: "
+                "files that the list does not name stay"
+            )
+        return False
 
     def _spare_vanished(self, sources: list[Entry], unpaired: dict[str, Entry]) -> None:
         for name in {key.rstrip("/") for key in self._sources.keys} - {entry.name for entry in sources}:
@@ -151,7 +189,7 @@ class Pairing:
         for entry in entries:
             if self._takes_over:
                 discard(visit, entry)
-            elif self._filters and not self._admits_extra(entry):
+            elif not self._is_extra(entry):
                 visit.result.spared = True
             elif entry.kind is Kind.DIRECTORY:
                 hints = None, self._destinations.details.get(entry.key)
@@ -160,6 +198,26 @@ class Pairing:
                 files.append(entry)
         if files:
             self._visitor.extra_files(files)
+
+
+def _goes_by_upload(context: Context) -> bool:
+    return context.job.command in ONE_SIDED and context.source.traits.keeps_markers
+
+
+def _was_moved(visit: Visit, name: str, inside: Selection | None) -> bool:
+    """Whether the destination has a listed name that the source lacks, and all that is listed below it."""
+    if visit.context.job.command != "move" or visit.context.job.renamed:
+        return False
+    waiting = [(visit.path, name, inside)]
+    while waiting:
+        above, name, inside = waiting.pop()
+        if inside:
+            waiting += [(join(above, name), *below) for below in inside.items()]
+            continue
+        with visit.context.destination.folder(Place(above, above), visit.out) as folder:
+            if folder.why_unwritable(name, Entry(name, Kind.FILE), None) or not folder.stat(name):
+                return False
+    return True
 
 
 def show_file(visitor: Visitor, source: Entry, destination: Entry | None, listing: Listing) -> None:
@@ -180,5 +238,7 @@ def pair_marker_objects(visitor: Visitor, source: Listing, destination: Listing)
         return
     theirs = destination.marker and destination.marker._replace(name=NAMELESS, kind=Kind.FILE)
     ours = source.marker._replace(name=NAMELESS, kind=Kind.FILE)
+    if _goes_by_upload(visit.context):
+        ours = as_uploaded(ours)
     if visit.context.filter.includes(visit.path, True):
         visitor.filter_later(ours, theirs)
