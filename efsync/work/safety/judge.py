@@ -223,3 +223,13 @@ def _is_start_of(visit: Visit, old: Entry, source: Entry) -> bool:
             theirs.confirm_version()
             return True
     return False
+
+
+def before_replacing(visit: Visit, name: str, source: Entry) -> Entry | None:
+    """Call just before `source` is published as `name`. Raises if what has that name now must stay.
+
+    Returns that entry, if it had to be looked at. It also takes the backup.
+    """
+    from efsync.work.copy.backup import keep
+
+    return confirm_replaceable(visit, name, source) or keep(visit, name, source)
