@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from efsync.api import (
         catalogues,
         copy,
+        copy_from_command,
         du,
         forget,
         gc,
@@ -98,6 +99,7 @@ __all__ = [
     "cat",
     "catalogues",
     "copy",
+    "copy_from_command",
     "du",
     "forget",
     "gc",

@@ -1,7 +1,7 @@
 """What Python programs and the command call. Nothing here prints, or touches signals or the umask."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, Unpack
 
 from efsync.call import Call
@@ -69,6 +69,26 @@ def copy(
         if call.options.watch is not None:
             return call.deliver(_watch(call, src, dst, options))
         _transfer(call, src, dst, "copy")
+        return call.deliver(call.report.copy_result(call.control.signal, call.options.dry_run))
+
+
+def copy_from_command(
+    command: str | Sequence[str],
+    dst: StrPath,
+    *,
+    on_event: Listener | None = None,
+    control: Control | None = None,
+    **options: Unpack[CopyOptions],
+) -> CopyResult:
+    """Makes the file `dst` of a command's output, and publishes it only if the command exits 0.
+
+    Text is run by the shell, and a list as a program with its arguments.
+    """
+    from efsync.engine.streams import run_command
+
+    check_keywords("copy", options, COPYING)
+    with Call(options, on_event, control, lists_changes=True) as call:
+        run_command(command, locate(dst), call.options, call.report)
         return call.deliver(call.report.copy_result(call.control.signal, call.options.dry_run))
 
 

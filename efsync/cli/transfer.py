@@ -19,6 +19,7 @@ from efsync.core.results import CopyResult, MoveResult, VerifyResult
 
 _PATHS = """A directory's contents go into DST, with or without a trailing slash. Each side is a path,
 s3://bucket/prefix, another fsspec URL, or - for stdin or stdout. Running the same command again resumes."""
+_STREAM_ADVICE = "A stream cannot be resumed; run the command again."
 _SPELLINGS = {
     "copy": (
         "Make DST hold what SRC holds, skipping what is equal.",
@@ -28,7 +29,7 @@ _SPELLINGS = {
     "sync": ("The same as copy. Add --delete to mirror.", ["/data /mnt/efs/data --delete --dry-run"]),
     "upload": (
         "Copy to a remote DST, or finish interrupted uploads.",
-        ["big.tar s3://bucket/", "- s3://bucket/dump.sql < dump.sql", "--resume"],
+        ["big.tar s3://bucket/", "--from-command 'pg_dump db' s3://bucket/dump.sql", "--resume"],
     ),
     "download": (
         "Copy from a remote SRC, or finish interrupted downloads.",
@@ -42,9 +43,16 @@ def _copy_command(spelling: str) -> Callable[..., None]:
         src: Annotated[str | None, Argument(metavar="[SRC]")] = None,
         dst: Annotated[str | None, Argument(metavar="[DST]")] = None,
         always_on: Annotated[bool, Option(*ALWAYS_ON, hidden=True)] = False,
+        from_command: Annotated[
+            str | None,
+            Option(metavar="COMMAND", help="In place of SRC: copy its output, if it exits 0."),
+        ] = None,
         **flags: Any,
     ) -> None:
-        _run(spelling, src, dst, flags)
+        if from_command is None:
+            _run(spelling, src, dst, flags)
+        else:
+            _copy_from_command(from_command, [path for path in (src, dst) if path is not None], flags)
 
     purpose, examples = _SPELLINGS[spelling]
     shown = "".join(f"\n  efsync {spelling} {example}" for example in examples)
@@ -67,6 +75,19 @@ def _run(spelling: str, src: str | None, dst: str | None, flags: dict[str, Any])
             efsync.move(src, dst, on_event=output, control=output.control, **library_keywords(flags))
         else:
             _copy(spelling, src, dst, flags, output)
+
+
+def _copy_from_command(command: str, paths: list[str], flags: dict[str, Any]) -> None:
+    output = Output(flags)
+    with output.session(CopyResult(dry_run=output.dry_run)):
+        output.advice = _STREAM_ADVICE
+        if len(paths) != 1:
+            raise UsageError(
+                "--from-command takes the place of SRC, so give DST alone, and quote the command"
+            )
+        efsync.copy_from_command(
+            command, paths[0], on_event=output, control=output.control, **library_keywords(flags)
+        )
 
 
 def _is_stdout(dst: str | None) -> bool:
@@ -92,9 +113,7 @@ def _copy(spelling: str, src: str, dst: str, flags: dict[str, Any], output: Outp
     if output.json and _is_stdout(dst):
         raise UsageError("--json and the data cannot both go to standard output")
     is_stream = STREAM in (source.scheme, destination.scheme)
-    output.advice = (
-        "A stream cannot be resumed; run the command again." if is_stream else _how_to_resume(spelling)
-    )
+    output.advice = _STREAM_ADVICE if is_stream else _how_to_resume(spelling)
     efsync.copy(src, dst, on_event=output, control=output.control, **library_keywords(flags))
 
 

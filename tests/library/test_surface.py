@@ -24,6 +24,7 @@ from efsync.config.options import FLAGS
 from tests.support import trees
 
 NAMES = """
+    copy_from_command
     scan Scan move ls du rm history Estimate PastRun Listed Usage MoveResult RemoveResult UsageResult
     cat stat Details Version
     copy resume verify gc status forget Control __version__ Summary CopyResult VerifyResult GcResult
@@ -107,7 +108,9 @@ def test_keywords_are_the_command_s_flags(flags, function, declared, names):
         "control",
         "options",
     }
-    assert set(flags[function]) - {"json", "quiet", "always_on", "against"} == named | set(names.split())
+    assert set(flags[function]) - {"json", "quiet", "always_on", "against", "from_command"} == named | set(
+        names.split()
+    )
 
 
 @pytest.mark.parametrize(
