@@ -31,7 +31,7 @@ def test_archived_objects_are_asked_for_once_and_copied_later(route, proxy, buck
     assert proxy.requests(RESTORE) == []
 
     first = job.copy(*flags, code=1)
-    assert first.counts("copied", "pending", "pending_bytes") == (1, *pending)
+    assert first.counts("copied", "failed", "pending", "pending_bytes") == (1, 0, *pending)
     assert ["again" in error["message"] for error in first.of("error")] == [True]
     # moto restores at once.
     under_way = proxy.always(with_headers({"x-amz-restore": 'ongoing-request="true"'}), "HeadObject")
