@@ -1,13 +1,14 @@
 """One call of the library: its options, and the way of its events to the caller, the log and the estimate."""
 
+import json
 from collections.abc import Mapping
 from typing import Any, Self, TypeVar
 
-from efsync.config.options import read_options
+from efsync.config.options import read_options, stored_options
 from efsync.core.errors import explain
 from efsync.core.events import Event, Failure, File, Files, Listener, Notice
 from efsync.core.pipes import reserve_standard_descriptors
-from efsync.core.results import Summary
+from efsync.core.results import MoveResult, Summary
 from efsync.engine.control import Control
 from efsync.engine.report import Report
 from efsync.host import process
@@ -40,15 +41,23 @@ class Call:
         self.control = control or Control()
         self.report = Report(self._hear)
         self._estimator = self._log = None
-        if estimates and options.dry_run:
+        if estimates and (options.dry_run or options.storage_class):
             from efsync.housekeeping.estimate import Estimator
 
-            self._estimator = Estimator(options)
+            self._estimator = Estimator(options, self._command_for)
         if options.log_file:
             from efsync.core.logfile import LogFile
 
             self._log = LogFile(options.log_file, options.dry_run)
         self._is_delivered = False
+        self._command = "copy"
+
+    def _command_for(self, source: str, destination: str) -> str:
+        from efsync.engine.resume import command_of
+        from efsync.journal.journal import JobRecord
+
+        options = json.loads(json.dumps(stored_options(self.options)))  # as the journal would give them back
+        return command_of(JobRecord("", source, destination, {"command": self._command, "options": options}))
 
     def __enter__(self) -> Self:
         for message in futile_exceptions(self.options.exclude, self.options.include):
@@ -77,7 +86,12 @@ class Call:
         """The listener gets the result even if a fault stopped the run."""
         report, total = self.report, self.report.total
         if self._estimator and not (result.interrupted or report.fatal):
-            for event in self._estimator.finish(total.directories, total.found_files, total.skipped):
+            self._command = "move" if isinstance(result, MoveResult) else "copy"
+            if self.options.dry_run:
+                events = self._estimator.finish(total.directories, total.found_files, total.skipped)
+            else:
+                events = self._estimator.after_real_run(total.copied, total.moved + total.resumed)
+            for event in events:
                 report.emit(event)
         if self._log and self._log.failure:
             result.failed, result.exit_code = result.failed + 1, result.exit_code or 1

@@ -236,3 +236,4 @@ class Estimate(Event):
     priced_as: list[str] = field(default_factory=list)  # S3, EFS, EBS
     least_seconds: float | None = None  # onto NFS: the least time that the fullest directory allows
     fullest_directory: str | None = None
+    left_out: list[str] = field(default_factory=list)  # the costs that it does not know

@@ -195,12 +195,14 @@ def _past_run(run: PastRun) -> list[str]:
 
 
 def _estimate(event: Estimate) -> list[str]:
+    unknown = [f"  It leaves out {what}" for what in event.left_out]
     if not event.priced_as:
-        return ["Estimate: no prices are known for this storage."]
+        return ["Estimate: no prices are known for this storage.", *unknown]
     requests = f"about {counted(event.requests, 'S3 request')}; " if event.requests else ""
     lines = [
         f"Estimate: {requests}{_dollars(event.cost)} once, {_dollars(event.monthly_cost)} a month",
         f"  at the list prices of {' and '.join(event.priced_as)} in us-east-1",
+        *unknown,
     ]
     if event.least_seconds:
         where = "DST itself" if event.fullest_directory == "." else event.fullest_directory
