@@ -12,7 +12,7 @@ from efsync.core.pipes import read_some
 from efsync.core.quantities import MIB
 from efsync.engine import registry
 from efsync.engine.sending import THREADS
-from efsync.journal.journal import JobRecord, Journal
+from efsync.journal.journal import JobRecord, Journal, Settings
 from efsync.stores.base import Remarks, Store
 from efsync.stores.uploading import StreamWriter, Upload
 
@@ -68,7 +68,7 @@ class _UploadRecord(ExitStack):
             return
         store, options = self._store, self._store.context.options
         stored = stored_options(options) | dict(store.identity().pinned_options)
-        settings = {"options": stored, "single": True, "obstacle": "a stream cannot be resumed"}
+        settings: Settings = {"options": stored, "single": True, "obstacle": "a stream cannot be resumed"}
         job = JobRecord(store.context.job, "-", store.address(self._name), settings)
         self._journal = journal = self.enter_context(Journal(options.state_dir, self._warn))
         self.enter_context(registry.running(journal, job))

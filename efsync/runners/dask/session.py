@@ -20,7 +20,8 @@ from efsync.runners.dask.board import Board, Report, State
 from efsync.runners.dask.fingerprints import RootFingerprint, sight, stores_of
 from efsync.runners.dask.host import Host, Task
 from efsync.runners.local.processes import WORKER_MODULES, ProcessRunner
-from efsync.work.context import Context, Job
+from efsync.work.context import Context
+from efsync.work.job import Job
 from efsync.work.units import Unit
 
 _STEP_SECONDS = 0.005
