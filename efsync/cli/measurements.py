@@ -52,14 +52,14 @@ class MeasurementPrinter:
 
     def _lines(self, results: Results) -> Iterator[str]:
         answer = ["", "Answer", *(line for sentence in results.answer for line in self._wrapped(sentence))]
-        yield from answer
+        answer_last = sys.stdout.isatty()  # where the tables would scroll it off the screen
+        yield from () if answer_last else answer
         for table in tables(results):
             yield from ("", table.title, *_aligned(table), *self._wrapped(table.note))
         yield from ("", "Method")
         for paragraph in results.method:
             yield from self._wrapped(paragraph)
-        if sys.stdout.isatty():  # The tables have scrolled it off the screen.
-            yield from answer
+        yield from answer if answer_last else ()
 
     def _wrapped(self, text: str) -> list[str]:
         return textwrap.wrap(printable(text), self._width, initial_indent="  ", subsequent_indent="  ")
