@@ -29,6 +29,9 @@ class Run:
     in_flight_bytes: int | None = None
     pages: int | None = None
     fewest_pages: int | None = None
+    requests: int | None = None
+    opens_a_file: float | None = None
+    catalogue_bytes_a_file: float | None = None
     problem: str | None = None
 
 

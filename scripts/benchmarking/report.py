@@ -95,6 +95,7 @@ def _figures(label, runs, result):
         "Threads": peak("peak_threads"),
         "Descriptors": peak("peak_descriptors"),
         "Changing requests a file": f"{median(runs, 'changing_requests_a_file'):.2f}" if has_requests else "",
+        "Requests": f"{median(runs, 'requests'):,.0f}" if runs[0].get("requests") else "",
     }
 
 

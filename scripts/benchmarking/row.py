@@ -73,15 +73,21 @@ class CpuWithin:
 class TimeWithin:
     """`subject` takes at most `times` as long as `base`."""
 
+    figure, called = "seconds", "time"
+
     def __init__(self, times, subject, base):
         self.times, self.subject, self.base = times, subject.label, base.label
 
     def judge(self, runs):
-        text = f"{self.subject}: at most {self.times:g}x the time of {self.base}"
+        text = f"{self.subject}: at most {self.times:g}x the {self.called} of {self.base}"
         if self.subject not in runs or self.base not in runs:
             return Verdict(text)
-        ratio = median(runs[self.subject]) / median(runs[self.base])
+        ratio = median(runs[self.subject], self.figure) / median(runs[self.base], self.figure)
         return Verdict(text, f"{ratio:.2f}x", ratio <= self.times)
+
+
+class MemoryWithin(TimeWithin):
+    figure, called = "peak_pss", "memory"
 
 
 class AtMost:
