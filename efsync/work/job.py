@@ -60,6 +60,9 @@ def backup_context(stores: StoreContext) -> StoreContext:
     options = replace(
         stores.options,
         no_overwrite=False,
+        usermap=None,
+        groupmap=None,
+        chown=None,
         acl=acl if acl and acl.startswith("bucket-owner-") else None,  # any other would expose it
         metadata={},
         tagging={},
