@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 
 from efsync.config.locations import PACK, PATH, STREAM, Location, parse_location
-from efsync.config.options import Options, flag
+from efsync.config.options import Options
 from efsync.core.errors import SourceNotFoundError, UsageError
 from efsync.engine import guards, move_guards, plan, registry
 from efsync.engine.control import Control
@@ -40,12 +40,13 @@ def run_job(
     `approve` sees the resolved job before anything is changed, and may refuse it by raising.
     """
     if STREAM in (source.scheme, destination.scheme):
-        _refuse_for_stream(command, options)
+        if command != "copy":
+            raise UsageError(f"{command} cannot take a stream")
         if destination.scheme == PACK:
             raise UsageError("a stream cannot go into an archive, as tar needs each file's size first")
         from efsync.engine.streams import run_stream
 
-        run_stream(source, destination, with_configured_limits(options, source, destination), report)
+        run_stream(source, destination, options, report)
         return
     rounds = Rounds(options, report, control)
     while _run_once(source, destination, options, report, control, command, approve, rounds):
@@ -91,17 +92,6 @@ def _run_once(
         stack.callback(runner.close)  # the workers are gone before the lock is let go
         _carry_out(command, sides, record, runner, journal, report, control, stack)
         return rounds.wait_for_next()  # with the job's lock held, so that it shows as running
-
-
-def _refuse_for_stream(command: Command, options: Options) -> None:
-    if command != "copy":
-        raise UsageError(f"{command} cannot take a stream")
-    for name in ("manifest", "backup_dir", "min_age", "max_age", "min_size", "max_size", "restore"):
-        if getattr(options, name) is not None:
-            raise UsageError(f"{flag(name)} cannot go with a stream")
-    for name in ("watch", "incremental", "verify"):
-        if getattr(options, name):
-            raise UsageError(f"{flag(name)} cannot go with a stream")
 
 
 def _open_sides(

@@ -45,7 +45,6 @@ class Context:
         if isinstance(destination, MultipartStore) and not (self.read_only or in_one_read):
             self.threshold = destination.threshold(source.traits)
         self.waits = source.traits.waits or destination.traits.waits
-        self.descends = not (self.waits or options.bwlimit)
         self.surveys_objects = job.command in ("ls", "du") and source.traits.keeps_markers
         self.rule = options  # by which a file counts as unchanged
         if job.command == "move" and not options.dry_run:

@@ -66,30 +66,6 @@ class Outcome(Remarks):
         out.incomplete, out.error = True, error
         return out
 
-    def merge(self, other: "Outcome") -> None:
-        """Takes in all that `other` has to report. Its `result`, `error` and `incomplete` are left to the caller."""
-        self.counts.add(other.counts)
-        self.warnings |= other.warnings
-        self.unchecked += other.unchecked
-        self.throttled |= other.throttled
-        self.retried |= other.retried
-        self.unconfirmed |= other.unconfirmed
-        self.cpu_seconds += other.cpu_seconds
-        self.not_copied += other.not_copied
-        self.wrote |= other.wrote
-        self.written += other.written
-        self.notes += other.notes
-        self.changes += other.changes
-        self.events += other.events
-        self.rows += other.rows
-        self.receipts += other.receipts
-        self.shares += other.shares
-        self.listed += other.listed
-        self.digests += other.digests
-        self.linked += other.linked
-        self.with_extras += other.with_extras
-        self.met += other.met
-
     def warn(self, path: str, message: str) -> None:
         self.events.append(Notice(message, shown(path)))
 
