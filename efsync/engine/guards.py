@@ -12,7 +12,8 @@ from efsync.host.mounts import is_within, mount_of, mounts, paths_to
 from efsync.selection.filters import Filter
 from efsync.selection.globs import escape
 from efsync.stores.base import Remarks, Store
-from efsync.work.context import Command, retry_recoverable
+from efsync.work.context import retry_recoverable
+from efsync.work.job import Command
 
 
 def look_up(store: Store, path: str) -> Entry | None:

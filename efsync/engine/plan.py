@@ -20,7 +20,7 @@ from efsync.selection.mistakes import refuse_rooted_patterns, refuse_table
 from efsync.selection.named import Selection, selection_of
 from efsync.stores.base import Store
 from efsync.work.bounds import Bounds
-from efsync.work.context import Command
+from efsync.work.job import Command
 from efsync.work.units import Directory, Enter
 
 _REMOVING = ("move", "rm")

@@ -13,15 +13,15 @@ from efsync.engine.plan import Sides
 from efsync.engine.report import Report
 from efsync.host.mounts import is_within
 from efsync.journal.history import WHOLE_JOB
-from efsync.journal.journal import JobRecord, Journal
-from efsync.work.context import Command
+from efsync.journal.journal import JobRecord, Journal, Settings
+from efsync.work.job import Command
 
 
 def record_of(sides: Sides, command: Command) -> JobRecord:
     stores = (sides.source, sides.destination)
     urls = [store.location.path for store in stores if store.location.scheme == URL]
     secret = sides.options.storage_options or any(mask_secrets(url) != url for url in urls)
-    settings = {
+    settings: Settings = {
         "options": stored_options(sides.options)
         | dict(sides.source.identity().pinned_options)
         | dict(sides.destination.identity().pinned_options),

@@ -14,7 +14,7 @@ from efsync.engine.report import Report
 from efsync.engine.run import run_job
 from efsync.host.mounts import same_mount
 from efsync.journal.journal import JobRecord, Journal
-from efsync.work.context import Command
+from efsync.work.job import Command
 
 _DELETING = flags_in([Group.DELETION])
 

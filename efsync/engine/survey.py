@@ -19,15 +19,16 @@ from efsync.engine import guards, plan
 from efsync.engine.control import Control
 from efsync.engine.pauses import Pauses
 from efsync.engine.report import Report
-from efsync.engine.run import choose_runner, job_for, walk
 from efsync.engine.scratch import SortedRows, encoded
+from efsync.engine.walking import choose_runner, job_for, walk
 from efsync.host.limits import current_umask
 from efsync.host.mounts import mount_of
 from efsync.journal.journal import Journal
 from efsync.stores import open_store
 from efsync.stores.base import Remarks, Store
 from efsync.work.bounds import as_uploaded
-from efsync.work.context import Command, Context, store_context
+from efsync.work.context import Context
+from efsync.work.job import Command, store_context
 from efsync.work.outcome import Outcome, shown
 
 _ENDS_IN_DOTS = re.compile(r"(/\.|(^|/)\.\.)/*\Z")

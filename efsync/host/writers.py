@@ -12,20 +12,12 @@ _FRESH_SECONDS = 1.0
 _last_look: tuple[float, dict[str, list[str]]] = (float("-inf"), {})
 
 
-def is_open_for_writing(directory: int, name: str, on_network: bool) -> bool:
-    """`name` is a regular file in the open `directory`."""
-    # NFS and SMB refuse a lease whenever the server has not delegated the file, so there it proves nothing.
-    answer = None if on_network else _ask_by_lease(directory, name)
-    return _is_among_descriptors(directory, name) if answer is None else answer
+def ask_by_lease(file: int) -> bool | None:
+    """The kernel grants a read lease only while nobody can write. None if we may not ask, as of another's file.
 
-
-def _ask_by_lease(directory: int, name: str) -> bool | None:
-    """The kernel grants a read lease only while nobody can write. None if we may not ask, as of another's file."""
+    `file` is open for reading. Close it soon: that ends the lease.
+    """
     if not hasattr(fcntl, "F_SETLEASE"):
-        return None
-    try:
-        file = os.open(name, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW, dir_fd=directory)
-    except OSError:
         return None
     try:
         # A writer who comes during the lease would send us SIGIO, which kills. SIGURG is ignored.
@@ -33,16 +25,14 @@ def _ask_by_lease(directory: int, name: str) -> bool | None:
         fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
     except OSError as error:
         return True if error.errno == errno.EAGAIN else None
-    finally:
-        os.close(file)
     return False
 
 
-def _is_among_descriptors(directory: int, name: str) -> bool:
+def is_among_descriptors(name: str, inode: int) -> bool:
     """Sees only the processes that /proc shows to this user."""
     for link in _writing_descriptors().get(name, ()):
         with suppress(OSError):
-            if os.path.samestat(os.stat(link), os.lstat(name, dir_fd=directory)):
+            if os.stat(link).st_ino == inode:
                 return True
     return False
 

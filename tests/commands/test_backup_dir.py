@@ -109,7 +109,7 @@ def test_a_second_attempt_does_not_keep_the_new_file_over_the_old(efsync, src, d
 
 @pytest.mark.moto
 def test_an_object_too_large_for_one_request_is_kept_in_parts(bucket, proxy, src, tmp_path, monkeypatch):
-    monkeypatch.setattr("efsync.work.copy.backup._LARGEST_WHOLE", 1 << 20)
+    monkeypatch.setattr("efsync.work.safety.backup._LARGEST_WHOLE", 1 << 20)
     for name, value in (proxy.server.environment() | {"HOME": str(tmp_path)}).items():
         monkeypatch.setenv(name, value)
     bucket.put("dst/large", LARGE)

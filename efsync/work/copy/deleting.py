@@ -5,10 +5,10 @@ from functools import partial
 from efsync.core.errors import EfsyncError, SourceChanged, Vanished
 from efsync.core.model import Entry, Kind
 from efsync.stores.capabilities import Staging
-from efsync.work.copy.backup import keep
 from efsync.work.copy.planner import CopyPlanner
 from efsync.work.packing import unpack_names
 from efsync.work.safety import judge
+from efsync.work.safety.backup import keep
 from efsync.work.units import Delete, Prune, Sweep
 from efsync.work.visit import Visit
 

@@ -8,14 +8,14 @@ from efsync.stores.capabilities import Archive, Totals
 from efsync.stores.compare import Verdict, decide
 from efsync.work.admission import can_arrive
 from efsync.work.content import checksum_of, same_content
-from efsync.work.copy.backup import before_replacing
 from efsync.work.copy.batcher import Batcher
 from efsync.work.copy.counting import count_unchanged, origin_scope
 from efsync.work.copy.filling import fill_new
 from efsync.work.copy.rechecking import may_be_torn, prepare_recheck
-from efsync.work.copy.transfer import Copier, leave_alone
+from efsync.work.copy.transfer import leave_alone
 from efsync.work.packing import pack_names
 from efsync.work.results import Opened
+from efsync.work.safety.judge import before_replacing
 from efsync.work.units import Begin, Delete, Directory, Enter, Member, Pair, Scan
 from efsync.work.visit import Visit
 from efsync.work.walk.visitor import Visitor
@@ -225,8 +225,5 @@ class CopyPlanner(Visitor):
             result.follow[:] = [
                 unit._replace(directory=made) if isinstance(unit, Enter) else unit for unit in result.follow
             ]
-        own = self.batcher.take_if_few()
         self.batcher.flush()
         super().flush()
-        if own:
-            Copier(visit).run(own)

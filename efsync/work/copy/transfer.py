@@ -7,11 +7,11 @@ from efsync.core.model import Entry, Kind, join
 from efsync.stores.capabilities import BatchResult, BatchWriter
 from efsync.work.admission import skip_unsupported
 from efsync.work.context import TRIES
-from efsync.work.copy.backup import before_replacing
 from efsync.work.copy.counting import count_copied, count_skipped, count_unchanged
 from efsync.work.copy.growing import has_grown, open_source
 from efsync.work.packing import Item, unpack_items
 from efsync.work.removing import count_kept
+from efsync.work.safety.judge import before_replacing
 from efsync.work.units import Begin, Transfer
 from efsync.work.visit import Visit
 

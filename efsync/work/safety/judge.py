@@ -15,6 +15,7 @@ from efsync.stores.base import Folder, Writer
 from efsync.stores.capabilities import ConditionalRemover
 from efsync.stores.versions import Versioned
 from efsync.work.content import same_content
+from efsync.work.safety.backup import keep
 from efsync.work.safety.copies import is_own_copy
 from efsync.work.safety.paths import Guard, guards
 from efsync.work.visit import Visit
@@ -164,15 +165,23 @@ def confirm_movable(visit: Visit, source: Entry) -> None:
     if visit.context.bounds.admits(source) is False:  # it was rewritten between the scan and its copy
         raise Stays("left out", "it changed after the scan, and the filters no longer select it")
     confirm_nothing_is_lost(visit, source, visit.name_for(source, None))
-    if source.kind is Kind.FILE and _is_open_for_writing(visit.source, source.name):
+    if source.kind is Kind.FILE and _is_open_for_writing(visit.source, source):
         raise Stays("open for writing", "it stays, because a process has it open for writing")
 
 
-def _is_open_for_writing(folder: Folder, name: str) -> bool:
-    from efsync.host.writers import is_open_for_writing
-    from efsync.stores.posix.reading import PosixFolder
+def _is_open_for_writing(folder: Folder, entry: Entry) -> bool:
+    from efsync.host import writers
 
-    return isinstance(folder, PosixFolder) and is_open_for_writing(folder.fd, name, folder.store.traits.waits)
+    traits = folder.store.traits
+    # NFS and SMB refuse a lease unless the server has delegated the file, so there a refusal proves nothing.
+    if traits.is_file_system and not traits.waits:
+        with suppress(OSError, ItemError), folder.open(entry, whole=False) as reader:
+            if (
+                reader.descriptor is not None
+                and (answer := writers.ask_by_lease(reader.descriptor)) is not None
+            ):
+                return answer
+    return traits.is_file_system and writers.is_among_descriptors(entry.name, entry.inode)
 
 
 def confirm_replaceable(visit: Visit, name: str, source: Entry) -> Entry | None:
@@ -230,6 +239,4 @@ def before_replacing(visit: Visit, name: str, source: Entry) -> Entry | None:
 
     Returns that entry, if it had to be looked at. It also takes the backup.
     """
-    from efsync.work.copy.backup import keep
-
     return confirm_replaceable(visit, name, source) or keep(visit, name, source)

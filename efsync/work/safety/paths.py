@@ -6,7 +6,8 @@ from enum import Flag, auto
 from weakref import WeakKeyDictionary
 
 from efsync.host.mounts import mounts, paths_to, relative_to, unmounted_fstab_points
-from efsync.work.context import ONE_SIDED, Context
+from efsync.work.context import Context
+from efsync.work.job import ONE_SIDED
 
 _JOURNAL_FILES = ("journal.sqlite3", "journal.sqlite3-wal", "journal.sqlite3-shm", "locks")
 

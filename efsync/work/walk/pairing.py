@@ -7,7 +7,8 @@ from efsync.core.errors import EfsyncError, ItemError, Vanished
 from efsync.core.model import NAMELESS, WHOLE, Entry, Kind, Listing, Place, join
 from efsync.selection.named import Selection
 from efsync.work.bounds import as_uploaded
-from efsync.work.context import ONE_SIDED, Context
+from efsync.work.context import Context
+from efsync.work.job import ONE_SIDED
 from efsync.work.outcome import shown
 from efsync.work.safety import judge
 from efsync.work.safety.judge import Take
