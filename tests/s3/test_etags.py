@@ -105,6 +105,9 @@ def test_an_upload_that_no_crc_confirms_is_held_against_its_etag(route, proxy):
     assert all(rule.hits for rule in flips)
     job.assert_holds(files)
 
+    proxy.always(faults.flip_request_bit, "PutObject")
+    job.copy(IN_PARTS, "--ignore-times", "--include=small", code=1)
+
 
 def test_a_bucket_with_object_lock_gets_a_checksum_even_when_none_is_asked_for(route, proxy):
     job, files = route("upload"), {"a": b"a", "b": b"b", "large": LARGE[: PART + 9]}

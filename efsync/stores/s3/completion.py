@@ -41,6 +41,8 @@ class Completion:
         comparable = stored and self._crc is not None and stored[::2] == (self._algorithm, 0)
         if stored and comparable and stored.value != self._crc:
             raise Corrupted(f"the copy does not match the source's {self._algorithm.upper()} checksum")
+        if {part.has_md5 for part in self._parts} >= {True, False}:
+            raise Corrupted("the ETags of its parts are MD5s, and not all are those of what was sent")
         try:
             confirmed = self._confirm(self._send(), reader)
         except S3Error as error:

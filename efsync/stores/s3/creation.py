@@ -155,7 +155,7 @@ class ObjectCreator:
 
     def _record_put(self, name: str, entry: Entry, sent: Sent) -> bool:
         self.remember(name, self.stored(entry), sent.response.headers.get("etag"), sent.response)
-        return sent.is_confirmed
+        return bool(sent.is_confirmed)
 
     def send(self, name: str, call: Call) -> Response:
         """For a call that makes the object appear. Raises AlreadyThere under --no-overwrite."""

@@ -153,7 +153,7 @@ class MultipartWriter(Multipart):
                 md5.update(chunk)
         reader.confirm_version()
         matches = part.crc in (None, crc) and (not by_etag or md5.hexdigest() == part.etag)
-        part = part._replace(has_md5=by_etag)
+        part = part._replace(has_md5=by_etag or None)
         return part._replace(crc=crc if algorithm else None, sums=reader.sums()) if matches else None
 
     def put_part(

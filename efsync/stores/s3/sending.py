@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from efsync.core import checksums
-from efsync.core.errors import Corrupted
+from efsync.core.errors import Corrupted, ItemError
 from efsync.stores.s3 import etags
 from efsync.stores.s3.client import Call
 from efsync.stores.s3.prefix import Prefix
@@ -22,7 +22,7 @@ _DAMAGED = "the server stored other bytes than were sent"
 
 class Sent(NamedTuple):
     response: Response
-    is_confirmed: bool
+    is_confirmed: bool | None  # False if the ETag is not the MD5; None if there was nothing to compare
 
 
 class CheckedUpload:
@@ -76,20 +76,32 @@ class CheckedUpload:
                 return Sent(response, True)
         endpoint, has_md5 = self._prefix.client.endpoint, _CONTENT_MD5 in self.call.headers
         if not (has_md5 or _may_hash(self._prefix)):
-            return Sent(response, False)
+            return Sent(response, None)
         self._habits.ignores_crcs = True
         told = etags.md5_in(response.headers, endpoint)
         if told is None or told[1]:  # only AWS itself is sure to have checked the header
-            return Sent(response, has_md5 and not endpoint.custom_url)
+            return Sent(response, True if has_md5 and not endpoint.custom_url else None)
         if told[0] == self._digest():
             self._habits.matched_etags.add(False)
             return Sent(response, True)
-        if may_resend and False not in self._habits.opaque_etags - self._habits.matched_etags:
+        if False in self._habits.opaque_etags - self._habits.matched_etags:
+            return Sent(response, False)
+        is_promised, is_part = etags.is_promised(response.headers, endpoint), "uploadId" in self.call.query
+        if is_part and not is_promised:
+            return Sent(response, False)  # before they are joined, the other parts tell what that means
+        if may_resend:
             return self._send_again()
-        if etags.is_promised(response.headers, endpoint):
+        if is_promised or self._is_stored_damaged():
             raise Corrupted(_DAMAGED)
         self._habits.opaque_etags.add(False)
         return Sent(response, False)
+
+    def _is_stored_damaged(self) -> bool:
+        try:
+            stored = self._prefix.send(Call("GetObject", "GET", self.call.key)).body
+        except ItemError:
+            return False
+        return checksums.digest(checksums.MD5, [stored]) != self._digest()
 
     def _send_again(self) -> Sent:
         """The bytes were damaged, or the ETag is no MD5. A second try mends the one, and shows the other."""
