@@ -63,3 +63,7 @@ class Client:
 
 def crc(algorithm: str, data: _Bytes, previous: int) -> int: ...
 def combine(algorithm: str, first: int, second: int, second_length: int) -> int: ...
+def parse_page(
+    body: bytes, prefix: bytes
+) -> tuple[list[tuple[str, int, str, int, str, str]], list[str], str | None] | None:
+    """As `listing.parse_page`. None for a page that is unusual or malformed."""

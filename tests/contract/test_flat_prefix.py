@@ -13,6 +13,7 @@ from efsync.config.options import Options
 from efsync.core.model import WHOLE, Span
 from efsync.stores.base import Remarks
 from efsync.stores.context import StoreContext
+from efsync.stores.s3.keyspace import CutBudget
 from efsync.stores.s3.listing import SHADOWED, Lister, entries_of
 from tests.contract import sites
 
@@ -21,6 +22,8 @@ SHAPES = {
     "hashes": [chance.randbytes(8).hex() for _ in range(4000)],
     "counters": [f"part-{n:05}.parquet" for n in range(4000)],
     "unpadded": [f"img{n}.jpg" for n in range(4000)],
+    "words": sorted({"".join(chance.choices("etaoinshrdlu", k=7)) for _ in range(4000)}),
+    "cyrillic": sorted({"".join(chance.choices("абвгдежзиклмноп", k=7)) for _ in range(4000)}),
     "dates": [
         f"2024-{m:02}-{d:02}T{h:02}.log" for m in range(1, 13) for d in range(1, 29) for h in range(12)
     ],
@@ -34,6 +37,7 @@ class Index:
 
     def __init__(self, keys, page_size):
         self.keys, self.requests = sorted(keys), 0
+        self.cut_budget = CutBudget()
         self.context = StoreContext(Options(page_size=page_size))
 
     def retrying(self, attempt, remarks):
@@ -85,7 +89,7 @@ def test_usual_names_take_far_fewer_rounds_than_pages(shape):
     index, pages = Index(SHAPES[shape], 20), len(SHAPES[shape]) // 20
     keys, rounds = in_rounds(index)
     assert keys == index.keys
-    assert rounds <= pages / 3 and index.requests <= 2 * pages, (rounds, index.requests, pages)
+    assert rounds <= pages / 3 and index.requests <= 1.5 * pages + 64, (rounds, index.requests, pages)
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=200)

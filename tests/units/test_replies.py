@@ -12,6 +12,7 @@ import pytest
 from hypothesis import example
 from hypothesis import strategies as st
 
+from efsync import native
 from efsync.core.model import SECOND, Entry, Kind, Times
 from efsync.stores.fsspec.drivers.generic import moment_ns
 from efsync.stores.fsspec.drivers.web import keys_on_page
@@ -33,7 +34,9 @@ LISTINGS = st.builds(
     "<CommonPrefixes><Prefix>p/{}</Prefix></CommonPrefixes></ListBucketResult>".format,
     *(st.just("false") | FIELDS, FIELDS, st.just("1") | FIELDS, FIELDS),
     *(
-        st.sampled_from(["", "0001-01-01T00:00:00+23:00", "9999-12-31T23:59:59Z", "x"]),
+        st.sampled_from(
+            ["2001-02-03T04:05:06.789Z", "", "0001-01-01T00:00:00+23:00", "9999-12-31T23:59:59Z", "x"]
+        ),
         st.just("d/") | FIELDS,
     ),
 ).map(str.encode)
@@ -70,6 +73,17 @@ def test_any_listing_gives_entries_of_one_directory(body):
     if page := attempt(BadReply, parse_page, body, "p/"):
         for entry in entries_of(group(page.rows, page.directories)):
             assert entry.name and "/" not in entry.name and entry.size >= 0
+
+
+@pytest.mark.skipif(not native.AVAILABLE, reason="needs the native extension")
+@fuzz(LISTINGS)
+@example(page_of([("a b+é/", 1, datetime(2024, 2, 29))]))
+def test_the_extension_reads_a_listing_as_python_does_or_not_at_all(body):
+    parsed = native.http.parse_page(body, b"p/")
+    assert parsed or b"2024-02-29" not in body
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(native, "AVAILABLE", False)
+        assert parsed is None or parsed == parse_page(body, "p/")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be"])

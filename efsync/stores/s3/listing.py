@@ -1,22 +1,26 @@
 """Lists one directory of a bucket in as few requests as its shape allows.
 
 A page without a delimiter also brings whole subdirectories. Their rows are passed down as a hint, so they
-cost no request of their own. A long directory comes a page at a time, with guesses at keys from which
-other workers can list the rest in parallel.
+cost no request of their own. A long directory comes a few pages at a time, with cuts: keys from which
+other workers can list the rest side by side.
 """
 
+import math
 import os
 import sys
 from collections import defaultdict
-from itertools import pairwise
+from itertools import pairwise, starmap
+from operator import lt
 from typing import NamedTuple, Self
 from xml.etree.ElementTree import Element
 
+from efsync import native
 from efsync.core.model import NAMELESS, SECOND, WHOLE, Entry, Kind, Listing, Span, Times
 from efsync.stores.base import Remarks
 from efsync.stores.s3 import replies
 from efsync.stores.s3.client import Call, Client
-from efsync.stores.s3.keyspace import guess_cuts
+from efsync.stores.s3.keyspace import PAGES_A_SPAN, guess_cuts
+from efsync.stores.summing import Admits, Summed
 
 Row = tuple[str, int, str, int, str, str]
 """An object: its key below the directory, size, ETag, LastModified in nanoseconds, class and version id."""
@@ -24,6 +28,11 @@ Row = tuple[str, int, str, int, str, str]
 STANDARD = "STANDARD"  # the class of an object whose reply names none
 
 SHADOWED = "the bucket has both this key and keys below it, and only one can have the name"
+
+_FEW = 32  # subdirectories
+
+_Found = tuple[Listing, bool]
+"""A listing from a span's start, which may run past its end, and whether it has the directory's last key."""
 
 
 class Page(NamedTuple):
@@ -101,23 +110,16 @@ class Lister:
     def scan(self, span: Span, deep: bool, is_source: bool, begun: Begun | None = None) -> Listing:
         found = None
         if self._client.lists_in_order:
-            found = (begun and self._cut_short(span, begun.rows, [])) or self._in_order(span, deep)
+            found = self._in_order(span, deep, begun)
         if found is None:
             self._client.lists_in_order = False
             found = self._everything()
         listing, complete = found
-        keys, reached = listing.keys, None
-        if not complete:
-            # The last key stays for the next page: it shows that the one before has no directory twin.
-            stays = not isinstance(listing.details.get(keys[-1]), Begun)
-            reached = keys[-2] if stays and len(keys) > 1 and keys[-2] > span.after else keys[-1]
-            if span.until is not None and keys[-1] >= span.until:
-                reached = None
+        reached = None if complete else _reached(listing, span)
         mine = listing.within(Span(span.after, reached or span.until)) or Listing()
         if is_source:
-            mark_shadowed(mine, listing, self._twins_beyond(mine, keys[-1]) if not complete else [])
-        cuts = guess_cuts(mine.keys, span.until) if reached else ()
-        return mine._replace(reached=reached, cuts=cuts, marker=listing.marker)
+            mark_shadowed(mine, listing, [] if complete else self._twins_beyond(mine, listing.keys[-1]))
+        return mine._replace(reached=reached, cuts=listing.cuts if reached else (), marker=listing.marker)
 
     def _twins_beyond(self, listing: Listing, last: str) -> list[str]:
         """Directories that share a name with a listed file, and sort after the page's last key."""
@@ -126,25 +128,85 @@ class Lister:
         ]
         return [key for key in undecided if self._below(key).has_keys()]
 
-    def _in_order(self, span: Span, deep: bool) -> tuple[Listing, bool] | None:
+    def _in_order(self, span: Span, deep: bool, begun: Begun | None = None) -> _Found | None:
         """At least one key past the span's start, or all that are left. None if keys come unsorted."""
-        if may_overrun_page(span.after, self._client.context.options.page_size):
+        page_size = self._client.context.options.page_size
+        if begun and (listing := group(begun.rows, [])).keys:
+            if 2 * _unfinished(listing) > len(begun.rows):
+                return self._past_large_subdirectory(span, listing)
+            listing = _without_unfinished(listing)
+            cuts = self._cuts(span, listing, len(begun.rows) / page_size, deep)
+            return listing._replace(cuts=cuts), False
+        if may_overrun_page(span.after, page_size):
             return self._everything()
         start, rows = self._start_after(span.after)
-        page = self._page(deep, start)
         directories: list[str] = []
+        token, pages, longest = None, 0, 1
         while True:
+            page = self._page(deep, start, token)
+            keys = [rows[-1][0] if rows else start, *(row[0] for row in page.rows)]
+            if not all(starmap(lt, pairwise(keys if keys[0] else keys[1:]))):
+                return None
             rows += page.rows
             directories += page.directories
-            if not all(a[0] < b[0] for a, b in pairwise(rows)):
-                return None
-            if start and page.rows and page.rows[0][0] <= start:
-                return None
-            if not page.token:
+            token, pages, longest = page.token, pages + 1, max(longest, len(page.rows))
+            if not token:
                 return group(rows, directories), True
-            if (found := self._cut_short(span, rows, directories)) or not self._client.lists_in_order:
-                return found
-            page = self._page(deep, token=page.token)
+            last = max(["".join(rows[-1][0].partition("/")[:2]) if rows else "", *directories])
+            if last <= span.after:
+                continue
+            if span.until is not None and last > span.until:
+                return _without_unfinished(group(rows, directories)), False
+            self._client.cut_budget.earn(len(page.rows) / page_size)
+            is_unfinished = deep and last[-1] == "/" and last not in directories
+            if is_unfinished and len(rows) >= longest and rows[-longest][0].startswith(last):
+                return self._past_large_subdirectory(span, group(rows, directories))
+            # Most directories that fill one page end on the next, and need no cuts.
+            if pages == 1 + (span.until is None) or pages > PAGES_A_SPAN:
+                listing = _without_unfinished(group(rows, directories))
+                cuts = self._cuts(span, listing, (len(rows) + len(directories)) / page_size, deep)
+                if (cuts or pages > PAGES_A_SPAN) and len(listing.keys) > 1:
+                    return listing._replace(cuts=cuts), False
+
+    def _cuts(self, span: Span, listing: Listing, pages: float, deep: bool) -> list[str]:
+        """Keys beyond the listing, at which other workers can start."""
+        budget, keys = self._client.cut_budget, listing.keys
+        if not budget:
+            return []
+        cuts = guess_cuts(keys, span.until, pages)
+        has_few_names = deep and len(keys) * _FEW < pages * self._client.context.options.page_size
+        if has_few_names and (cuts or span.until is None):
+            # One request with a delimiter then gives the true names for many pages.
+            budget.spend(1)
+            page = self._page(deep=False, after=_start_for(keys[-1]))
+            names = sorted(key for key in page.directories if key > keys[-1] and span.holds(key))
+            step = math.ceil(len(keys) * PAGES_A_SPAN / pages)
+            cuts = [key[:-1] for key in names[step - 1 : len(names) - step // 2 : step]]
+        return self._affordable(cuts, keys[-1])
+
+    def _affordable(self, cuts: list[str], last: str) -> list[str]:
+        page_size = self._client.context.options.page_size
+        usable = {cut for cut in cuts if cut > last and not may_overrun_page(cut, page_size)}
+        return self._client.cut_budget.afford(sorted(usable))
+
+    def _past_large_subdirectory(self, span: Span, listing: Listing) -> _Found | None:
+        """For a listing whose last subdirectory fills a page. That one gets listings of its own."""
+        last = listing.keys[-1]
+        details = {**listing.details, last: Begun(listing.details[last])}
+        listing = listing._replace(details=details)
+        if last == span.until or len(listing.keys) > _FEW:
+            return listing, False
+        # Its neighbours may be large too. A delimiter finds them faster than paging through them.
+        shallow = self._in_order(span, deep=False)
+        if shallow is None:
+            return None
+        names, complete = shallow
+        later = [key for key in names.keys if key[-1] == "/" and key > last and span.holds(key)]
+        if len(later) <= _FEW:
+            return names._replace(details={**details, **names.details}), complete
+        # These are too many to give each a request unseen, as they may be small. Each part finds that out.
+        cuts = [key[:-1] for key in later[_FEW // 2 :: _FEW // 2]]
+        return listing._replace(cuts=self._affordable(cuts, last)), False
 
     def _start_after(self, key: str) -> tuple[str, list[Row]]:
         """Where a listing of what follows `key` starts, and the object that such a start passes over.
@@ -152,37 +214,50 @@ class Lister:
         The start is never inside a subdirectory. After `a/x`, MinIO counts the keys that begin `a-` or `a.`
         against the page, and then calls a short listing complete.
         """
-        start = os.fsdecode(os.fsencode(key).decode(errors="replace").partition("\ufffd")[0].encode())
-        if not start.endswith("/"):
+        start = _start_for(key)
+        if not key.endswith("/") or start != key[:-1] + "0":
             return start, []
-        start = start[:-1] + "0"  # the character after the slash
         row = self._below(start).own_row()
         return start, [(start, *row[1:])] if row else []
 
-    def _cut_short(self, span: Span, rows: list[Row], directories: list[str]) -> tuple[Listing, bool] | None:
-        """For sorted rows that more will follow. None if they hold no key past the span's start."""
-        listing = group(rows, directories)
-        if not (listing.keys and listing.keys[-1] > span.after):
-            return None
-        details, last = dict(listing.details), listing.keys[-1]
-        unfinished = details.pop(last, []) if last.endswith("/") else []
-        share = len(unfinished) / self._client.context.options.page_size
-        if share > 1 / 4:  # fewer rows are cheaper to list again than to give a request of their own
-            details[last] = Begun(unfinished)
-        if share > 1 / 2 and (span.until is None or last < span.until):
-            # Subdirectories are large here. A delimiter finds them faster than paging through them.
-            shallow = self._in_order(span, deep=False)
-            if shallow is None:
-                self._client.lists_in_order = False
-            return shallow and (shallow[0]._replace(details={**details, **shallow[0].details}), shallow[1])
-        return listing._replace(details=details), False
-
-    def _everything(self) -> tuple[Listing, bool]:
+    def _everything(self) -> _Found:
         pages = [self._page(deep=False)]
         while token := pages[-1].token:
             pages.append(self._page(deep=False, token=token))
         rows = [row for page in pages for row in page.rows]
         return group(rows, [key for page in pages for key in page.directories]), True
+
+
+def _start_for(key: str) -> str:
+    """A start-after in valid UTF-8. For a subdirectory, it is the first name that sorts after all in it."""
+    start = os.fsdecode(os.fsencode(key).decode(errors="replace").partition("\ufffd")[0].encode())
+    return start[:-1] + "0" if start.endswith("/") else start  # "0" follows the slash
+
+
+def _unfinished(listing: Listing) -> int:
+    """How many rows belong to a subdirectory that the listing ends in."""
+    last = listing.keys[-1]
+    return len(listing.details.get(last, ())) if last[-1] == "/" else 0
+
+
+def _without_unfinished(listing: Listing) -> Listing:
+    """The subdirectory that a page ends in may have more keys, so its rows are no hint."""
+    assert isinstance(listing.details, dict)
+    if listing.keys[-1][-1] == "/":
+        listing.details.pop(listing.keys[-1], None)
+    return listing
+
+
+def _reached(listing: Listing, span: Span) -> str | None:
+    """Up to where the span is known, from a listing that more keys follow. None if all of it is."""
+    keys = listing.keys
+    if span.until is not None and keys[-1] >= span.until:
+        return None
+    if isinstance(listing.details.get(keys[-1]), Begun) or len(keys) < 2 or keys[-2] <= span.after:
+        return keys[-1]
+    # The last key stays for the next page: it shows that the one before has no directory twin. And a name
+    # between the two is a better start than a subdirectory, which takes a request more to get past.
+    return max(keys[-2], keys[-1][:-1])
 
 
 def from_hint(rows: list[Row], is_source: bool) -> Listing:
@@ -231,7 +306,46 @@ def entries_of(listing: Listing) -> list[Entry]:
     return found
 
 
+def sum_up(listing: Listing, subdirectories: bool, admits: Admits | None) -> Summed:
+    """See `ListingSummer`."""
+    files: list[Row] = []
+    rest: list[str] = []
+    directories = left_out = 0
+    waiting = [("", listing)]
+    while waiting:
+        path, current = waiting.pop()
+        for key in current.keys:
+            detail = current.details.get(key)
+            if type(detail) is tuple:
+                if admits and not admits(path + key, False):
+                    left_out += 1
+                else:
+                    files.append(detail)
+                continue
+            if not (subdirectories and type(detail) is list):
+                rest.append(key)
+                continue
+            nested = [row for row in detail if "/" in row[0] or not row[0]]
+            if any(row[1] and row[0][-1:] in "/" for row in nested):  # a marker that holds data
+                rest.append(key)
+            elif admits and not admits(path + (key[:-1] or NAMELESS), True):
+                left_out += 1
+            else:
+                directories += 1
+                if nested or admits:
+                    waiting.append((f"{path}{key[:-1] or NAMELESS}/", group(detail, [])))
+                else:
+                    files += detail
+    classes = {}
+    for name in {row[4] for row in files}:
+        sizes = [row[1] for row in files if row[4] == name]
+        classes[name] = len(sizes), sum(sizes)
+    return Summed(classes, directories, left_out, listing._replace(keys=rest))
+
+
 def parse_page(body: bytes, prefix: str) -> Page:
+    if native.AVAILABLE and (parsed := native.http.parse_page(body, os.fsencode(prefix))):
+        return Page(*parsed)
     root = replies.document(body, "ListBucketResult")
     encoded = replies.is_url_encoded(root)
     rows = [row_of(item, below_prefix(item, "Key", prefix, encoded)) for item in root.iterfind("Contents")]

@@ -1,4 +1,5 @@
-//! Signs requests to S3, sends each once, and computes CRCs. Python decides what to do about a failure.
+//! Signs requests to S3, sends each once, parses listings and computes CRCs. Python decides what to do about
+//! a failure.
 //!
 //! There are no background threads. A Python thread borrows a `Lane`, and drives it with the GIL released.
 
@@ -12,6 +13,7 @@ mod crc;
 mod exchange;
 mod failure;
 mod lane;
+mod page;
 mod route;
 mod signer;
 mod trust;
@@ -21,6 +23,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<exchange::Exchange>()?;
     module.add("WireError", module.py().get_type::<failure::WireError>())?;
     module.add("PanicException", module.py().get_type::<pyo3::panic::PanicException>())?;
+    module.add_function(wrap_pyfunction!(page::parse_page, module)?)?;
     module.add_function(wrap_pyfunction!(crc::crc, module)?)?;
     module.add_function(wrap_pyfunction!(crc::combine, module)?)
 }
