@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from efsync.core.model import Entry, Extent, Listing, OpenTransfer, PartRecord, Place, Span
-from efsync.selection.listfiles import Selection
+from efsync.selection.named import Selection
 from efsync.stores.compare import Verdict
 
 Pair = tuple[Entry, Entry | None]

@@ -4,10 +4,10 @@ from efsync.core.checksums import WIDTHS, combine
 from efsync.core.errors import PartialLost
 from efsync.core.model import Checksum
 from efsync.work.content import ALGORITHM, crc_of
-from efsync.work.copy.backup import keep
 from efsync.work.copy.counting import count_copied
 from efsync.work.copy.growing import has_grown, open_source
 from efsync.work.results import Aborted, Begun, Committed, PartDone
+from efsync.work.safety.judge import before_replacing
 from efsync.work.units import Abort, Begin, Commit, Part
 from efsync.work.visit import Visit
 
@@ -48,7 +48,7 @@ def send_part(visit: Visit, unit: Part) -> PartDone:
 def commit(visit: Visit, unit: Commit) -> Committed:
     with open_source(visit.source, unit.entry, False, unit.growing) as reader:
         reader.confirm(tuple(piece for part in unit.parts for piece in part.sums))
-        keep(visit, unit.name, unit.entry)
+        before_replacing(visit, unit.name, unit.entry)
         visit.multipart.commit(unit.name, unit.partial, unit.parts, reader)
     algorithm = unit.partial.algorithm or ALGORITHM
     pieces = [(part.size, part.crc) for part in unit.parts if part.crc is not None]
