@@ -1,76 +1,35 @@
-"""Directories and batches of small files. Each function releases the GIL, and asks `stopped` as it goes."""
+"""The walker, and batches of downloaded files. Each function releases the GIL. A panic is a RuntimeError."""
 
-from collections.abc import Callable, Sequence
-from typing import Final, Protocol, TypeAlias
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
-_Status: TypeAlias = tuple[str, int, int, int, int, int, int, int, int, str | None, bool]
-"""Name, size, mtime_ns, mode, uid, gid, ctime_ns, inode, links, a symlink's target, and if it has holes."""
+_Xattrs: TypeAlias = list[tuple[str, bytes]] | None
+_Access: TypeAlias = tuple[int, int, int, _Xattrs]
+"""st_mode, uid, gid and xattrs."""
 
-_Side: TypeAlias = tuple[list[_Status], list[str], list[str]]
-"""The files that were statted, the keys that were not, and the keys that have the reserved prefix."""
+_Plan: TypeAlias = tuple[int, int, int | None, int | None, _Xattrs]
+"""The mode to create with, the final mode, and the uid, gid and xattrs if they are kept."""
 
-_Totals: TypeAlias = tuple[int, int, int]
-"""Files, directories and bytes."""
+_Fields: TypeAlias = tuple[int, int, int, int, int, int, int, int, str | None, _Xattrs]
+"""Those of an Entry from `size` to `target`, and its xattrs."""
 
-_Findings: TypeAlias = dict[str, _Totals | _Findings]
-"""For each subdirectory that was looked at: its totals if those say all, or else the findings in it."""
+_Top: TypeAlias = tuple[str, int, int | None, Sequence[str], Sequence[str], bool, bool, int, int]
+"""Its path, each side's descriptor, each side's keys, whether it is staged, whether the source is remote, the
+inode of the destination's root, and how many threads the process may have at work."""
 
-def compare(
-    source: int,
-    target: int | None,
-    known: _Findings | None,
-    prefix: str,
-    threads: int,
-    stopped: Callable[[], bool],
-) -> tuple[_Side, _Side, _Totals, _Findings] | None:
-    """Lists two directories, and adds up the files and subtrees that are equal instead of returning them.
+# These have the fields of their namesakes in stores/walker.py. In a _Rest, the working names of unfinished
+# files come before `touched`. An _Entered starts with its name, and has the name that it was made under.
+_Tallies: TypeAlias = list[tuple[int, int]]
+_Row: TypeAlias = tuple[str, tuple[int, int], bool, _Tallies, list[tuple[int, str, _Fields, bytes]], int, int]
+_Done: TypeAlias = tuple[_Tallies, int, int, bool, list[str], list[int], list[_Row]]
+_Rest: TypeAlias = tuple[list[str], list[str], list[str], list[str], bool, list[_Entered]]
+_Entered: TypeAlias = tuple[str, _Fields, _Fields | None, str | None, bool, _Rest]
 
-    With no target, it adds up all that is ordinary. With no `known`, it adds up nothing. It searches
-    subtrees for a short while, and returns its findings by key: each is the `known` of that subdirectory.
-    None after a stop, or if a directory cannot be listed.
-    """
+def walk(top: _Top, rules: Any, settings: Any, policy: Any) -> tuple[_Done, _Rest] | None:
+    """None if it could not start. stores/posix/walking.py makes the arguments."""
 
-_Plan: TypeAlias = tuple[int, int, int | None, int | None]
-"""The mode to create with, the final mode, and the uid and gid if they are kept."""
+_Download: TypeAlias = tuple[str, bool, int, _Plan, bytes | str]
+"""The name, whether it replaces a file, mtime_ns, the plan, and the data or a symlink's target."""
 
-_Content: TypeAlias = tuple[int, int, int] | bytes | str
-"""The size, ctime_ns and inode of the source's file of the same name, the data, or a symlink's target."""
-
-_Item: TypeAlias = tuple[str, str | None, bool, int, _Plan, _Content]
-"""Name, temporary name (None in a stage), whether it may replace a file, mtime_ns, plan and content."""
-
-UNTOUCHED: Final[int]
-UNFINISHED: Final[int]  # something may be left under its working name, which the caller must remove
-PUBLISHED: Final[int]
-
-def put(
-    source: int | None,
-    target: int,
-    items: Sequence[_Item],
-    source_waits: bool,
-    target_waits: bool,
-    stopped: Callable[[], bool],
-) -> tuple[bytes, str | None]:
-    """Writes the items up to the first that fails. Returns the state of each, and a panic's message."""
-
-class _Rules(Protocol):
-    prefix: str  # a subtree that holds a name which starts with it is passed over
-    stem: str  # five hex digits make it a hidden name
-    largest: int
-    most_entries: int  # of one subtree
-    most_bytes: int
-    source_waits: bool
-    seconds: float  # after which it starts no further key, so that other workers can share the rest
-    changed_before: int  # a file with a later ctime_ns is passed over
-    mtime_step: int  # so is one whose mtime_ns is no multiple of this
-    own_inode: int  # and this directory
-    plan: Callable[[int, int, int], _Plan | None]  # from st_mode, uid and gid; None passes the entry over
-
-def fill(
-    source: int, target: int, keys: Sequence[str], rules: _Rules, stopped: Callable[[], bool]
-) -> tuple[tuple[_Totals, list[int], int, str | None], tuple[int, str] | None]:
-    """Copies ordinary files and small subtrees that `target` lacks, for a short while.
-
-    Returns what it published, the places of the keys that it passed over, how many keys it looked at, and
-    the hidden name of anything unfinished, which the caller must remove. Then a panic's place and message.
-    """
+def put(directory: int, is_staged: bool, downloads: Sequence[_Download], settings: Any) -> tuple[int, str | None]:
+    """Returns how many it published before one failed, and the working name that this one may have left."""

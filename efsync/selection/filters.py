@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import compress
 
 from efsync.selection.globs import translate
 
@@ -28,6 +29,7 @@ class _Rules:
             else:
                 self._wildcards.append((position, re.compile(rule.text, re.S).fullmatch, rule))
         self._wildcards.reverse()
+        self._is_anchored = any(rule.anchored for rule in rules)
 
     def __bool__(self) -> bool:
         return bool(self._rules)
@@ -43,6 +45,16 @@ class _Rules:
                 return not rule.negated
         return None if last < 0 else not self._rules[last].negated
 
+    def candidates(self, directory: str, names: Sequence[str]) -> set[str]:
+        """The names in a directory that any pattern matches. The loops over the names all run in C."""
+        prefix, literals = f"{directory}/" if directory else "", self._literals[True]
+        paths = [prefix + name for name in names] if self._is_anchored else []
+        found = literals.keys() & names
+        found.update(path[len(prefix) :] for path in paths if "/" + path in literals)
+        for _, matches, rule in self._wildcards:
+            found.update(compress(names, map(matches, paths if rule.anchored else names)))
+        return found
+
 
 class Filter:
     def __init__(self, excludes: Sequence[str] = (), includes: Sequence[str] = ()) -> None:
@@ -57,6 +69,22 @@ class Filter:
         if self._excludes and self._excludes.verdict(path, is_directory):
             return False
         return is_directory or self.includes(path, False)
+
+    def left_out(self, directory: str, keys: str) -> list[str]:
+        """Those of a directory's keys that `admits` refuses. They come as one string, with NUL between them."""
+        names = keys.replace("/", "").split("\0") if keys else []
+        matched = self._excludes.candidates(directory, names) | self._includes.candidates(directory, names)
+        takes_others = self.includes(directory, True)
+        if takes_others and not matched:
+            return []
+        prefix = f"{directory}/" if directory else ""
+        return [
+            key
+            for name, key in zip(names, keys.split("\0"), strict=False)
+            if not (
+                self.admits(prefix + name, key != name) if name in matched else takes_others or key != name
+            )
+        ]
 
     def includes(self, path: str, is_directory: bool) -> bool:
         """Whether --include asks for the path. A directory it does not ask for is still searched."""

@@ -68,7 +68,8 @@ def test_a_full_server_is_noticed_wherever_it_is_reported(copy, src, efs, moment
     with intercept([efs.path], lose_the_data) as watch:
         result = copy(src, efs.path, env=watch.env, code=1)
     assert os.strerror(code).lower() in result.of("error")[0]["message"].lower()
-    assert trees.read(efs.backing) == {"existing/f": b"old"}
+    # A file in a stage gets a second try under the same name, which this server does not fail.
+    assert trees.read(efs.backing).items() - {("new/f", trees.noise(5000))} == {("existing/f", b"old")}
 
     copy(src, efs.path)
     trees.assert_mirror(src, efs.backing)

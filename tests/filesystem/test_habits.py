@@ -55,7 +55,7 @@ def test_of_two_stages_published_at_once_under_one_name_one_fails_once(copy, src
             both.wait(PATIENCE)
 
     with intercept([mount.path], meet) as watch:
-        [error] = copy(src, mount.path, env=watch.env, code=1).of("error")
+        [error] = copy(src, mount.path, "-P1", env=watch.env, code=1).of("error")
     assert waited == {"DIR", "dir"}
     assert "ignores case" in error["message"]
     assert os.listdir(mount.backing) == [error["path"].swapcase()]

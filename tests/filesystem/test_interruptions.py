@@ -50,7 +50,7 @@ def test_ctrl_c_ends_a_run_whose_storage_no_longer_answers(efsync, src, dst):
 
 
 def test_after_a_kill_the_next_run_copies_only_the_rest(copy, efsync, src, local_dst):
-    assert kill_at(efsync, ["copy", src, local_dst], [local_dst], is_a("rename"), FILES // 2)
+    assert kill_at(efsync, ["copy", src, local_dst], [local_dst], is_a("write"), FILES // 2)
     done = sum(not trees.is_hidden(name) for name in trees.read(local_dst))
     assert done > 0 and trees.hidden(local_dst)
     assert copy(src, local_dst).counts("copied", "skipped") == (FILES - done, done)

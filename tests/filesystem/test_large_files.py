@@ -166,7 +166,7 @@ def test_no_resume_starts_the_file_again(copy, efsync, src, dst):
 
 
 def test_a_failed_run_keeps_its_ranges(copy, src, dst):
-    with intercept([dst], always(is_a("rename"), errno.EIO)) as watch:
+    with intercept([dst], always(is_a("rename", named="big"), errno.EIO)) as watch:
         copy(src, dst, RANGES, env=watch.env, code=1)
     assert copy(src, dst, RANGES).counts("bytes", "bytes_resumed") == (0, SIZE)
     trees.assert_mirror(src, dst)

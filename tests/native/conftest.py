@@ -1,1 +1,1 @@
-from tests.filesystem.conftest import copy, dst, efs, src  # noqa: F401
+from tests.filesystem.conftest import copy, dst, efs, local_dst, src  # noqa: F401

@@ -12,7 +12,7 @@
 #include <sys/syscall.h>
 #include <sys/un.h>
 
-enum { PATH_ROOM = 8192, RETURNING = 1 << 20 };
+enum { PATH_ROOM = 8192, RETURNING = 1 << 20, LISTXATTRAT = 465 };
 typedef long (*function)(long, long, long, long, long, long);
 
 // libc's own syscall(), as the one at the end of this file replaces it.
@@ -107,6 +107,8 @@ ON_FD(futimens, "utime") IN_DIR(utimensat, "utime")
 ON_FD(fchmod, "chmod") ON_PATH(chmod, "chmod") IN_DIR(fchmodat, "chmod")
 ON_FD(fchown, "chown") ON_PATH(chown, "chown") ON_PATH(lchown, "chown") IN_DIR(fchownat, "chown")
 ON_FD(fsetxattr, "setxattr") ON_PATH(setxattr, "setxattr") ON_PATH(lsetxattr, "setxattr")
+ON_FD(fremovexattr, "setxattr") ON_PATH(lremovexattr, "setxattr")
+ON_PATH(llistxattr, "getxattr") ON_PATH(lgetxattr, "getxattr")
 ON_PATH(mkdir, "mkdir") IN_DIR(mkdirat, "mkdir")
 ON_PATH(mknod, "mknod") IN_DIR(mknodat, "mknod") ON_PATH(mkfifo, "mknod") IN_DIR(mkfifoat, "mknod")
 ON_PATH(unlink, "remove") ON_PATH(rmdir, "remove") IN_DIR(unlinkat, "remove")
@@ -124,13 +126,14 @@ WRAP_FULLY(opendir, "list", AT_FDCWD, a, 0, ) WRAP_FULLY(fdopendir, "list", a, 0
 WRAP_FULLY(readdir64, "readdir", dirfd((void *)a), 0, 0, )
 WRAP_FULLY(readdir, "readdir", dirfd((void *)a), 0, 0, )
 
-// The extension makes these three through syscall().
+// The extension makes these through syscall().
 long wrap_syscall(long, long, long, long, long, long, long) __asm__("syscall");
 long wrap_syscall(long number, long a, long b, long c, long d, long e, long f) {
   void *caller = __builtin_return_address(0);
   int answer = number == SYS_copy_file_range ? ask("write", c, 0, caller)
                : number == SYS_fchown        ? ask("chown", a, 0, caller)
                : number == SYS_fchmod        ? ask("chmod", a, 0, caller)
+               : number == LISTXATTRAT       ? ask("listxattrat", a, (const char *)b, caller)
                                              : 0;
   if (answer >= RETURNING) return answer - RETURNING;
   long result = answer > 0 ? -1 : syscall(number, a, b, c, d, e, f);

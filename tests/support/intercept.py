@@ -21,7 +21,7 @@ from tests.support import needs
 from tests.support.command import PATIENCE, wait_until
 from tests.support.mounts import compiled
 
-# The other kinds are open, close, read, stat, readlink, list and readdir.
+# The other kinds are open, close, read, stat, getxattr, listxattrat, readlink, list and readdir.
 CHANGING = frozenset(
     {"create", "write", "sync", "truncate", "utime", "chmod", "chown", "setxattr"}
     | {"mkdir", "mknod", "remove", "rename", "link", "symlink"}

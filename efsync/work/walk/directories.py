@@ -9,17 +9,19 @@ from efsync.core.errors import EfsyncError, ItemError, Vanished
 from efsync.core.model import MAX_DEPTH, WHOLE, Entry, Kind, Listing, Span, join
 from efsync.core.text import shell_word
 from efsync.stores.base import Folder, subplace
-from efsync.stores.capabilities import BatchComparer, Changes
+from efsync.stores.walker import Entered, Rest
 from efsync.work.results import Opened
 from efsync.work.units import Check, Directory, Enter, Finish, Scan
 from efsync.work.visit import Visit
+from efsync.work.walk import native
 from efsync.work.walk.aliases import find_absent, find_aliases
 from efsync.work.walk.pairing import Pairing, pair_marker_objects, show_file
 from efsync.work.walk.visitor import Visitor
 
 _NOTHING = Listing()
 _SPAN_KEYS = 900  # a little under a page of S3, so that one request lists the other side
-_NAMED_PER_SPAN = 16
+_NAMED_PER_SPAN = 16  # each costs the general path a request on both sides
+_MOST_PIECES = 4  # into which the rest of one directory is cut
 
 
 def enter(parent: Visitor, unit: Enter) -> None:
@@ -44,27 +46,20 @@ def enter(parent: Visitor, unit: Enter) -> None:
 def _enter(parent: Visitor, unit: Enter, entry: Entry) -> None:
     above, listed = parent.visit, unit.only is None
     old = unit.destination if unit.destination and unit.destination.kind is Kind.DIRECTORY else None
-    source, changes = _NOTHING, None
+    source = _NOTHING
     if listed:
-        place = subplace(above.directory.place, entry.name, old is None) if entry.name else None
-        with above.other(Directory(place or above.directory.place._replace(new=old is None))) as early:
-            changes = _compare_natively(early, parent.sums_up(early.directory.place), unit.hints[0])
-            source = changes.source if changes else early.retry(early.source.scan, WHOLE, unit.hints[0])
+        path = join(above.path, entry.name)
+        with above.other(Directory.at(path)) as early:
+            source = early.retry(early.source.scan, WHOLE, unit.hints[0])
             if not early.context.surveys_objects:
                 entry = _with_marker(early.source, entry, source)
     with above.other(parent.open_directory(unit, entry) if entry.name else above.directory) as visit:
         visitor, destination, directory = type(parent)(visit), _NOTHING, visit.directory
-        if changes and (summed := changes.summed).files:
-            visitor.summed(summed)
-        if changes and old:
-            destination = changes.destination
-        elif listed and not directory.place.new:
+        if listed and not directory.place.new:
             destination = _list_destination(visit, WHOLE, unit.hints[1])
         old = _with_marker(visit.destination, old, destination) if old else unit.destination
-        empty = listed and not (
-            source.keys or source.reached is not None or (changes and changes.summed.files)
-        )
-        empty = empty and not (source.marker and source.marker.size)  # that object is copied like a file
+        has_data = source.marker and source.marker.size  # that object is copied like a file
+        empty = listed and not (source.keys or source.reached is not None or has_data)
         source, destination = visitor.listed(source, destination)
         visit.counts.directories += 1
         opened = visitor.entered(entry, old, empty)
@@ -83,13 +78,6 @@ def _enter(parent: Visitor, unit: Enter, entry: Entry) -> None:
             visitor,
             Scan(directory, WHOLE, source, destination, stages, unit.only, aliases, min(unit.losses, 1)),
         )
-
-
-def _compare_natively(visit: Visit, sums: bool, hint: object) -> Changes | None:
-    applies = visit.context.between_file_systems and (sums or visit.directory.place.new)
-    if applies and isinstance(visit.destination, BatchComparer):
-        return visit.destination.compare(visit.source, sums, hint)
-    return None
 
 
 def _with_marker(folder: Folder, entry: Entry, listing: Listing) -> Entry:
@@ -146,28 +134,73 @@ def scan(visitor: Visitor, unit: Scan) -> None:
             unit = unit._replace(source=visit.retry(visit.source.scan, unit.span))
         if unit.destination is None:
             unit = unit._replace(destination=_list_destination(visit, unit.span))
-        _scan(visitor, unit)
+        _scan(visitor, unit, is_stale=bool(unit.losses))
     except (OSError, EfsyncError) as error:
         visit.out.unconfirmed |= visit.takes_over_stage
         visit.fail("", error)
 
 
-def _scan(visitor: Visitor, unit: Scan) -> None:
+def _scan(visitor: Visitor, unit: Scan, is_stale: bool = False) -> None:
+    """`is_stale` says that a lost attempt may have changed the destination since it was listed."""
     source, destination, span = unit.source or _NOTHING, unit.destination or _NOTHING, unit.span
     follow = visitor.visit.result.follow
-    if unit.only is not None and len(unit.only) > _NAMED_PER_SPAN:
+    most_named = _SPAN_KEYS if native.walks_natively(visitor.context) else _NAMED_PER_SPAN
+    if unit.only is not None and len(unit.only) > most_named:
         named = list(unit.only.items())
-        for start in range(0, len(named), _NAMED_PER_SPAN):
-            follow.append(unit._replace(only=dict(named[start : start + _NAMED_PER_SPAN])))
+        for start in range(0, len(named), most_named):
+            follow.append(unit._replace(only=dict(named[start : start + most_named])))
     elif cuts := _cuts(span, source, destination):
         for after, until in pairwise([span.after, *cuts, span.until]):
             part = Span(after or "", until)
             follow.append(
                 unit._replace(span=part, source=source.within(part), destination=destination.within(part))
             )
+    elif not is_stale and (rest := native.walk(visitor, unit)):
+        _take_rest(visitor, unit, rest)
     else:
         Pairing(visitor, visitor.narrowed(unit)).run()
     visitor.flush()
+
+
+def _take_rest(visitor: Visitor, unit: Scan, rest: Rest) -> None:
+    """Pairs the keys that the native walker would not judge, and makes scans of those that it did not reach."""
+    result, later, old_keys = visitor.visit.result, sorted(rest.unreached), set(rest.old_keys)
+    result.touched |= rest.touched
+    result.leftovers |= rest.leftovers
+    if result.made:
+        unit = unit._replace(directory=unit.directory._replace(unmade=()))
+
+    def narrowed_to(keys: list[str], theirs: set[str]) -> Scan:
+        if unit.only is not None:
+            return unit._replace(only={name: unit.only[name] for name in keys})
+        return unit._replace(source=Listing(keys), destination=Listing(sorted(theirs)))
+
+    step = -(-len(later) // min(visitor.context.job.processes, _MOST_PIECES)) or 1
+    for keys in (later[start : start + step] for start in range(0, len(later), step)):
+        result.follow.append(narrowed_to(keys, old_keys.intersection(keys)))
+    for entered in rest.below:
+        _take_up(visitor, entered)
+    if rest.odd or visitor.wants_extras:
+        Pairing(visitor, narrowed_to(sorted(rest.odd), old_keys.difference(later))).run()
+
+
+def _take_up(parent: Visitor, entered: Entered) -> None:
+    """Goes on with a subdirectory that the native walker has entered."""
+    above, (entry, old, made, is_empty, rest) = parent.visit, entered
+    directory = Directory(made, above.directory.volume) if made else None
+    with above.other(directory or parent.open_directory(Enter(above.directory, entry, old), entry)) as visit:
+        visitor = type(parent)(visit)
+        visit.counts.directories += 1
+        above.result.below.append((visitor.entered(entry, old, is_empty), visit.result))
+        try:
+            _, theirs, aliases = find_aliases(
+                visit, Listing(rest.odd + rest.unreached), Listing(rest.old_keys)
+            )
+            unit = Scan(visit.directory, WHOLE, _NOTHING, _NOTHING, aliases=aliases)
+            _take_rest(visitor, unit, rest._replace(old_keys=list(theirs.keys)))
+            visitor.flush()
+        except (OSError, EfsyncError) as error:
+            visit.fail("", error)
 
 
 def _cuts(span: Span, *listings: Listing) -> list[str]:

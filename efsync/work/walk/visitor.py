@@ -6,7 +6,6 @@ from typing import TypeVar
 
 from efsync.core.model import Entry, Kind, Listing, Place, join
 from efsync.stores.base import subplace
-from efsync.stores.capabilities import Totals
 from efsync.work.packing import Item
 from efsync.work.results import Opened
 from efsync.work.units import Check, Directory, Enter, Pair, Scan
@@ -20,6 +19,12 @@ class Visitor(ABC):
 
     The walk has applied the filters. An OSError or ItemError that a method raises fails that entry.
     """
+
+    enters_all = True
+    """If not, the native walker hands each subdirectory back, so that the visitor can choose."""
+
+    suspect_since_ns: int | None = None
+    """A source file whose ctime is this or later may have changed under its old size and mtime."""
 
     def __init__(self, visit: Visit) -> None:
         self.visit = visit
@@ -55,14 +60,6 @@ class Visitor(ABC):
         """Says whether to go into a subdirectory of the source."""
         return True
 
-    def sums_up(self, place: Place) -> bool:
-        """Whether the store may give totals in place of entries here, as copy allows for unchanged files."""
-        return False
-
-    def summed(self, totals: Totals) -> None:
-        """Gets what the store has added up, and so left out of the visited directory's listings."""
-        raise NotImplementedError
-
     def listed(self, source: Listing, destination: Listing) -> tuple[Listing, Listing]:
         """Sees the visited directory's first listings, and may change them."""
         return source, destination
@@ -96,6 +93,18 @@ class Visitor(ABC):
                 unmade=(source,) if self.visit.result.made else (*parent.unmade, source)
             )
         return directory
+
+    def make_unmade(self) -> None:
+        """Makes the directories that have waited to see whether the filters take anything in them."""
+        unmade = self.visit.directory.unmade
+        if not unmade or self.visit.result.made:
+            return
+        path, at = ("/".join(text.split("/")[: -len(unmade)]) for text in self.visit.directory.place[:2])
+        place = Place(path, at)
+        for entry in unmade:
+            with self.visit.other(Directory(place)) as above:
+                place = above.retry(above.writer.make_directory, entry, None, None)
+        self.visit.result.made = True
 
     def entered(self, source: Entry, destination: Entry | None, empty: bool) -> Opened:
         """Gets the visited directory's own entries, before those that are in it."""

@@ -1,4 +1,4 @@
-"""Batches of small files, which the extension writes, keep the promises of the general path."""
+"""Small files, which the native walker copies, keep the promises of the general path."""
 
 import errno
 import os
@@ -8,7 +8,7 @@ import time
 import pytest
 
 from tests.support import needs, trees
-from tests.support.intercept import Hold, Once, intercept, is_a, returning
+from tests.support.intercept import Hold, Once, always, intercept, is_a
 
 ONE_BY_ONE = ("-P1", "--threads=1")
 # They shrink in the order of their names, so what is left of one would show in the next.
@@ -46,8 +46,7 @@ def test_a_temporary_that_cannot_be_removed_does_not_leak_into_the_next_file(dat
         return errno.EIO if call.kind == "remove" else fault(call)
 
     with intercept([dst], fail) as watch:
-        # What fails in a native batch gets a second try, on the general path.
-        copy(small, dst, "--exclude=/new", *ONE_BY_ONE, env=watch.env, code=int(data_path == "python"))
+        copy(small, dst, "--exclude=/new", *ONE_BY_ONE, env=watch.env, code=1)
     assert fault.call
     assert [name for name, data in trees.read(dst).items() if FILES.get(name, data) != data] == []
 
@@ -90,8 +89,20 @@ def test_fresh_files_symlinks_and_other_owners_go_through_the_extension(extensio
         copy(src, dst, *ONE_BY_ONE, env=watch.env)
     trees.assert_mirror(src, dst)
     made = [call.kind for call in watch.calls if call.native]
-    # One file goes the general way, which learns from it how finely the destination keeps times.
-    assert [made.count(kind) for kind in ("create", "symlink", "chown")] == [len(FILES), 1, 2]
+    assert [made.count(kind) for kind in ("create", "symlink", "chown")] == [len(FILES) + 1, 1, 2]
+
+
+@pytest.mark.parametrize("kernel", ["new", "without listxattrat"])
+def test_xattrs_go_through_the_extension(extension, copy, src, local_dst, kernel):
+    trees.write(src, {"d/f": "content"})
+    for name in ("d", "d/f"):
+        os.setxattr(src / name, "user.note", name.encode() * 500)
+    refusal = always(is_a("listxattrat"), None if kernel == "new" else errno.ENOSYS)
+    with intercept([src, local_dst], refusal) as watch:
+        copy(src, local_dst, *ONE_BY_ONE, env=watch.env)
+        assert copy(src, local_dst, env=watch.env).counts("skipped", "mended") == (1, 0)
+    assert [os.getxattr(local_dst / name, "user.note") for name in ("d", "d/f")] == [b"d" * 500, b"d/f" * 500]
+    assert [call.native for call in watch.calls if call.kind == "setxattr"] == [True, True]
 
 
 def test_an_unchanged_file_is_statted_once_on_each_side_and_never_by_python(extension, copy, src, dst):
@@ -103,24 +114,6 @@ def test_an_unchanged_file_is_statted_once_on_each_side_and_never_by_python(exte
     stats = [call for call in watch.calls if call.kind == "stat" and not call.path.is_dir()]
     assert all(call.native for call in stats)
     assert sorted(call.path for call in stats) == sorted([*src.glob("*/*"), *dst.glob("*/*")])
-
-
-def test_a_panic_fails_its_batch_by_name_and_publishes_none_of_it(extension, copy, src, dst):
-    trees.write(src, {f"d/f{n}": "content" for n in range(5)})
-    for path in src.glob("d/*"):
-        trees.set_mtime(path, 10**18)  # so round that no file is needed to probe the destination's clock
-    trees.write(dst, {"d/f0": "old"})
-    # No kernel copies more than it was asked to, so the extension treats that as a bug.
-    overshoot = Once(native("write"), lambda call: returning(1000), skip=2)
-
-    with intercept([dst], overshoot) as watch:
-        result = copy(src, dst, *ONE_BY_ONE, env=watch.env, code=1)
-    errors = result.of("error")
-    assert sorted(error["path"] for error in errors) == [f"d/f{n}" for n in range(5)]
-    assert all("internal error in the native extension" in error["message"] for error in errors)
-    assert trees.read(dst) == {"d/f0": b"old"}
-    copy(src, dst)
-    trees.assert_mirror(src, dst)
 
 
 @pytest.mark.parametrize("dst", ["local", "network"], indirect=True)
@@ -138,14 +131,14 @@ def test_a_file_whose_close_fails_is_not_published(extension, copy, small, dst):
     assert trees.read(dst) == {}
 
 
-def test_a_stop_is_noticed_inside_a_batch(extension, efsync, src, dst):
+def test_a_stop_is_noticed_inside_a_walk(extension, efsync, src, dst):
     trees.write(src, {f"f{n:03}": "content" for n in range(200)})
     hold = Hold(native("create"), skip=1)
 
     def crawl(call):
         hold(call)
         if native("create")(call):
-            time.sleep(0.05)  # a slow disk, on which the batch would take ten seconds
+            time.sleep(0.05)  # a slow disk, on which the walk would take ten seconds
 
     with intercept([dst], crawl) as watch:
         running = efsync.start("copy", src, dst, *ONE_BY_ONE, env=watch.env)
