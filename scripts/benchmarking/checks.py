@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 PIECE = 4 << 20
 
 
-def same_tree(source, copy, with_metadata):
+def same_tree(source, copy, with_metadata, *more_flags):
     """Names, kinds and content for every tool; for efsync also modes, owners, times and hard links."""
-    flags = ["-aH", "--modify-window=-1"] if with_metadata else ["-rl"]
-    command = ["rsync", "-nic", "--delete", *flags, f"{source}/", f"{copy}/"]
+    flags = ["-aHAX", "--modify-window=-1"] if with_metadata else ["-rl"]
+    command = ["rsync", "-nic", "--delete", *flags, *more_flags, f"{source}/", f"{copy}/"]
     compared = subprocess.run(command, capture_output=True, text=True, errors="replace")
     # A destination root keeps its own mode and times.
     lines = [line for line in compared.stdout.splitlines() if not line.endswith(" ./")]

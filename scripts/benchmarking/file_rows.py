@@ -10,22 +10,34 @@ from scripts.benchmarking.tools import (
     CP,
     CPIO,
     CPZ,
-    EFSYNC,
     FPSYNC,
-    PYTHON,
     RCLONE,
     RSYNC,
     XARGS,
     Tool,
     efsync,
+    in_pure_python,
 )
 
 SLOWFS, LOCAL = ("cc", "libfuse", "rsync"), ("rsync",)
 AWS_MODULES = {"awscrt", "boto3", "botocore"}
 
-SIXTEEN = efsync("-P", "16", name="efsync-16")
-BALANCED, LOPSIDED = efsync(label="balanced"), efsync(label="lopsided")
-TENTH, MILLION = efsync(label="100,000 files"), efsync(label="1,000,000 files")
+EFSYNC = efsync(everyday=True)
+PYTHON = in_pure_python(EFSYNC)
+SIXTEEN = efsync("-P", "16", name="efsync-16", everyday=True)
+BALANCED, LOPSIDED, TENTH, MILLION = (
+    efsync(label=label, everyday=True)
+    for label in ("balanced", "lopsided", "100,000 files", "1,000,000 files")
+)
+NO_FLAG = efsync(label="no flag")
+ONE_FLAG = [
+    efsync(flag, label=flag)
+    for flag in ("--exclude=*.orig", "--min-age=1s", "--no-owner", "--chown=1234:77", "--threads=4", "-v")
+]
+VERIFY = Tool("efsync", "efsync", lambda source, copy, _: ["efsync", "verify", source, copy], ("efsync",))
+DIFF = Tool(
+    "diff", "diff -r", lambda source, copy, _: ["diff", "-r", "--no-dereference", source, copy], ("diff",)
+)
 HELP = Tool("efsync", "efsync --help", lambda *_: ["efsync", "--help"], ("efsync",))
 ONE_FILE = efsync(label="one small file")
 
@@ -43,7 +55,9 @@ def _one_folder(lab):
 
 
 def _checked(run, tool, source, copy):
-    problems = [run.problem, checks.same_tree(source, copy, with_metadata=tool.name.startswith("efsync"))]
+    flags = ["--prune-empty-dirs"] * tool.label.startswith("--min-age")
+    flags += [tool.label] * tool.label.startswith("--chown")
+    problems = [run.problem, checks.same_tree(source, copy, tool.name.startswith("efsync"), *flags)]
     run.problem = "; ".join(filter(None, problems)) or None
     return run
 
@@ -110,6 +124,19 @@ def unchanged_local_folder(lab):
 
 
 @contextlib.contextmanager
+def second_local_run(lab):
+    """Each tool meets the copy that it made itself."""
+    source = share(lab)
+
+    def attempt(tool):
+        with lab.folder() as folder:
+            lab.run(tool, source, folder / "copy")
+            return _checked(lab.run(tool, source, folder / "copy"), tool, source, folder / "copy")
+
+    yield _work(attempt, floor.shape_of(source))
+
+
+@contextlib.contextmanager
 def two_shapes(lab):
     sources = {
         BALANCED: lab.dataset("balanced", datasets.balanced_tree, lab.scaled(400)),
@@ -163,7 +190,7 @@ FILE_ROWS = [
         onto_slowfs(headers),
         [EFSYNC, PYTHON, SIXTEEN, FPSYNC, CPIO, RCLONE],
         [
-            Faster(2.8, FPSYNC),
+            Faster(3.1, FPSYNC),
             Faster(1, CPIO),
             Faster(1, RCLONE),
             AtMost(3.5, "changing_requests_a_file", "changing requests a file"),
@@ -185,7 +212,7 @@ FILE_ROWS = [
         "/usr/include onto slowfs again, unchanged",
         onto_slowfs(headers, unchanged=True),
         [EFSYNC, PYTHON, RSYNC],
-        [Faster(10, RSYNC)],
+        [Faster(13, RSYNC)],
         SLOWFS,
     ),
     Row(
@@ -225,15 +252,30 @@ FILE_ROWS = [
         "/usr/share between local folders again, unchanged",
         unchanged_local_folder,
         [EFSYNC, PYTHON, RSYNC],
-        [Faster(1, RSYNC)],
+        [Faster(2, RSYNC)],
         LOCAL,
     ),
+    *(
+        Row(
+            name,
+            title,
+            set_up,
+            [NO_FLAG, *ONE_FLAG],
+            [TimeWithin(1.25, tool, NO_FLAG) for tool in ONE_FLAG],
+            LOCAL,
+        )
+        for name, title, set_up in [
+            ("flags", "/usr/share between local folders, with one flag", between_local_folders),
+            ("flags-unchanged", "The same again, unchanged", second_local_run),
+        ]
+    ),
+    Row("verify", "verify of /usr/share", unchanged_local_folder, [VERIFY, DIFF], [Faster(1, DIFF)], LOCAL),
     Row(
         "start-up",
         "Start-up, with no AWS import",
         start_up,
         [HELP, ONE_FILE],
-        [AtMost(0.3, "seconds", "s", HELP.label), AtMost(0.5, "seconds", "s", ONE_FILE.label)],
+        [AtMost(0.3, "seconds", "s", HELP.label), AtMost(0.095, "seconds", "s", ONE_FILE.label)],
         (),
     ),
 ]
@@ -249,7 +291,7 @@ MANY_FILE_ROWS = [
         once=[MILLION],
     )
     for name, where, files_a_folder, mebibytes in [
-        ("million-tree", "directories of 100", 100, 250),
-        ("million-flat", "one directory", 1_000_000, 500),
+        ("million-tree", "directories of 100", 100, 48),
+        ("million-flat", "one directory", 1_000_000, 224),
     ]
 ]

@@ -21,9 +21,14 @@ class Place:
     endpoint: str | None
 
 
-def efsync(*flags, name="efsync", label=None):
+def everyday_flags(place):
+    """Those of a nightly job. efsync and rsync spell them alike."""
+    return ["--exclude=*.orig", "--exclude=node_modules/", "--delete", f"--log-file={place.scratch}/log"]
+
+
+def efsync(*flags, name="efsync", label=None, everyday=False):
     def command(source, destination, place):
-        return ["efsync", "copy", source, destination, *flags]
+        return ["efsync", "copy", source, destination, *flags, *(everyday_flags(place) if everyday else ())]
 
     return Tool(name, label or " ".join(["efsync", *flags]), command, ("efsync",))
 
@@ -82,8 +87,15 @@ def _rclone(source, destination, place):
     return ["rclone", "copy", *flags, source, destination]
 
 
-def _in_pure_python(source, destination, place):
-    return ["env", "EFSYNC_PURE_PYTHON=1", *EFSYNC.command(source, destination, place)]
+def in_pure_python(tool):
+    def command(*arguments):
+        return ["env", "EFSYNC_PURE_PYTHON=1", *tool.command(*arguments)]
+
+    return Tool("efsync-python", "efsync, Python path", command, ("efsync",))
+
+
+def _rsync(source, destination, place):
+    return ["rsync", "-aHAX", *everyday_flags(place), f"{source}/", destination]
 
 
 def _s3sync(source, destination, place):
@@ -97,14 +109,14 @@ printf '%s\\0' "$3"/part.* | xargs -0 -n1 -P64 sh -c 'exec cpio -0 -pdm --quiet 
 """
 
 EFSYNC = efsync()
-PYTHON = Tool("efsync-python", "efsync, Python path", _in_pure_python, ("efsync",))
+PYTHON = in_pure_python(EFSYNC)
 S5CMD = s5cmd()
 S3SYNC = Tool("s3sync", "s3sync", _s3sync, ("s3sync",))
 CPZ = Tool("cpz", "cpz", lambda source, destination, _: ["cpz", source, destination], ("cpz",))
 AWS = Tool("aws", "AWS CLI", _aws("classic"), ("aws",))
 AWS_CRT = Tool("aws", "AWS CLI, CRT mode", _aws("crt"), ("aws",))
 CP = Tool("cp", "cp -a", lambda source, destination, _: ["cp", "-aT", source, destination], ("cp",))
-RSYNC = Tool("rsync", "rsync -a", lambda source, to, _: ["rsync", "-a", f"{source}/", to], ("rsync",))
+RSYNC = Tool("rsync", "rsync -aHAX", _rsync, ("rsync",))
 XARGS = Tool(
     "xargs",
     "ls | xargs -P16 rsync -a",
