@@ -22,6 +22,7 @@ class Settings(TypedDict, total=False):
     service: str  # the destination's endpoint
     single: bool  # the source is one file
     obstacle: str  # why it cannot be resumed without its own command
+    clearing: bool  # a move has begun to remove its sources
 
 
 class JobRecord(NamedTuple):
