@@ -10,7 +10,7 @@ class Flushing:
     def __init__(self, context: Context, mark: Unflushed | None = None) -> None:
         self._context = context
         self._mark = mark
-        self._is_due = bool(mark and mark.doubt.unflushed)
+        self._is_due = bool(mark and mark.is_left_over)
         # All that has changed, as long as that is a few files in the root.
         self._names: list[str] | None = None if self._is_due or context.job.backup else []
         self._directories = 0

@@ -137,13 +137,14 @@ def _carry_out(
 ) -> None:
     source, destination = sides.source, sides.destination
     first, changes = plan.first_unit(sides), not destination.context.read_only
-    unflushed = Unflushed(journal.database, record.id, record.destination, destination.cache_identity())
-    recheck_since_ns, incremental = unflushed.doubt.recheck_since_ns, None
+    cache = destination.cache_identity()
+    unflushed = Unflushed(journal.database, record.id, record.destination, cache, sides.options.verify)
+    recheck_since_ns, incremental = unflushed.recheck_since_ns, None
     if sides.options.incremental:
         from efsync.engine.incremental import Incremental
 
         incremental = stack.enter_context(closing(Incremental(sides, command, journal, report)))
-        whole = recheck_since_ns is not None or sides.options.manifest is not None
+        whole = unflushed.after_crash or sides.options.manifest is not None
         if not incremental.plan(control, whole):
             return
         stack.enter_context(report.observed_by(incremental.take_in))

@@ -31,6 +31,26 @@ def watch(
 
     The result adds up what the passes changed. Its other counts, and its exit code, are the last pass's.
     """
+    control.is_polled = True
+    try:
+        last = _run_passes(source, destination, options, ages, report, control)
+    finally:
+        control.is_polled = False
+    report.total.failed, report.errors = last.failed, last.errors
+    report.total.skipped = last.skipped - last.mended + report.total.mended
+    report.total.unsupported = last.unsupported
+    return report.copy_result(control.signal if last.interrupted else 0, False)
+
+
+def _run_passes(
+    source: Location,
+    destination: Location,
+    options: Options,
+    ages: Mapping[str, object],
+    report: Report,
+    control: Control,
+) -> CopyResult:
+    """Returns the last pass's result."""
     mounts: list[str] = []
 
     def approve(record: JobRecord) -> None:
@@ -44,7 +64,6 @@ def watch(
         if number == 1 or not isinstance(event, Start):
             report.listener(event)
 
-    control.is_polled = True
     for number in count(1):
         own, now = Report(hear), read_options(ages)
         options = replace(options, min_age=now.min_age, max_age=now.max_age)
@@ -62,11 +81,7 @@ def watch(
             report.emit(Pass(number, *counts, last.seconds))
         if control.signal or _is_stopped_within(options.watch or 0, control):
             break
-    control.is_polled = False
-    report.total.failed, report.errors = last.failed, last.errors
-    report.total.skipped = last.skipped - last.mended + report.total.mended
-    report.total.unsupported = last.unsupported
-    return report.copy_result(control.signal if last.interrupted else 0, False)
+    return last
 
 
 def _is_stopped_within(seconds: float, control: Control) -> bool:

@@ -141,7 +141,10 @@ class Journal:
         query = "DELETE FROM jobs WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM transfers WHERE job = ?1)"
         self.database.write(
             ("DELETE FROM failures WHERE job = ?", [(job,)]),
-            ("UPDATE jobs SET failed = 0, unflushed_since = NULL WHERE id = ?", [(job,)]),
+            (
+                "UPDATE jobs SET failed = 0, unflushed_since = NULL, unflushed_in = NULL WHERE id = ?",
+                [(job,)],
+            ),
             (query, [(job,)]),
         )
 

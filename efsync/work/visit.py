@@ -9,6 +9,7 @@ from efsync.core.model import Checksum, Entry, Kind, Place, join
 from efsync.stores.base import Reader, Writer
 from efsync.stores.capabilities import Multipart, MultipartStore
 from efsync.stores.context import Pace
+from efsync.stores.stored import mapped
 from efsync.work.context import Context, retry_recoverable
 from efsync.work.outcome import Outcome, shown
 from efsync.work.results import DirectoryResult, Row
@@ -110,7 +111,8 @@ class Visit:
             return
         checksum = self.checksums.get(source.name, source.checksum)
         path = shown(join(self.path, source.name))
-        details = source.kind, source.mode, source.uid, source.gid, source.target
+        owned = source if result == "extra" else mapped(source, options)
+        details = source.kind, source.mode, owned.uid, owned.gid, source.target
         self.out.rows.append(Row(path, result, source.size, source.mtime_ns, checksum, digest, *details))
 
     def _digest(self, source: Entry, result: str) -> bytes:

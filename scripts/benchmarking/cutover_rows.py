@@ -79,7 +79,9 @@ def last_pass_over_a_million(lab):
             _change_three(place / "source")
             run = _pass(lab, tool, place / "source", place / "copy", place)
             run.catalogue_bytes_a_file = _catalogue_bytes(place) / count
-            run.problem = run.problem or checks.same_tree(place / "source", place / "copy", with_metadata=True)
+            run.problem = run.problem or checks.same_tree(
+                place / "source", place / "copy", with_metadata=True
+            )
             return run
 
         yield Work(attempt)

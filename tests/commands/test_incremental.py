@@ -14,7 +14,7 @@ from efsync.core.model import Entry, Kind
 from efsync.journal.catalogue import Catalogue, CatalogueFile
 from efsync.work.incremental import digest_of
 from tests.support import mounts, needs, trees
-from tests.support.intercept import Once, always, intercept, is_a
+from tests.support.intercept import Once, always, intercept, is_a, kill_at
 
 TREE = {f"{top}/{middle}/{name}": name * 4 for top in "abc" for middle in "xy" for name in "fg"}
 PASS = ("--incremental", "--delete")
@@ -138,6 +138,14 @@ def test_a_copy_that_reads_back_wrong_fails_and_is_sent_again(efsync, src, efs, 
     assert trees.read(efs.backing / "dst") == files
 
 
+def test_what_a_killed_run_did_not_read_back_is_compared_by_the_next(copy, efsync, src, efs):
+    dst = trees.write(efs.path / "dst", {})
+    arguments = ["copy", trees.write(src, {"f": "1234"}), dst, "--verify"]
+    assert kill_at(efsync, arguments, [dst], is_a("open", named="f"), 0)
+    rewrite(efs.backing / "dst/f", "XXXX")
+    assert copy(src, dst, "--verify").counts("copied", "verified") == (1, 1)
+
+
 def test_watch_rides_out_a_refused_pass_and_ends_on_sigterm(efsync, src, tmp_path):
     needs.mounting()
     trees.write(src, TREE)
@@ -150,7 +158,9 @@ def test_watch_rides_out_a_refused_pass_and_ends_on_sigterm(efsync, src, tmp_pat
 
     with mounts.tmpfs(tmp_path / "volume") as volume:
         dst = volume / "dst"
-        running = efsync.start("copy", src, dst, "--delete", "--watch", "0.1s", "--scheduler=inline", "--json")
+        running = efsync.start(
+            "copy", src, dst, "--delete", "--watch", "0.1s", "--scheduler=inline", "--json"
+        )
         next_pass(lambda each: each["copied"] == 12)
         src.rename(tmp_path / "away")
         src.mkdir()  # as when its volume is unmounted
@@ -166,9 +176,13 @@ def test_watch_rides_out_a_refused_pass_and_ends_on_sigterm(efsync, src, tmp_pat
     assert not dst.exists()
 
 
-def test_watch_prints_a_line_for_each_pass_and_status_and_gc_know_its_catalogue(copy, efsync, src, dst, tmp_path):
+def test_watch_prints_a_line_for_each_pass_and_status_and_gc_know_its_catalogue(
+    copy, efsync, src, dst, tmp_path
+):
     log = tmp_path / "log"
-    running = efsync.start("copy", aged(trees.write(src, TREE)), dst, "--watch", "1h", "--log-file", log, "--json")
+    running = efsync.start(
+        "copy", aged(trees.write(src, TREE)), dst, "--watch", "1h", "--log-file", log, "--json"
+    )
     running.wait_for_event(lambda each: each["event"] == "pass")
     running.send_signal(signal.SIGTERM)
     assert running.wait(code=0).counts("copied", "interrupted") == (12, False)

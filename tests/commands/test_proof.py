@@ -13,7 +13,7 @@ from awscrt.checksums import crc32c
 import efsync as library
 from tests.commands.test_incremental import rewrite
 from tests.commands.test_manifest import column
-from tests.support import trees
+from tests.support import needs, trees
 from tests.support.intercept import intercept
 from tests.support.routes import IN_PARTS, LARGE
 
@@ -34,7 +34,12 @@ def differences(result):
 def test_every_command_gives_every_file_its_sha256(efsync, route, tmp_path, direction):
     job, manifest = route(direction), tmp_path / "m.csv"
     job.src.write(FILES)
-    for command, result in [("copy", "copied"), ("copy", "unchanged"), ("verify", "matched"), ("move", "moved")]:
+    for command, result in [
+        ("copy", "copied"),
+        ("copy", "unchanged"),
+        ("verify", "matched"),
+        ("move", "moved"),
+    ]:
         manifest.unlink(missing_ok=True)
         efsync(command, *job.arguments, *hashed(manifest), *[IN_PARTS] * (command != "verify"))
         assert column(manifest, "checksum") == HASHES
@@ -54,7 +59,9 @@ def test_hashing_opens_each_source_once(efsync, src, dst, tmp_path):
 
 def test_against_a_manifest_finds_each_kind_of_difference_with_no_source(efsync, src, dst, tmp_path):
     names = ["content", "size", "mode", "mtime", "kind", "gone/missing", "left/out", *AWKWARD]
-    trees.write(src, dict.fromkeys(names, "1234") | {"link": trees.Symlink("=a"), "moved": trees.Symlink("a")})
+    trees.write(
+        src, dict.fromkeys(names, "1234") | {"link": trees.Symlink("=a"), "moved": trees.Symlink("a")}
+    )
     efsync("move", src, dst, *hashed(proof := tmp_path / "proof.csv"))
     assert column(proof, "target")["link"] == "./=a" and column(proof, "kind")["link"] == "symlink"
     assert column(proof, "uid")["mode"] == str(os.geteuid())
@@ -73,6 +80,16 @@ def test_against_a_manifest_finds_each_kind_of_difference_with_no_source(efsync,
         "gone/missing": "missing",
         "moved": "target",
     }
+
+
+def test_a_manifest_has_the_mapped_owners(efsync, src, tmp_path):
+    needs.root()
+    dst, proof = tmp_path / "mapped", tmp_path / "proof.csv"
+    efsync("copy", trees.write(src, {"f": "1"}), dst, "--chown", "1234:77", *hashed(proof))
+    assert (column(proof, "uid"), column(proof, "gid")) == ({"f": "1234"}, {"f": "77"})
+    efsync("verify", "--against", proof, dst)
+    os.chown(dst / "f", 0, 0)
+    assert differences(efsync("verify", "--against", proof, dst, "--json", code=3)) == {"f": "owner"}
 
 
 @pytest.fixture
