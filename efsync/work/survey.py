@@ -6,7 +6,6 @@ from efsync.core.errors import SourceChanged, Vanished
 from efsync.core.model import NAMELESS, Entry, Kind, Listing, Place, join
 from efsync.core.quantities import format_moment
 from efsync.stores.base import subplace
-from efsync.stores.capabilities import Totals
 from efsync.work.packing import Item, pack_items
 from efsync.work.removing import count_removed, remove_directory
 from efsync.work.results import Opened, Share
@@ -39,17 +38,6 @@ class Measurer(_OneSided):
         if self.context.selects_directory(self.visit.path):
             self.visit.out.shares.append(Share(self.visit.path, "", 0, 0))
         return Opened(self.visit.directory, source, None)
-
-    def sums_up(self, place: Place) -> bool:
-        job, level = self.context.job, place.path.count("/") + bool(place.path)
-        return job.command == "du" and level >= job.depth and not self.context.filters
-
-    def summed(self, totals: Totals) -> None:
-        visit = self.visit
-        visit.out.shares.append(Share(visit.path, "", totals.files, totals.size))
-        visit.counts.found_files += totals.files
-        visit.counts.matched += totals.files
-        visit.counts.directories += totals.directories
 
     def file(self, source: Entry, destination: Entry | None) -> None:
         if source.problem and not source.etag:  # an object's problem hinders only a copy of it

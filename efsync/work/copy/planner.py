@@ -3,20 +3,19 @@
 from collections.abc import Sequence
 
 from efsync.core.errors import ItemError
-from efsync.core.model import Entry, Kind, Listing, Place, Times
-from efsync.stores.capabilities import Archive, Totals
+from efsync.core.model import Entry, Kind, Listing, Times
+from efsync.stores.capabilities import Archive
 from efsync.stores.compare import Verdict, decide
 from efsync.work.admission import can_arrive
 from efsync.work.content import checksum_of, same_content
 from efsync.work.copy.batcher import Batcher
 from efsync.work.copy.counting import count_unchanged, origin_scope
-from efsync.work.copy.filling import fill_new
 from efsync.work.copy.rechecking import may_be_torn, prepare_recheck
 from efsync.work.copy.transfer import leave_alone
 from efsync.work.packing import pack_names
 from efsync.work.results import Opened
 from efsync.work.safety.judge import before_replacing
-from efsync.work.units import Begin, Delete, Directory, Enter, Member, Pair, Scan
+from efsync.work.units import Begin, Delete, Directory, Enter, Member, Pair
 from efsync.work.visit import Visit
 from efsync.work.walk.visitor import Visitor
 
@@ -158,16 +157,6 @@ class CopyPlanner(Visitor):
             self.file(replacement, None)
             self.flush()
 
-    def sums_up(self, place: Place) -> bool:
-        return self.context.drops_unchanged and not (place.new or place.staged)
-
-    def summed(self, totals: Totals) -> None:
-        self.visit.counts.found_files += totals.files
-        self.visit.counts.skipped += totals.files
-
-    def narrowed(self, unit: Scan) -> Scan:
-        return fill_new(self.visit, unit)
-
     def open_directory(self, unit: Enter, source: Entry) -> Directory:
         visit, context, destination = self.visit, self.context, unit.destination
         if destination and destination.kind is not Kind.DIRECTORY and context.options.no_overwrite:
@@ -175,7 +164,7 @@ class CopyPlanner(Visitor):
         directory = super().open_directory(unit, source)
         if directory.refusal or directory.unmade or not directory.place.new:
             return directory
-        self._make_unmade()
+        self.make_unmade()
         if destination:
             before_replacing(visit, destination.name, source)
         stage = unit.stage if context.job.staging and not visit.directory.place.staged else None
@@ -183,18 +172,6 @@ class CopyPlanner(Visitor):
         place = visit.retry(visit.writer.make_directory, source, destination, stage)
         visit.counts.staged += place.staged and not visit.directory.place.staged
         return directory._replace(place=place)
-
-    def _make_unmade(self) -> None:
-        """Makes the directories that waited to see whether the filters take anything in them."""
-        unmade = self.visit.directory.unmade
-        if not unmade or self.visit.result.made:
-            return
-        path, at = ("/".join(text.split("/")[: -len(unmade)]) for text in self.visit.directory.place[:2])
-        place = Place(path, at)
-        for entry in unmade:
-            with self.visit.other(Directory(place)) as above:
-                place = above.retry(above.writer.make_directory, entry, None, None)
-        self.visit.result.made = True
 
     def entered(self, source: Entry, destination: Entry | None, empty: bool) -> Opened:
         directory, folder = self.visit.directory, self.visit.destination
@@ -220,7 +197,7 @@ class CopyPlanner(Visitor):
         if visit.directory.unmade and (
             self.batcher.items or result.members or any(isinstance(unit, Begin) for unit in result.follow)
         ):
-            self._make_unmade()
+            self.make_unmade()
             made = visit.directory._replace(unmade=())  # so that no subdirectory makes the whole chain again
             result.follow[:] = [
                 unit._replace(directory=made) if isinstance(unit, Enter) else unit for unit in result.follow

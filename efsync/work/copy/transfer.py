@@ -45,8 +45,6 @@ class Copier:
                 count_copied(visit, result)
                 continue
             try:
-                if result:
-                    raise result
                 self._context.stores.checkpoint()
                 if not (mend and destination and self.mend(source, destination)):
                     self.copy(source, destination, whole=False)
