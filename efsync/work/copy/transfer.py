@@ -51,19 +51,23 @@ class Copier:
             except (OSError, EfsyncError) as error:
                 self.report(source, error)
 
-    def _run_as_batch(self, items: Sequence[Item]) -> dict[str, BatchResult]:
-        writer = self._visit.writer
-        if self._context.job.renamed or self._context.hashes_reads or not isinstance(writer, BatchWriter):
-            return {}
+    def batchable(self, items: Sequence[Item]) -> list[Entry]:
+        if self._context.job.renamed or self._context.hashes_reads:
+            return []
         keeps_old = self._context.stores.spares_new_names  # then each replacement must be judged
         traits = self._context.destination.traits
         if keeps_old and traits.is_file_system and traits.waits and not self._visit.directory.place.staged:
-            return {}  # NFS has no rename that spares a name, so each file takes a link
-        entries = [
+            return []  # NFS has no rename that spares a name, so each file takes a link
+        return [
             ours
             for ours, theirs, mend in items
             if not (mend or (theirs and (keeps_old or theirs.name != ours.name)))
         ]
+
+    def _run_as_batch(self, items: Sequence[Item]) -> dict[str, BatchResult]:
+        writer, entries = self._visit.writer, self.batchable(items)
+        if not isinstance(writer, BatchWriter):
+            return {}
         existing = {theirs.name for _, theirs, _ in items if theirs}
         results = writer.put_batch(self._visit.source, entries, existing) if entries else ()
         return {entry.name: result for entry, result in zip(entries, results, strict=True)}
