@@ -9,7 +9,6 @@ from efsync.core.errors import ItemError
 from efsync.core.model import Entry
 from efsync.stores.posix import names
 from efsync.stores.posix.directory import Directory
-from efsync.stores.posix.flushing import _caches_entries as caches_entries
 
 if TYPE_CHECKING:
     from efsync.native.files import _Plan
@@ -31,7 +30,7 @@ def settings(target: Directory) -> Settings:
     root, options, attributes = target.root, target.root.context.options, target.root.attributes
     spares_newcomers = options.no_overwrite or root.context.spares_new_names
     stem = hidden.stem_of(target.temporary_name())
-    flushes = options.fsync, caches_entries(root.mount)
+    flushes = options.fsync, root.waits and not root.mount.type.startswith(("nfs", "efs"))
     return Settings(stem, root.waits, *flushes, spares_newcomers, attributes.resolution, attributes.kept_bits)
 
 
