@@ -4,6 +4,7 @@ import errno
 import os
 import stat
 import time
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,12 +12,12 @@ from efsync.core import hidden
 from efsync.core.errors import Corrupted, SourceChanged, Vanished, explain
 from efsync.core.model import NAMELESS, SECOND, Entry, Kind, Listing, Span
 from efsync.stores.base import Folder, Reader, Store
-from efsync.stores.capabilities import BatchComparer, Changes
 from efsync.stores.memory import MemoryReader
-from efsync.stores.posix import batches
+from efsync.stores.posix import walking
 from efsync.stores.posix.directory import Directory
 from efsync.stores.posix.syscalls import close_unwritten, revalidate
 from efsync.stores.posix.xattrs import XattrReader, Xattrs
+from efsync.stores.walker import Done, Guide, Rest, Rules, Walker
 
 _MAX_NAME = 255
 _KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.DIRECTORY, stat.S_IFLNK: Kind.SYMLINK}
@@ -102,7 +103,7 @@ class FileReader(Reader):
         close_unwritten(self.descriptor)
 
 
-class PosixFolder(Folder, BatchComparer):
+class PosixFolder(Folder, Walker):
     def __init__(self, store: Store, directory: Directory, xattrs: XattrReader | None) -> None:
         super().__init__(store, directory.place, directory.remarks)
         self.directory = directory
@@ -141,10 +142,18 @@ class PosixFolder(Folder, BatchComparer):
     def needs_finish(self, entry: Entry, old: Entry | None, empty: bool, touched: bool) -> bool:
         return touched or old is None or bool(self.differences(entry, old))
 
-    def compare(self, source: Folder, sums: bool, hint: Any) -> Changes | None:
-        if not isinstance(source, PosixFolder):
+    def walk(
+        self,
+        destination: Folder | None,
+        keys: tuple[Sequence[str], Sequence[str]],
+        exists: bool,
+        rules: Rules,
+        guide: Guide,
+    ) -> tuple[Done, Rest] | None:
+        target = destination or self
+        if not isinstance(target, PosixFolder):
             return None
-        return batches.compare(self.directory, source.directory, sums, hint)
+        return walking.walk(self.directory, target.directory, keys, exists, rules, guide)
 
     def scan(self, span: Span, hint: Any = None) -> Listing:
         try:
@@ -176,8 +185,7 @@ class PosixFolder(Folder, BatchComparer):
         for key in listing.keys:
             name = key.rstrip("/")
             try:
-                # A file's detail is its entry. A subdirectory's is a hint for `compare`.
-                entry = (name == key and listing.details.get(key)) or self._entry(directory, name)
+                entry = self._entry(directory, name)
             except FileNotFoundError:
                 continue
             except OSError as error:

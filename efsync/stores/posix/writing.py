@@ -12,7 +12,7 @@ from efsync.core import acl, hidden
 from efsync.core.errors import ItemError, Unsupported
 from efsync.core.model import WHOLE, Entry, Kind, Place, split
 from efsync.stores.base import Folder, Reader, Writer, subplace
-from efsync.stores.capabilities import BatchFiller, BatchResult, BatchWriter, Filled, HardLinks, Staging
+from efsync.stores.capabilities import BatchResult, BatchWriter, HardLinks, Staging
 from efsync.stores.context import Pace
 from efsync.stores.posix import batches, names, publishing
 from efsync.stores.posix.directory import Directory
@@ -25,7 +25,7 @@ from efsync.stores.posix.xattrs import Xattrs
 T = TypeVar("T")
 
 
-class PosixWriter(Writer, Staging, HardLinks, BatchWriter, BatchFiller):
+class PosixWriter(Writer, Staging, HardLinks, BatchWriter):
     def __init__(self, folder: PosixFolder) -> None:
         self._folder = folder
         self._directory = folder.directory
@@ -48,13 +48,7 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter, BatchFiller):
     def put_batch(
         self, source: Folder, entries: Sequence[Entry], existing: Collection[str]
     ) -> Sequence[BatchResult]:
-        origin = source.directory if isinstance(source, PosixFolder) else source
-        return batches.put_batch(self._directory, origin, entries, existing)
-
-    def fill(self, source: Folder, keys: Sequence[str], largest: int) -> Filled | None:
-        if not isinstance(source, PosixFolder):
-            return None
-        return batches.fill(self._directory, source.directory, keys, largest)
+        return batches.put_batch(self._directory, source, entries, existing)
 
     def put(self, name: str, reader: Reader, old: Entry | None, pace: Pace) -> None:
         entry, directory = reader.load(), self._directory
