@@ -15,6 +15,11 @@ def answer(targets: Sequence[TargetResult]) -> list[str]:
     sentences = [_speed(group, targets) for group in _WORK]
     sentences += _one_directory(targets)
     sentences.append(_cost(targets))
+    if labels := [target.label for target in targets if any(one.retried for one in target.all_timings())]:
+        sentences.append(
+            f"Requests to {_listed(labels)} failed or stalled, and were sent again. "
+            'The figures marked "retried" include that wait.'
+        )
     if evidence.enough_runs(*(target.timings["tree-write"] for target in targets)):
         return [*sentences, *_flags(targets), *_doubts(targets)]
     return [*sentences, f"Ranking targets and advising flags needs --repeats {evidence.FEWEST_RUNS} or more."]
@@ -27,7 +32,8 @@ def _listed(parts: Sequence[str]) -> str:
 def _round_trip(target: TargetResult, group: str) -> Timing:
     """Each run's write plus its read."""
     write, read = target.timings[f"{group}-write"], target.timings[f"{group}-read"]
-    return Timing(write.files, write.bytes, [a + b for a, b in zip(write.seconds, read.seconds, strict=True)])
+    seconds = [a + b for a, b in zip(write.seconds, read.seconds, strict=True)]
+    return Timing(write.files, write.bytes, seconds, max(write.retried, read.retried))
 
 
 def _speed(group: str, targets: Sequence[TargetResult]) -> str:

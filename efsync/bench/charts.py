@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
 from efsync.bench.results import GROUPS, OPERATIONS, TargetResult, Timing
-from efsync.bench.tables import figure
+from efsync.bench.tables import figure, latency_name
 from efsync.core.quantities import MIB
 from efsync.core.text import printable
 
@@ -47,11 +47,11 @@ def charts(targets: list[TargetResult]) -> dict[str, str]:
         return {name: _svg(name, chart) for name, chart in drawn.items() if chart}
 
 
-def _look(targets: list[TargetResult], target: TargetResult) -> tuple[str, str]:
+def _look(targets: list[TargetResult], target: TargetResult, retried: int = 0) -> tuple[str, str]:
     """A target's label, cut to fit, and its colour."""
     label = printable(target.label)
     label = label if len(label) <= _LONGEST_LABEL else "…" + label[1 - _LONGEST_LABEL :]
-    return label, _COLOURS[targets.index(target) % len(_COLOURS)]
+    return label + " (retried)" * bool(retried), _COLOURS[targets.index(target) % len(_COLOURS)]
 
 
 def _rates(group: str, targets: list[TargetResult]) -> Figure | None:
@@ -60,7 +60,7 @@ def _rates(group: str, targets: list[TargetResult]) -> Figure | None:
 
     panels = {
         title: [
-            _Bar(*_look(targets, target), *timing.rates(amount(timing)))
+            _Bar(*_look(targets, target, timing.retried), *timing.rates(amount(timing)))
             for target in targets
             if (timing := target.timings.get(f"{group}-{operation}"))
         ]
@@ -75,7 +75,8 @@ def _latencies(targets: list[TargetResult]) -> Figure | None:
     for target in targets:
         for operation, latency in target.latencies.items():
             median, slow = latency.p50 * 1000, latency.p90 * 1000
-            panels.setdefault(operation, []).append(_Bar(*_look(targets, target), median, median, slow))
+            bar = _Bar(*_look(targets, target), median, median, slow)
+            panels.setdefault(latency_name(operation, target), []).append(bar)
     return _panels(panels, "Median milliseconds. Shorter is faster; whiskers reach p90.")
 
 
@@ -112,6 +113,9 @@ def _sweep(targets: list[TargetResult]) -> Figure | None:
         whiskers = [[mid - low for mid, low, _ in points], [high - mid for mid, _, high in points]]
         x, y = [step.in_flight for step in target.sweep], [mid for mid, _, _ in points]
         lines.append(axes.errorbar(x, y, whiskers, color=_look(targets, target)[1], marker="o"))
+        for step, height in zip(target.sweep, y, strict=True):
+            if step.timing.retried:
+                axes.annotate("retried", (step.in_flight, height), (4, 4), textcoords="offset points")
     axes.set(xscale="log", xlabel="operations in flight", ylabel="files a second", ylim=(0, None))
     axes.set_xticks(in_flight, map(str, in_flight))
     axes.xaxis.minorticks_off()

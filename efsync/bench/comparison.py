@@ -36,6 +36,8 @@ def _of_target(old: TargetResult, new: TargetResult) -> Iterator[Change]:
                 new.label, name, "MiB/s" if by_bytes else "files/s", before, now, now / before, noise
             )
     for operation, latency in new.latencies.items():
+        if operation == "stat" and old.stat_is_uncached != new.stat_is_uncached and "S3" not in old.kind:
+            continue
         if operation in old.latencies and latency.p50 and (before := old.latencies[operation].p50):
             title = f"{operation}-p50"
             yield Change(

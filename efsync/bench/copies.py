@@ -5,6 +5,7 @@ import os
 import time
 from typing import Any
 
+from efsync.bench.results import Run
 from efsync.config.locations import parse_location
 from efsync.config.options import Options
 from efsync.core.errors import FatalError
@@ -13,6 +14,7 @@ from efsync.engine.control import Control, Interrupted
 from efsync.engine.report import Report
 from efsync.engine.run import run_job
 from efsync.housekeeping.gc import collect_garbage
+from efsync.stores.base import Remarks
 
 _EMPTYING = {"delete": True, "allow_empty_source": True, "dir_markers": "none"}
 
@@ -27,14 +29,16 @@ class Copies:
         self._emit = emit
         self._warned: set[str] = set()
         self._began = 0.0
+        self._retried = False
         self.start_up_seconds = 0.0
 
-    def timed(self, source: str, destination: str, **changes: Any) -> float:
+    def timed(self, source: str, destination: str, **changes: Any) -> Run:
         """Seconds from when the workers are ready until they have ended."""
+        self._retried = False
         self._run(source, destination, changes, time.perf_counter() + self.start_up_seconds)
-        return time.perf_counter() - self._began
+        return Run(time.perf_counter() - self._began, self._retried)
 
-    def timed_delete(self, destination: str) -> float:
+    def timed_delete(self, destination: str) -> Run:
         return self.timed(self._empty, destination, **_EMPTYING)
 
     def learn_start_up(self, source: str, destination: str) -> float:
@@ -42,7 +46,7 @@ class Copies:
         started = time.perf_counter()
         self._run(source, f"{destination}/first", {})
         self.start_up_seconds = time.perf_counter() - started
-        least = self.timed(source, f"{destination}/second")
+        least = self.timed(source, f"{destination}/second").seconds
         self.start_up_seconds = max(0.0, self.start_up_seconds - least)
         return least
 
@@ -55,6 +59,9 @@ class Copies:
         for failure in collect_garbage(None, 0, None, self._options, lambda event: None).errors:
             self._emit(Notice(f"an upload may be left open: {failure.message}", failure.path))
 
+    def _note_retries(self, remarks: Remarks) -> None:
+        self._retried |= remarks.retried
+
     def _run(self, source: str, destination: str, changes: dict[str, Any], ready: float = 0) -> None:
         def on_event(event: Event) -> None:
             if isinstance(event, Start):
@@ -66,7 +73,8 @@ class Copies:
                 self._emit(event)
 
         report, options = Report(on_event), dataclasses.replace(self._options, **changes)
-        run_job(parse_location(source), parse_location(destination), options, report, self._control)
+        with report.observed_by(self._note_retries):
+            run_job(parse_location(source), parse_location(destination), options, report, self._control)
         if self._control.signal:
             raise Interrupted
         if report.fatal:

@@ -4,6 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+from efsync.bench.results import Run
 from efsync.bench.targets import ROOT, Target
 from efsync.core.errors import FatalError
 from efsync.core.quantities import MIB
@@ -14,7 +15,7 @@ RANGE = 8 * MIB
 CONNECTIONS = 32
 
 
-def timed_discard(target: Target, directory: str, name: str) -> float:
+def timed_discard(target: Target, directory: str, name: str) -> Run:
     with closing(target.open(directory)) as store, store.folder(ROOT, Remarks()) as folder:
         store.context.buffers = Buffers(RANGE * CONNECTIONS)
         entry = folder.stat(name)
@@ -30,6 +31,6 @@ def timed_discard(target: Target, directory: str, name: str) -> float:
             try:
                 started = time.perf_counter()
                 list(pool.map(fetch, range(0, entry.size, RANGE)))
-                return time.perf_counter() - started
+                return Run(time.perf_counter() - started, folder.remarks.retried)
             finally:
                 store.context.stop.set()  # After an error or Ctrl-C, the other ranges end at once.

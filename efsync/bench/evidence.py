@@ -15,6 +15,8 @@ def enough_runs(*timings: Timing) -> bool:
 
 def clearly_faster(one: Timing, other: Timing) -> bool:
     """For the same work: even the slowest run of `one` beats the quickest of `other` by the margin."""
+    if other.retried == len(other.seconds):  # then even its quickest run includes a wait
+        return False
     return enough_runs(one, other) and max(one.seconds) * MARGIN <= min(other.seconds)
 
 
@@ -47,8 +49,8 @@ def run_trial(work: str, flags: str, flagged: Callable[[], Timing], default: Cal
     """
     trial = Trial(work, flags, flagged(), default())
     for _ in range(TRIAL_RUNS - 1):
-        trial.default.seconds += default().seconds
-        trial.flagged.seconds += flagged().seconds
+        trial.default.extend(default())
+        trial.flagged.extend(flagged())
     return trial
 
 

@@ -48,7 +48,7 @@ def latencies(target: Target, seconds: float, drop_names: bool) -> dict[str, Lat
             entries = []
             for name in names:
                 with timed("stat"):
-                    found = folder.stat(name)
+                    found = target.stat(folder, name)
                 if found is None:
                     raise FatalError(f"{store.address(name)} was written, and is gone")
                 entries.append(found)

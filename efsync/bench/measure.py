@@ -9,7 +9,7 @@ from efsync.bench import evidence
 from efsync.bench.copies import Copies
 from efsync.bench.discard import timed_discard
 from efsync.bench.latency import latencies
-from efsync.bench.results import Measuring, PartStep, Step, TargetResult, Timing
+from efsync.bench.results import Measuring, PartStep, Run, Step, TargetResult, Timing
 from efsync.bench.scratch import remove_tree
 from efsync.bench.targets import Target
 from efsync.bench.workload import LARGE_NAME, Tree, Workload
@@ -38,6 +38,7 @@ class Measurer:
         self._large_file()
         self._say("latency")
         result.latencies = latencies(self._target, self._scale.latency_seconds, self._drop_names)
+        result.stat_is_uncached = self._drop_names or not self._target.is_local
         self._sweep()
         if self._target.is_bucket:
             self._part_sweep()
@@ -47,26 +48,26 @@ class Measurer:
     def _say(self, what: str) -> None:
         self._emit(Measuring(self._target.label, what))
 
-    def _record(self, name: str, files: int, size: int, seconds: float) -> None:
-        self._result.timings.setdefault(name, Timing(files, size)).seconds.append(seconds)
+    def _record(self, name: str, files: int, size: int, run: Run) -> None:
+        self._result.timings.setdefault(name, Timing(files, size)).add(run)
 
-    def _flushed(self, work: Callable[[], float]) -> float:
+    def _flushed(self, work: Callable[[], Run]) -> Run:
         self._target.flush()  # Earlier writes must not be flushed on this work's clock.
-        seconds = work()
+        run = work()
         started = time.perf_counter()
         self._target.flush()
-        return seconds + time.perf_counter() - started
+        return run._replace(seconds=run.seconds + time.perf_counter() - started)
 
-    def _write(self, tree: Tree, name: str, **changes: object) -> float:
+    def _write(self, tree: Tree, name: str, **changes: object) -> Run:
         return self._flushed(lambda: self._copies.timed(tree.path, self._target.below(name), **changes))
 
-    def _read(self, name: str) -> float:
+    def _read(self, name: str) -> Run:
         self._target.cool(name, self._drop_names)
-        seconds = self._copies.timed(self._target.below(name), self._workload.received)
+        run = self._copies.timed(self._target.below(name), self._workload.received)
         remove_tree(self._workload.received)
-        return seconds
+        return run
 
-    def _list(self, name: str) -> float:
+    def _list(self, name: str) -> Run:
         if self._drop_names:
             self._target.cool(name, drop_names=True)
         return self._copies.timed(self._target.below(name), self._workload.received, dry_run=True)
@@ -93,15 +94,16 @@ class Measurer:
                 self._record("large-discard", 1, large.bytes, timed_discard(target, name, LARGE_NAME))
                 # Some servers copy parts only without a checksum. With one, efsync would download and upload.
                 copied = target.below(f"{parent}/copied")
-                seconds = self._copies.timed(target.below(name), copied, checksum_algorithm="none")
-                self._record("large-copy", 1, large.bytes, seconds)
+                run = self._copies.timed(target.below(name), copied, checksum_algorithm="none")
+                self._record("large-copy", 1, large.bytes, run)
             target.clear(parent, self._copies)
 
     def _writes(self, tree: Tree, runs: int, **changes: object) -> Timing:
-        parent = next(self._names)
-        seconds = [self._write(tree, f"{parent}/{run}", **changes) for run in range(runs)]
+        parent, timing = next(self._names), Timing(tree.files, tree.bytes)
+        for number in range(runs):
+            timing.add(self._write(tree, f"{parent}/{number}", **changes))
         self._target.clear(parent, self._copies)
-        return Timing(tree.files, tree.bytes, seconds)
+        return timing
 
     def _sweep(self) -> None:
         """Writes small files with more and more operations in flight, until that stops helping."""

@@ -5,7 +5,7 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from efsync.core.events import Event
 
@@ -27,6 +27,11 @@ OPERATIONS = {
 }
 
 
+class Run(NamedTuple):
+    seconds: float
+    retried: bool
+
+
 @dataclass
 class Timing:
     """The same work, timed once for each repeat."""
@@ -34,6 +39,15 @@ class Timing:
     files: int
     bytes: int  # 0 where no content moves
     seconds: list[float] = field(default_factory=list)
+    retried: int = 0  # runs in which a request failed or stalled, and so which include a wait
+
+    def add(self, run: "Run") -> None:
+        self.seconds.append(run.seconds)
+        self.retried += run.retried
+
+    def extend(self, other: "Timing") -> None:
+        self.seconds += other.seconds
+        self.retried += other.retried
 
     @property
     def median(self) -> float:
@@ -128,6 +142,13 @@ class TargetResult:
     trials: list[Trial] = field(default_factory=list)
     best_flags: str = ""  # those that clearly won a trial; empty means the defaults
     cost: Cost | None = None
+    stat_is_uncached: bool = False
+
+    def all_timings(self) -> list[Timing]:
+        timings = [*self.timings.values(), *(step.timing for step in self.sweep)]
+        timings += [step.timing for step in self.part_sweep]
+        timings += [timing for trial in self.trials for timing in (trial.flagged, trial.default)]
+        return [*timings, self.sweep_default] if self.sweep_default else timings
 
 
 @dataclass

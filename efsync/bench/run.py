@@ -166,7 +166,7 @@ def _refuse_overlap(own_tree: Tree | None, targets: list[Target], scratch: str) 
 
 def _method(scale: Scale, own_tree: Tree | None, scratch: str, drop_caches: bool) -> list[str]:
     data = f"The small files are those of {own_tree.path}; all other data" if own_tree else "All data"
-    names = "" if drop_caches else " Cached names speed up list and stat; as root, --drop-caches drops them."
+    names = "" if drop_caches else " Cached names speed up list and a local stat; --drop-caches drops them."
     return [
         f"Figures are medians of {counted(scale.repeats, 'run')}. Spread is their range over the median.",
         f"One thing is called faster only if its slowest run beats the other's quickest by {MARGIN - 1:.0%}.",

@@ -1,5 +1,6 @@
 """Reads the results that an earlier `bench --json` wrote."""
 
+import codecs
 import dataclasses
 import json
 import math
@@ -12,7 +13,8 @@ from efsync.core.errors import UsageError, explain
 from efsync.core.quantities import MIB
 
 _LARGEST = 16 * MIB
-_ADDED_LATER = ("trials", "answer")  # Lists that the first results of version 1 lack.
+# What the first results of version 1 lack.
+_ADDED_LATER: dict[str, Any] = {"trials": [], "answer": [], "retried": 0, "stat_is_uncached": False}
 
 
 def read_results(path: str) -> Results:
@@ -33,7 +35,12 @@ def read_results(path: str) -> Results:
 
 def _summary(content: bytes) -> dict[str, Any]:
     """The last summary in the file. It may be JSON lines, or pretty-printed by a tool such as jq."""
-    text, decoder, found = content.decode(json.detect_encoding(content)).strip(), json.JSONDecoder(), None
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell's > writes it
+    text, decoder, found = (
+        content.decode("utf-16" if is_utf16 else "utf-8-sig").strip(),
+        json.JSONDecoder(),
+        None,
+    )
     while text:
         value, end = decoder.raw_decode(text)
         text = text[end:].lstrip()
@@ -54,7 +61,7 @@ def _build(kind: Any, value: Any, name: str) -> Any:
     if origin is dict and isinstance(value, dict):
         return {key: _build(arguments[1], item, key) for key, item in value.items()}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
-        given: dict[str, Any] = {field: [] for field in _ADDED_LATER} | value
+        given = _ADDED_LATER | value
         fields = dataclasses.fields(kind)
         built = kind(**{item.name: _build(item.type, given.get(item.name), item.name) for item in fields})
         if isinstance(built, Timing) and not (built.files and built.seconds and min(built.seconds) > 0):

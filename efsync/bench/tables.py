@@ -50,7 +50,12 @@ def figure(value: float) -> str:
 
 
 def _spread(timing: Timing) -> str:
-    return f"{timing.spread:.0%}" if len(timing.seconds) > 1 else "-"
+    spread = f"{timing.spread:.0%}" if len(timing.seconds) > 1 else "-"
+    return f"{timing.retried} retried, {spread}" if timing.retried else spread
+
+
+def latency_name(operation: str, target: TargetResult) -> str:
+    return "cached stat" if operation == "stat" and not target.stat_is_uncached else operation
 
 
 def _ranks(timings: dict[str, Timing]) -> dict[str, str]:
@@ -93,7 +98,7 @@ def _latencies(targets: list[TargetResult]) -> Table:
     operations = dict.fromkeys(operation for target in targets for operation in target.latencies)
     rows = [
         [
-            operation,
+            latency_name(operation, target),
             target.label,
             *(figure(s * 1000) for s in (found.p50, found.p90, found.p99)),
             f"{found.samples:,}",

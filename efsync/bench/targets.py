@@ -20,10 +20,11 @@ from efsync.core.model import WHOLE, Entry, Kind, Place
 from efsync.host.limits import current_umask
 from efsync.host.mounts import mount_of
 from efsync.stores import open_store
-from efsync.stores.base import Remarks, Store
+from efsync.stores.base import Folder, Remarks, Store
 from efsync.stores.context import Pace, StoreContext
 from efsync.stores.memory import MemoryReader
-from efsync.stores.posix.syscalls import sync_file_system
+from efsync.stores.posix.reading import entry_of
+from efsync.stores.posix.syscalls import revalidate, sync_file_system
 
 ROOT = Place("", "")
 LABELLED = re.compile(r"([^/:=]+)=(.*)", re.S)
@@ -66,6 +67,10 @@ class Target(ABC):
     def cool(self, name: str, drop_names: bool) -> None:
         """Drops what is below `name` from this host's caches."""
         return None
+
+    def stat(self, folder: Folder, name: str) -> Entry | None:
+        """It goes past this host's caches, where that takes no privilege."""
+        return folder.stat(name)
 
     @abstractmethod
     def cache_state(self, file: str, drop_names: bool) -> str:
@@ -115,6 +120,16 @@ class Directory(Target):
         caches.evict_content(self.below(name))
         if drop_names:
             caches.drop_names()
+
+    def stat(self, folder: Folder, name: str) -> Entry | None:
+        if self.is_local:
+            return folder.stat(name)
+        file = os.open(folder.store.address(name), os.O_PATH)
+        try:
+            revalidate(file)
+            return entry_of(name, os.fstat(file))
+        finally:
+            os.close(file)
 
     def cache_state(self, file: str, drop_names: bool) -> str:
         if self._mount.type in IN_MEMORY:

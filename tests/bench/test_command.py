@@ -25,6 +25,7 @@ def scratch(tmp_path):
 
 def test_a_bucket_is_measured_by_real_requests_and_left_as_it_was(efsync, bucket, proxy, scratch):
     bucket.put("tmp/mine", b"kept")
+    proxy.on(faults.error(500, "InternalError"), "CompleteMultipartUpload")
     result = efsync(
         "bench", *TINY, "--size", "17M", "--json", "--scratch", scratch, f"s3={bucket.url('tmp')}"
     )
@@ -38,6 +39,8 @@ def test_a_bucket_is_measured_by_real_requests_and_left_as_it_was(efsync, bucket
     ]
     assert [step["part_size"] for step in target["part_sweep"]] == [8 << 20]
     assert target["cost"]["priced_as"] == "s3"
+    assert [name for name, timing in target["timings"].items() if timing["retried"]] == ["large-write"]
+    assert any("were sent again" in sentence for sentence in result.summary["answer"])
 
     writes = proxy.requests("PutObject", "UploadPart")
     assert all(f"s3://{bucket.name}/{request.key}".startswith(plan["folder"] + "/") for request in writes)
@@ -51,12 +54,13 @@ def test_a_bucket_is_measured_by_real_requests_and_left_as_it_was(efsync, bucket
 
 def test_slow_storage_shows_its_latency_and_gains_from_parallel_work(efsync, tmp_path, scratch):
     needs.fuse()
-    with mounts.slowfs(tmp_path / "backing", tmp_path / "mount", write_ms=5) as mount:
+    with mounts.slowfs(tmp_path / "backing", tmp_path / "mount", read_ms=2, write_ms=5) as mount:
         result = efsync("bench", *TINY, "--size", "2M", "--json", "--scratch", scratch, mount.path)
         assert os.listdir(mount.backing) == []
     (target,) = result.summary["targets"]
     # Lower bounds, which slowfs guarantees however busy the machine is.
     assert target["latencies"]["write"]["p50"] >= 3 * 0.005
+    assert target["latencies"]["stat"]["p50"] >= 0.002
     assert target["timings"]["flat-write"]["seconds"][0] >= 16 * 0.005
     serial = target["sweep"][0]
     assert (serial["processes"], serial["threads"]) == (1, 1)
@@ -83,6 +87,7 @@ def test_a_real_tree_with_a_report_and_a_comparison(efsync, tmp_path, disk):
     for heading in ("Small files in directories (3 files", "Estimated cost", "Change since"):
         for text in (result.stdout, page):
             assert text.index("For small files, ") < text.index(heading)
+    assert result.stdout.count("For small files, ") == 1 and "cached stat" in result.stdout
     assert "<svg" in page and "<b>" not in page
     assert os.listdir(disk) == ["mine"] and trees.snapshot(source) == before
     assert not efsync.state_dir.exists()

@@ -166,6 +166,16 @@ def test_a_bad_price_file_is_refused_with_its_cause(tmp_path, text, cause):
         read_prices(str(tmp_path / "prices"))
 
 
+def test_a_timing_with_a_retry_is_marked_and_loses_no_ranking():
+    stalled = whole_target("stalled", [9, 9, 9])
+    stalled.timings["large-write"].retried = stalled.sweep[1].timing.retried = 3
+    found = results(whole_target("a", [1, 1, 1]), stalled)
+    write = next(table for table in tables(found) if table.name == "large").rows[1]
+    assert (write[1], write[3], write[-1]) == ("stalled", "3 retried, 0%", "about the same")
+    pytest.importorskip("matplotlib")
+    assert "stalled (retried)" in page(found)
+
+
 def test_a_comparison_tells_a_change_from_noise():
     earlier = results(target("a", [4, 4, 4]), target("b", [1, 2, 3]))
     found = changes(earlier, [target("a", [2, 2, 2]), target("b", [2.5, 2.5, 4]), target("new", [1, 1, 1])])
