@@ -1,6 +1,7 @@
 """Fixtures and rules that hold for the whole suite."""
 
 import os
+import signal
 
 import pytest
 
@@ -10,6 +11,13 @@ from efsync import native  # noqa: E402
 from tests.support.command import Command  # noqa: E402  (imported after the rewrite is registered)
 
 pytest_plugins = ["tests.support.servers", "tests.support.proxy", "tests.support.buckets"]
+
+
+def pytest_sessionstart():
+    """Under nohup or `&`, commands would inherit an ignored signal. A handler is not passed on to them."""
+    for number in (signal.SIGHUP, signal.SIGINT):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture

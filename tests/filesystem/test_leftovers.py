@@ -5,6 +5,7 @@ import fcntl
 import hashlib
 import os
 import re
+import shutil
 import sqlite3
 import string
 import struct
@@ -31,6 +32,7 @@ def image(tmp_path):
 
 
 def lose_cache(disk):
+    """Mount a copy of the image afterwards: another test's mount namespace may keep this mount alive."""
     opened = os.open(disk, os.O_RDONLY)
     fcntl.ioctl(opened, EXT4_IOC_SHUTDOWN, WITHOUT_FLUSHING_DATA)
     os.close(opened)
@@ -42,7 +44,8 @@ def test_what_was_moved_survives_the_loss_of_the_disks_cache(efsync, src, local_
     with mounts.loop(image, local_dst / below) as disk:
         efsync("move", trees.write(src, files), local_dst)
         lose_cache(disk)
-    with mounts.loop(image, disk):
+        after = shutil.copy(image, image.with_name("after"))
+    with mounts.loop(after, disk):
         assert (trees.read(src), trees.read(local_dst)) == ({}, files)
 
 
@@ -53,7 +56,8 @@ def test_ranges_in_the_journal_survive_the_loss_of_the_disks_cache(copy, efsync,
     with mounts.loop(image, disk):
         kill_inside_the_file(efsync, src, disk / "dst")
         lose_cache(disk)
-    with mounts.loop(image, disk):
+        after = shutil.copy(image, image.with_name("after"))
+    with mounts.loop(after, disk):
         assert copy(src, disk / "dst", RANGES).summary["bytes_resumed"] >= 6 * PART
         trees.assert_mirror(src, disk / "dst")
 

@@ -46,9 +46,9 @@ def test_the_roots_may_be_symlinks(copy, src, dst, tmp_path):
     assert (tmp_path / "to").is_symlink()
 
 
-def test_an_existing_root_keeps_its_mode_and_a_new_one_takes_the_sources(copy, src, dst):
+def test_a_root_with_other_files_keeps_its_mode_and_a_new_one_takes_the_sources(copy, src, dst):
     trees.write(src, {"f": "x"}).chmod(0o750)
-    trees.write(dst / "existing", {}).chmod(0o711)
+    trees.write(dst / "existing", {"other": "y"}).chmod(0o711)
     copy(src, dst / "existing")
     copy(src, dst / "new")
     assert (dst / "existing").stat().st_mode & 0o7777 == 0o711

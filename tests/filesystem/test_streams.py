@@ -117,7 +117,7 @@ def test_json_on_a_non_blocking_pipe_is_complete(spawn, src, dst):
     read, write = small_pipe(blocking=False)
     process = spawn("copy", src, dst, "--json", "-nv", "--scheduler=inline", stdout=write)
     os.close(write)
-    wait_until_stalled(process, lambda: waiting_in(read) > 3700)
+    wait_until_stalled(process, lambda: waiting_in(read))  # the next write is larger than the pipe
     events = [json.loads(line) for line in drain(read).splitlines()]
     assert {event["path"] for event in events if event["event"] == "file"} == names
     assert (events[-1]["event"], process.wait(PATIENCE)) == ("summary", 0)
