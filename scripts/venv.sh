@@ -54,7 +54,7 @@ import sys, tomllib
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
-from pip._vendor.packaging.requirements import Requirement
+from packaging.requirements import Requirement  # comes with the test extra
 
 checkout, extras = Path(sys.argv[1]), filter(None, sys.argv[2].split(","))
 project = tomllib.loads((checkout / "pyproject.toml").read_text())["project"]
