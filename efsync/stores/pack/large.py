@@ -101,11 +101,12 @@ class _TarReader(Reader):
 
 
 def _joined(stored: PartRecord) -> str:
-    return to_json([stored.etag, stored.crc])
+    return to_json([stored.etag, stored.crc, stored.has_md5])
 
 
 def _stored(part: PartRecord, pack: _Pack) -> PartRecord:
-    return PartRecord(part.number, pack.partial.extent(part.number).length, *from_json(part.etag))
+    etag, crc, has_md5 = from_json(part.etag)
+    return PartRecord(part.number, pack.partial.extent(part.number).length, etag, crc, has_md5=has_md5)
 
 
 class LargeWriter(Multipart):

@@ -17,7 +17,7 @@ from efsync.stores.pack.contents import Contents
 from efsync.stores.pack.rows import ALGORITHM, MOST_XATTR_BYTES, Row, is_safe_name
 from efsync.stores.pack.view import View
 
-BATCHED_BELOW = MIB
+_BATCHED_BELOW = MIB
 _WIDEST_GAP = 64 * KIB  # reading over this much costs less than another request
 _LONGEST_PATH = 64 * KIB
 _CAPABILITY = "security.capability"
@@ -45,7 +45,7 @@ class MemberReader(Reader):
         view = view[: max(0, row.size - offset)]
         if self.held is not None:
             view[:] = self.held[offset:][: len(view)]
-        elif row.size < BATCHED_BELOW:
+        elif row.size < _BATCHED_BELOW:
             view[:] = self._contents.read(row.pack, row.offset + offset, len(view))
         else:
             self._contents.fill(row.pack, view, row.offset + offset)
@@ -132,7 +132,7 @@ class PackFolder(Folder, Archive, BatchReader):
 
     def fetch_batch(self, entries: Sequence[Entry]) -> Sequence[Reader | None]:
         small = {
-            entry.name: entry for entry in entries if entry.kind is Kind.FILE and entry.size < BATCHED_BELOW
+            entry.name: entry for entry in entries if entry.kind is Kind.FILE and entry.size < _BATCHED_BELOW
         }
         rows = filter(None, map(self._row, small))
         self._fetched = {}
@@ -184,18 +184,18 @@ class PackFolder(Folder, Archive, BatchReader):
             and not (old.xattrs and entry.mode == old.mode)
         ):
             found.append("mode")
-        if options.xattrs and entry.xattrs is not None and entry.xattrs != old.xattrs:
+        if options.xattrs and packed.xattrs is not None and packed.xattrs != old.xattrs:
             found.append("xattrs")
         if entry.times is Times.EXACT and (entry.mtime_ns != old.mtime_ns or old.times is not Times.EXACT):
             found.append("mtime")
         return found
 
     def loses(self, entry: Entry, name: str) -> list[str]:
-        if not (entry.xattrs and self.view.options.xattrs):
+        if not (entry.xattrs and self.view.options.xattrs) or self.store.context.read_only:
             return []
         copy = self.stat(name)
-        kept = (copy and copy.xattrs) or {}
-        return sorted(key for key, value in entry.xattrs.items() if kept.get(key) != value)
+        wanted, kept = self.view.as_packed(entry).xattrs or {}, (copy and copy.xattrs) or {}
+        return sorted(key for key, value in wanted.items() if kept.get(key) != value)
 
     def needs_finish(self, entry: Entry, old: Entry | None, empty: bool, touched: bool) -> bool:
         """tar changes a directory's mtime when it extracts into it, so a touched one is packed again."""

@@ -72,6 +72,9 @@ class Repository:
             follow_symlinks=False,
             xattrs=False,
             owner=False,
+            usermap=None,
+            groupmap=None,
+            chown=None,
             content_type=None,
             content_encoding=None,
         )

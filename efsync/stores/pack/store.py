@@ -15,7 +15,7 @@ from efsync.stores.pack import discovery, snapshots
 from efsync.stores.pack.changes import Packed, Removed
 from efsync.stores.pack.index import Index
 from efsync.stores.pack.large import LargeWriter
-from efsync.stores.pack.reading import BATCHED_BELOW, PackFolder
+from efsync.stores.pack.reading import PackFolder
 from efsync.stores.pack.repository import Repository
 from efsync.stores.pack.rows import is_safe_name
 from efsync.stores.pack.snapshots import Snapshot
@@ -43,7 +43,6 @@ class PackStore(MultipartStore, Transactional):
             keeps_symlinks=True,
             late_parts_are_safe=bool(location.bucket),
             read_buffer=min(_LARGEST_MEMBER, max(256 * KIB, options.max_memory // 4)),
-            batches_below=BATCHED_BELOW if is_source else 0,
             keeps_snapshots=True,
         )
         if options.backup_dir and not is_source:

@@ -10,7 +10,7 @@ from efsync.stores.pack.contents import Contents
 from efsync.stores.pack.index import Index, Level
 from efsync.stores.pack.repository import Repository
 from efsync.stores.pack.rows import Row, entry_of
-from efsync.stores.stored import as_stored
+from efsync.stores.stored import as_stored, mapped
 
 
 class Run(NamedTuple):
@@ -53,7 +53,6 @@ class View:
 
     def as_packed(self, entry: Entry) -> Entry:
         """A source's entry as the archive records it."""
-        if not (entry.xattrs and self.options.xattrs):
-            stored = as_stored(entry, self.options)
-            return stored._replace(xattrs=None) if stored.xattrs else stored
-        return as_stored(entry._replace(xattrs=None), self.options)._replace(xattrs=entry.xattrs)
+        if self.options.xattrs:
+            return mapped(entry, self.options)
+        return as_stored(entry, self.options)._replace(xattrs=None)
