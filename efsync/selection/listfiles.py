@@ -11,9 +11,6 @@ from efsync.core.quantities import KIB
 
 MAX_LINE = 64 * KIB
 
-Selection = dict[str, "Selection | None"]
-"""Names to copy. None takes an entry whole; a dict takes only those names inside it."""
-
 
 def read_lines(path: str | os.PathLike[str], nul_separated: bool = False) -> list[str]:
     """The lines that are not blank. "-" is standard input."""
@@ -70,18 +67,3 @@ def relative_names(names: Iterable[str], roots: Iterable[str]) -> list[str]:
             raise UsageError(f"--files-from names {name}, which is not below {prefixes[0]}")
         found.add("/".join(segments))
     return sorted(found)
-
-
-def selection_of(names: list[str]) -> Selection | None:
-    """A named directory is taken whole, unless names inside it follow, as they do from `find`."""
-    if names == [""]:
-        return None
-    top: Selection = {}
-    for name in filter(None, names):
-        *parents, last = name.split("/")
-        level = top
-        for parent in parents:
-            level[parent] = inner = level.get(parent) or {}
-            level = inner
-        level.setdefault(last, None)
-    return top
