@@ -183,7 +183,7 @@ def test_a_file_with_many_names_is_read_once(move, src, dst):
     assert len({call.path for call in watch.calls if call.kind == "read"}) <= 1
 
 
-@pytest.mark.minio
+@pytest.mark.moto  # MinIO does not list x/y beside x
 @pytest.mark.parametrize("direction", ["local", "upload"])
 def test_every_run_keeps_its_backups_in_one_directory(route, bucket, tmp_path, direction):
     job = route(direction)
