@@ -6,11 +6,12 @@ from efsync.core.errors import SourceChanged, Vanished
 from efsync.core.model import NAMELESS, Entry, Kind, Listing, Place, join
 from efsync.core.quantities import format_moment
 from efsync.stores.base import subplace
+from efsync.stores.summing import ListingSummer
 from efsync.work.packing import Item, pack_items
 from efsync.work.removing import count_removed, remove_directory
 from efsync.work.results import Opened, Share
 from efsync.work.safety import judge
-from efsync.work.units import Directory, Enter, Remove
+from efsync.work.units import Directory, Enter, Remove, Scan
 from efsync.work.visit import Visit
 from efsync.work.walk.visitor import Visitor
 
@@ -38,6 +39,27 @@ class Measurer(_OneSided):
         if self.context.selects_directory(self.visit.path):
             self.visit.out.shares.append(Share(self.visit.path, "", 0, 0))
         return Opened(self.visit.directory, source, None)
+
+    def narrowed(self, unit: Scan) -> Scan:
+        """du needs only the totals of a bucket's page."""
+        visit, context = self.visit, self.context
+        if context.job.command != "du" or context.bounds.active or unit.only is not None:
+            return unit
+        if not (unit.source and isinstance(visit.source, ListingSummer)):
+            return unit
+
+        def admits(path: str, is_directory: bool) -> bool:
+            return context.filter.admits(join(visit.path, path), is_directory)
+
+        is_last_shown = visit.path.count("/") + bool(visit.path) >= context.job.depth
+        summed = visit.source.sum_up(unit.source, is_last_shown, admits if context.filter.active else None)
+        for storage_class, (files, size) in summed.classes.items():
+            visit.out.shares.append(Share(visit.path, storage_class, files, size))
+            visit.counts.found_files += files
+            visit.counts.matched += files
+        visit.counts.directories += summed.directories
+        visit.counts.left_out += summed.left_out
+        return unit._replace(source=summed.rest)
 
     def file(self, source: Entry, destination: Entry | None) -> None:
         if source.problem and not source.etag:  # an object's problem hinders only a copy of it
