@@ -164,7 +164,9 @@ def move(job, source, destination, dice):
         going = {name for name in source.files if not (flags and EXCLUDES[pattern](name.split("/")))}
         print("move", flags, sorted(source.files), sorted(destination.files), sep="\n  ")
         if going:
-            result = job.efsync("move", *job.arguments, f"--page-size={dice.randint(1, 3)}", *flags)
+            result = job.efsync(
+                "move", *job.arguments, f"--page-size={dice.randint(1, 3)}", "--overwrite", *flags
+            )
             assert result.counts("removed") == (len(going),)
         destination.files |= {name: source.files.pop(name) for name in going}
         job.assert_holds(destination.files)

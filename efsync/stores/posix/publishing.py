@@ -5,6 +5,7 @@ import os
 from contextlib import ExitStack
 
 from efsync.core.errors import AlreadyThere, ItemError
+from efsync.core.model import Entry
 from efsync.stores.posix import names
 from efsync.stores.posix.directory import Directory
 from efsync.stores.posix.reading import entry_of
@@ -32,6 +33,13 @@ def publish_file(
         else:
             names.replace(fd, temporary, name, inode)
     sync_if_asked(directory, ".")
+
+
+def confirm_same(directory: Directory, name: str, old: Entry) -> None:
+    """Raises AlreadyThere if another file has taken the place of the one that was judged or backed up."""
+    now = names.lstat(directory.fd, name) if directory.root.context.spares_new_names else None
+    if now and (now.st_ino, now.st_mtime_ns) != (old.inode, old.mtime_ns):
+        raise AlreadyThere
 
 
 def _move_if_free(
