@@ -6,11 +6,11 @@ from efsync.host.limits import address_space, idle_cpu_seconds, most_threads, us
 from efsync.runners.base import Runner
 from efsync.work.context import Context
 from efsync.work.outcome import Outcome
-from efsync.work.units import Begin, Part, Transfer, Unit
+from efsync.work.units import Begin, EnterMany, Part, Transfer, Unit
 
 _REVIEW_SECONDS = 0.1
 _PART_WEIGHT = 4  # a part keeps a connection full, where a small file mostly waits
-_BATCH_WIDTH = 32  # the files of a batch beyond these wait their turn, and so add no load
+_BATCH_WIDTH = 16  # the files of a batch beyond these wait their turn, and so add no load
 _OPEN_AHEAD = 8  # large files being begun at once
 
 
@@ -79,6 +79,12 @@ class Governor:
             return False
         if window is not None:
             return True  # such a runner's workers keep to the memory budget themselves
+        if (
+            self._fixed
+            and self._load
+            and self._load + self._weight(unit) > max(self._wanted(), self._load + 1)
+        ):
+            return False
         # One unit may always run, however small the budget.
         return getattr(unit, "memory", 0) <= self._memory_free or self._memory_free == self._memory
 
@@ -111,8 +117,14 @@ class Governor:
 
     def _weight(self, unit: Unit) -> int:
         if isinstance(unit, Transfer) and unit.side_by_side:
-            return -(-min(unit.files, _BATCH_WIDTH) // self._files_a_request)
+            return self._batch_weight(unit.files)
+        if isinstance(unit, EnterMany) and unit.memory:
+            return self._batch_weight(_BATCH_WIDTH)
         return self._part_weight if isinstance(unit, Part) else 1
+
+    def _batch_weight(self, files: int) -> int:
+        requests = min(files, _BATCH_WIDTH)
+        return min(requests, self._fixed) if self._fixed else -(-requests // self._files_a_request)
 
     def patience(self) -> float:
         """How long the orchestrator may wait before it must look again."""

@@ -5,7 +5,19 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from itertools import chain, count
 
-from efsync.work.units import Begin, Check, Delete, Enter, Part, Remove, Scan, Transfer, Unit, WalkUnit
+from efsync.work.units import (
+    Begin,
+    Check,
+    Delete,
+    Enter,
+    EnterMany,
+    Part,
+    Remove,
+    Scan,
+    Transfer,
+    Unit,
+    WalkUnit,
+)
 
 _MOST_WAITING_FILES = 20_000  # beyond this, scans are held back, which keeps memory flat
 _FEW_SCANS = 64
@@ -80,6 +92,7 @@ class Backlog:
         self._closing: deque[Unit] = deque()
         self._next_pages: deque[Unit] = deque()
         self._scans = _Scans(makes_wait)
+        self._groups: list[EnterMany] = []  # that send batches, and so must fit as a batch must
         self._parts: deque[Unit] = deque()
         self._begins: deque[Unit] = deque()
         self._checks: deque[Check] = deque()
@@ -99,6 +112,8 @@ class Backlog:
             self._rank(lane)
         elif isinstance(unit, Scan) and None in (unit.source, unit.destination):
             self._next_pages.append(unit)
+        elif isinstance(unit, EnterMany) and unit.memory:
+            self._groups.append(unit)
         elif isinstance(unit, WalkUnit):
             self._scans.add(unit)
         elif isinstance(unit, Check):
@@ -132,10 +147,12 @@ class Backlog:
         if self._heap and self._is_urgent(self._heap[0][3]) and fits(self._heap[0][3].waiting[0]):
             return self._take_batch()
         if self._files < _MOST_WAITING_FILES:
-            if self._next_pages and self._scans.size < _FEW_SCANS:
+            if self._next_pages and self._scans.size + len(self._groups) < _FEW_SCANS:
                 return self._next_pages.popleft()
             if scan := self._scans.take(even_if_crowded=False):
                 return scan
+            if self._groups and fits(self._groups[-1]):
+                return self._groups.pop()
         if self._parts:
             if fits(self._parts[0]):
                 return self._parts.popleft()
@@ -173,7 +190,7 @@ class Backlog:
                 del self._lanes[unit.directory.place.path]
 
     def __iter__(self) -> Iterator[Unit]:
-        for queue in (self._closing, self._next_pages, self._scans, self._parts, self._begins, self._checks):
-            yield from queue
+        yield from chain(self._closing, self._next_pages, self._scans, self._groups)
+        yield from chain(self._parts, self._begins, self._checks)
         for lane in self._lanes.values():
             yield from lane.waiting

@@ -1,14 +1,14 @@
 """Carries out any unit. Every runner calls this, and nothing else of the work."""
 
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from efsync.core.errors import EfsyncError, FatalError, ItemError, Stopped, explain
 from efsync.core.model import join
 from efsync.work import units
 from efsync.work.context import Context
-from efsync.work.copy import deleting, large, links, transfer
+from efsync.work.copy import deleting, joint, large, links, transfer
 from efsync.work.copy.planner import CopyPlanner
 from efsync.work.move.mover import Mover
 from efsync.work.outcome import Outcome, as_raised
@@ -51,26 +51,40 @@ def execute(context: Context, first: units.Unit) -> Outcome:
     if type(first) in _LARGE_STEPS:
         _attempt(context, first, out)
         return out
-    shard = Shard(context, first, out)
-    for unit in shard:
-        shard.take_in(unit, _attempt(context, unit, out), out.incomplete, out.unconfirmed)
-        shard.release(unit)
-        out.incomplete = out.unconfirmed = False  # the remainder says which directories these concern
-        if isinstance(out.error, ItemError):
-            out.fail(unit.directory.place.path, str(out.error))
-            out.error = None
-        elif out.error:
+    shard, fatal = Shard(context, first, out), None
+    for step in shard:
+        visits = _send_ahead(context, step, out) if len(step) > 1 else [None]
+        for unit, visit in zip(step, visits, strict=True):
+            shard.take_in(unit, _attempt(context, unit, out, visit), out.incomplete, out.unconfirmed)
+            shard.release(unit)
+            out.incomplete = out.unconfirmed = False  # the remainder says which directories these concern
+            if isinstance(out.error, ItemError):
+                out.fail(unit.directory.place.path, str(out.error))
+                out.error = None
+            fatal = fatal or out.error
+        if fatal:
             break
-    out.result = shard.remainder()
+    out.result, out.error = shard.remainder(), fatal
     return out
 
 
-def _attempt(context: Context, unit: units.Unit, out: Outcome) -> DirectoryResult | None:
+def _send_ahead(context: Context, step: Sequence[units.Unit], out: Outcome) -> Sequence[Visit | None]:
+    transfers = [
+        (Visit(context, unit.directory, out), unit) for unit in step if isinstance(unit, units.Transfer)
+    ]
+    joint.send_ahead(transfers)
+    return [visit for visit, _ in transfers]
+
+
+def _attempt(
+    context: Context, unit: units.Unit, out: Outcome, visit: Visit | None = None
+) -> DirectoryResult | None:
     """Returns what the unit did to its directory, even if it ended early."""
     result = None
     try:
-        context.stores.checkpoint()
-        with Visit(context, unit.directory, out) as visit:
+        if visit is None:  # what has been sent ahead is counted even if the run is stopping
+            context.stores.checkpoint()
+        with visit or Visit(context, unit.directory, out) as visit:
             result = visit.result
             _run(visit, unit)
     except Stopped:

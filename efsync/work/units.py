@@ -47,6 +47,7 @@ class EnterMany(NamedTuple):
 
     directory: Directory
     units: Sequence[Enter]
+    memory: int = 0  # if set, its shard may send batches of this much, side by side
     losses: int = 0
 
 

@@ -4,65 +4,119 @@ Each request is sent once. What does not go smoothly is left to the general path
 words the error.
 """
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Self
 
 from efsync.config.options import Options
 from efsync.core.errors import ItemError
 from efsync.core.model import Entry, Kind
-from efsync.core.quantities import KIB
+from efsync.core.quantities import MIB
 from efsync.stores.base import Folder
 from efsync.stores.capabilities import BatchResult
+from efsync.stores.joint import RequestBatch
 from efsync.stores.s3.choice import is_native
 from efsync.stores.s3.client import Call
-from efsync.stores.s3.creation import ObjectCreator
+from efsync.stores.s3.creation import ObjectCreator, with_checksum_of
 from efsync.stores.s3.objects import ObjectReader
 from efsync.stores.s3.prefix import WITH_CHECKSUM, Prefix
+from efsync.stores.s3.transport import Response
 
 
 def size_limit(options: Options) -> int:
-    """Objects below this size go in batches. None does where the user has set the pace."""
-    return 128 * KIB if is_native(options) and not (options.threads or options.bwlimit) else 0
+    """Objects below this size go in batches. None does under --bwlimit, which paces each."""
+    return min(MIB, options.max_memory // 32) + 1 if is_native(options) and not options.bwlimit else 0
 
 
-def _fitting(entries: Sequence[Entry], options: Options) -> list[Entry]:
-    limit = size_limit(options)
-    chosen = [entry for entry in entries if entry.size < limit and entry.kind is Kind.FILE]
-    return chosen if len(chosen) > 1 else []
+class _Batch(RequestBatch):
+    def __init__(self, prefix: Prefix) -> None:
+        self.prefix = prefix
+        self._calls: list[Call] = []
+        self._is_sent = False
+
+    def _fitting(self, entries: Sequence[Entry]) -> list[Entry]:
+        limit = size_limit(self.prefix.options)
+        return [entry for entry in entries if entry.size < limit and entry.kind is Kind.FILE]
+
+    @abstractmethod
+    def _take(self, index: int, call: Call, response: Response) -> None:
+        """Gets the reply to each call that succeeded."""
+
+    @classmethod
+    def send(cls, batches: Sequence[Self]) -> None:
+        prefix, calls = batches[0].prefix, [call for batch in batches for call in batch._calls]
+        responses = iter(prefix.client.attempt_all(calls, prefix.remarks) if calls else ())
+        for batch in batches:
+            for index, call in enumerate(batch._calls):
+                if response := next(responses):
+                    with suppress(ItemError):
+                        batch._take(index, call, response)
+            batch._calls, batch._is_sent = [], True
+
+    def _send_alone(self, source: Folder, entries: Sequence[Entry]) -> None:
+        """Does nothing if the batch went out with those of other directories."""
+        if not self._is_sent:
+            fitting = self._fitting(entries)
+            self.prepare(source, fitting if len(fitting) > 1 else ())
+            self.send([self])
+        self._is_sent = False
+
+
+class Downloads(_Batch):
+    def prepare(self, source: Folder, entries: Sequence[Entry]) -> None:
+        self._readers = [ObjectReader(entry, source, self.prefix, True) for entry in self._fitting(entries)]
+        self._calls = [reader.call(0, reader.entry.size, None, WITH_CHECKSUM) for reader in self._readers]
+        self._fetched: dict[str, ObjectReader] = {}
+
+    def _take(self, index: int, call: Call, response: Response) -> None:
+        reader = self._readers[index]
+        reader.hold(memoryview(response.body), response)
+        reader.load()
+        reader.confirm()
+        self._fetched[reader.entry.name] = reader
+
+    def fetch(self, source: Folder, entries: Sequence[Entry]) -> dict[str, ObjectReader]:
+        """Readers, by name, that hold their whole content and have confirmed it."""
+        self._send_alone(source, entries)
+        self._readers = []
+        return self._fetched
+
+
+class Uploads(_Batch):
+    def __init__(self, creator: ObjectCreator) -> None:
+        super().__init__(creator.prefix)
+        self._creator = creator
+
+    def prepare(self, source: Folder, entries: Sequence[Entry]) -> None:
+        self._calls = []
+        self._read: list[Entry] = []
+        self._published: dict[str, Entry] = {}
+        self._creator.expects_absent = self.prefix.client.context.spares_new_names
+        try:
+            for entry in self._fitting(entries) if source.store.traits.is_file_system else ():
+                with suppress(OSError, ItemError), source.open(entry) as reader:
+                    body = memoryview(bytearray(entry.size))
+                    if reader.fill(body, 0) == entry.size:
+                        reader.confirm()
+                        self._calls.append(self._creator.put_call(entry.name, entry, body))
+                        self._read.append(entry)
+        finally:
+            self._creator.expects_absent = False
+
+    def _take(self, index: int, call: Call, response: Response) -> None:
+        entry = self._read[index]
+        self.prefix.remarks.unchecked += not self._creator.confirm_put(entry.name, entry, call, response)
+        self._published[entry.name] = with_checksum_of(call, entry) if self.prefix.options.manifest else entry
+
+    def put(self, source: Folder, entries: Sequence[Entry]) -> Sequence[BatchResult]:
+        self._send_alone(source, entries)
+        return [self._published.get(entry.name) for entry in entries]
 
 
 def fetch(folder: Folder, prefix: Prefix, entries: Sequence[Entry]) -> dict[str, ObjectReader]:
-    """Readers, by name, that hold their whole content and have confirmed it."""
-    readers = [ObjectReader(entry, folder, prefix, True) for entry in _fitting(entries, prefix.options)]
-    calls = [reader.call(0, reader.entry.size, None, WITH_CHECKSUM) for reader in readers]
-    fetched = {}
-    responses = prefix.client.attempt_all(calls, prefix.remarks) if calls else []
-    for reader, response in zip(readers, responses, strict=True):
-        if response:
-            with suppress(ItemError):
-                reader.hold(memoryview(response.body), response)
-                reader.load()
-                reader.confirm()
-                fetched[reader.entry.name] = reader
-    return fetched
+    return Downloads(prefix).fetch(folder, entries)
 
 
 def put(creator: ObjectCreator, source: Folder, entries: Sequence[Entry]) -> Sequence[BatchResult]:
-    prefix = creator.prefix
-    calls: list[Call] = []
-    read: list[Entry] = []
-    for entry in _fitting(entries, prefix.options) if source.store.traits.is_file_system else ():
-        with suppress(OSError, ItemError), source.open(entry) as reader:
-            body = memoryview(bytearray(entry.size))
-            if reader.fill(body, 0) == entry.size:
-                reader.confirm()
-                calls.append(creator.put_call(entry.name, entry, body))
-                read.append(entry)
-    published = set()
-    responses = prefix.client.attempt_all(calls, prefix.remarks) if calls else []
-    for entry, call, response in zip(read, calls, responses, strict=True):
-        if response:
-            with suppress(ItemError):
-                prefix.remarks.unchecked += not creator.confirm_put(entry.name, entry, call, response)
-                published.add(entry.name)
-    return [entry if entry.name in published else None for entry in entries]
+    return Uploads(creator).put(source, entries)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from urllib.parse import quote
 from xml.etree.ElementTree import Element
 
+from efsync.config.options import MAX_PARALLEL
 from efsync.core.checksums import Bytes
 from efsync.core.errors import FatalError, ItemError
 from efsync.stores.base import Remarks
@@ -75,6 +76,7 @@ class Client:
         self.probe_had_keys = False  # saves asking again
         self.first_key: str | None = None  # that `connect` saw
         self._transport = open_transport(endpoint, context)
+        self._transport.fan_out = min(self._transport.fan_out, context.options.threads or MAX_PARALLEL)
         self._retries = Retries(endpoint, context, self._why_away)
         self._key_outage = Outage(context)
         self._source = KeySource(endpoint, context.options, session)
