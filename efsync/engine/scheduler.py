@@ -9,7 +9,7 @@ from efsync.engine.control import Control
 from efsync.engine.governor import Governor
 from efsync.engine.large import LargeFiles
 from efsync.engine.report import Report
-from efsync.engine.tree import Tree
+from efsync.engine.tree import RunDirectories
 from efsync.journal.index import save_notes
 from efsync.journal.journal import Journal
 from efsync.runners.base import Runner
@@ -58,7 +58,7 @@ class Scheduler:
         self._scans = 0
         self._notes: list[tuple[str, str, str]] = []
         self._saved_at = time.monotonic()
-        self.tree = Tree(root, self.submit, lambda message, path: report.fail(message, shown(path)))
+        self.tree = RunDirectories(root, self.submit, lambda message, path: report.fail(message, shown(path)))
         self.large = LargeFiles(context, journal, report, self.submit)
 
     @property

@@ -8,7 +8,7 @@ from efsync.work.results import DirectoryResult, Opened
 from efsync.work.units import Delete, Directory, Finish, Sweep, Unit
 
 
-class Tree(OpenDirectories):
+class RunDirectories(OpenDirectories):
     def __init__(
         self, root: Directory, submit: Callable[[Unit], None], fail: Callable[[str, str], None]
     ) -> None:

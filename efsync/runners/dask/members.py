@@ -26,7 +26,7 @@ IN_FLIGHT = 96  # on a worker: an NFS mount has 64 slots, and some units are alw
 
 
 @dataclasses.dataclass
-class Member:
+class WorkerState:
     """One session of a worker. A worker that comes back gets a new one."""
 
     address: str
@@ -49,8 +49,8 @@ class Member:
 
 class Members:
     def __init__(self, board: Board, context: Context) -> None:
-        self.by_session: dict[str, Member] = {}
-        self.listed: dict[str, Member] = {}  # by address
+        self.by_session: dict[str, WorkerState] = {}
+        self.listed: dict[str, WorkerState] = {}  # by address
         self.stopping = False
         self.lease_seconds = max(context.options.timeout / 4, _LEAST_LEASE_SECONDS)
         self._board = board
@@ -62,7 +62,7 @@ class Members:
         }
 
     @property
-    def admitted(self) -> list[Member]:
+    def admitted(self) -> list[WorkerState]:
         return [member for member in self.listed.values() if member.admitted]
 
     @property
@@ -78,7 +78,7 @@ class Members:
         usual = max(8, round(IN_FLIGHT / processes)) if self._context.waits else 4
         return self._context.options.threads or usual
 
-    def review(self, workers: Mapping[str, int]) -> list[Member]:
+    def review(self, workers: Mapping[str, int]) -> list[WorkerState]:
         """Takes in the scheduler's workers and their processes. Returns those newly found unfit."""
         now, unfit, new, timeout = time.monotonic(), [], [], self._context.options.timeout
         for address in self.listed.keys() - workers.keys():
@@ -86,7 +86,7 @@ class Members:
         for address, processes in workers.items():
             member = self.listed.get(address)
             if member is None or (member.verdict == "" and now > member.gone_at):
-                new.append(member := Member(address, processes, suspect=member is not None))
+                new.append(member := WorkerState(address, processes, suspect=member is not None))
                 self.listed[address] = self.by_session[member.session] = member
             elif member.admitted:
                 if (silence := now - member.heard) > max(timeout - self.lease_seconds, self.lease_seconds):
@@ -107,14 +107,14 @@ class Members:
             threading.Thread(target=self._judge, args=(member,), name="efsync", daemon=True).start()
         return unfit
 
-    def dismiss(self, member: Member, complaint: str) -> None:
+    def dismiss(self, member: WorkerState, complaint: str) -> None:
         if member.may_live:
             member.admitted, member.complaint, member.gone_at = False, complaint, sys.float_info.max
             self.post()  # from now on, it cannot renew its lease
             member.gone_at = time.monotonic() + self.lease_seconds + _FENCE_SECONDS
             self.note_pause(member, "")
 
-    def note_pause(self, member: Member, reason: str) -> None:
+    def note_pause(self, member: WorkerState, reason: str) -> None:
         if on_pause := self._context.stores.on_pause:
             on_pause(member.session, reason if member.admitted else "")
 
@@ -128,13 +128,13 @@ class Members:
             self._board.post("state", state)
             self._state = state
 
-    def _judge(self, member: Member) -> None:
+    def _judge(self, member: WorkerState) -> None:
         try:
             member.verdict = self._check(member)
         except Exception as error:
             member.verdict = f"could not be checked: {explain(error)}"
 
-    def _check(self, member: Member) -> str:
+    def _check(self, member: WorkerState) -> str:
         """Why the worker cannot take part, as the rest of a sentence about it. "" if it can."""
 
         def run(function: Callable[..., Any], argument: Any) -> Any:

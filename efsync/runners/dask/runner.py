@@ -13,7 +13,7 @@ from efsync.core.errors import FatalError
 from efsync.runners.base import Done, Runner
 from efsync.runners.dask.board import Board, address_and_security
 from efsync.runners.dask.fingerprints import mark
-from efsync.runners.dask.members import IN_FLIGHT, Member, Members
+from efsync.runners.dask.members import IN_FLIGHT, Members, WorkerState
 from efsync.runners.dask.secrets import refuse_secrets
 from efsync.runners.dask.session import run_task
 from efsync.work.context import Context
@@ -57,7 +57,7 @@ class DaskRunner(Runner):
         self._units: dict[int, Unit] = {}  # that have no outcome yet
         self._unsent: list[int] = []
         self._tasks: dict[str, _Task] = {}
-        self._lost: dict[int, Member] = {}  # tickets that wait for a lease to end
+        self._lost: dict[int, WorkerState] = {}  # tickets that wait for a lease to end
         self._returned = 0
         self._reviewed = self._staffed = self._flushed = self._hasty_until = time.monotonic()
         self._members: Members | None = None
@@ -121,7 +121,7 @@ class DaskRunner(Runner):
             mark(context.destination)
         self._members = members = Members(self._board, context)
         with self._talking():
-            workers, unfit = self._workers(), list[Member]()
+            workers, unfit = self._workers(), list[WorkerState]()
             while True:
                 unfit += members.review(workers)
                 if len(unfit) + len(members.admitted) >= len(workers):

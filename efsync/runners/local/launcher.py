@@ -12,15 +12,15 @@ import socket
 import threading
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NoReturn
+from multiprocessing.connection import Connection
+from typing import Any, NoReturn
 
 from efsync import native
 from efsync.core.threads import ThreadPool
 from efsync.host.limits import fit_address_space, raise_descriptor_limit
-from efsync.runners.local.channel import Channel
-from efsync.runners.local.link import Answer, Link
+from efsync.runners.local.link import Answer, Link, locked
 from efsync.work.context import Context
 from efsync.work.execute import execute
 from efsync.work.units import Unit
@@ -43,7 +43,7 @@ def main(control_descriptor: int, modules: Sequence[str]) -> NoReturn:
             forked += 1
             if os.fork() == 0:
                 control.close()
-                _work(Channel(socket.socket(fileno=descriptors[0])), forked)
+                _work(Connection(descriptors[0]), forked)
             os.close(descriptors[0])
     with suppress(ChildProcessError):
         while True:
@@ -54,8 +54,8 @@ def main(control_descriptor: int, modules: Sequence[str]) -> NoReturn:
 class _Outbox:
     """Sends each outcome with the CPU time that the process has used since the last."""
 
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+    def __init__(self, send: Callable[[object], None]) -> None:
+        self._send = send
         self._lock = threading.Lock()
         self._cpu_seconds = time.process_time()
 
@@ -65,7 +65,7 @@ class _Outbox:
             with self._lock:
                 before, self._cpu_seconds = self._cpu_seconds, time.process_time()
                 outcome.cpu_seconds = self._cpu_seconds - before
-            self._channel.send((ticket, outcome))
+            self._send((ticket, outcome))
         except BaseException:  # dying gets the units run again; a dead thread would leave them hanging
             os._exit(1)
 
@@ -81,35 +81,36 @@ def _keep_to_one_cpu(number: int, processes: int) -> None:
             os.sched_setaffinity(0, [cpus[number % len(cpus)]])
 
 
-def _work(channel: Channel, number: int) -> NoReturn:
+def _receive(channel: Connection) -> Any:
+    try:
+        return channel.recv()
+    except (EOFError, OSError):
+        os._exit(0)
+
+
+def _work(channel: Connection, number: int) -> NoReturn:
     """Serves until the orchestrator's end closes, for whatever reason, and then dies at once."""
     try:
-        while not (messages := channel.receive()):
-            pass
-        context = Context.in_worker(messages.pop(0))
+        context, send = Context.in_worker(_receive(channel)), locked(channel.send)
         if not context.job.destination.is_remote:
             os.umask(0)  # files are created with their final mode, which saves a request
         if context.waits and context.between_file_systems and not native.AVAILABLE:
             _keep_to_one_cpu(number, context.job.processes)
-        link = Link(context.stores, channel.send)
-        pool, outbox = ThreadPool(1), _Outbox(channel)
+        link, pool, outbox = Link(context.stores, send), ThreadPool(1), _Outbox(send)
         while True:
-            for message in messages:
-                if message is None:
-                    context.stores.stop.set()
-                elif isinstance(message, Answer):
-                    link.take(message)
-                elif isinstance(message, float):  # a lease: SIGALRM ends even a process that was frozen
-                    signal.setitimer(signal.ITIMER_REAL, max(1e-6, message - time.monotonic()))
-                else:
-                    demand, units = message
-                    demand.apply(context.stores)
-                    pool.size = demand.threads
-                    for ticket, unit in units:
-                        pool.submit(outbox.run, context, ticket, unit)
-            messages = channel.receive()
-    except EOFError:
-        os._exit(0)
+            message = _receive(channel)
+            if message is None:
+                context.stores.stop.set()
+            elif isinstance(message, Answer):
+                link.take(message)
+            elif isinstance(message, float):  # a lease: SIGALRM ends even a process that was frozen
+                signal.setitimer(signal.ITIMER_REAL, max(1e-6, message - time.monotonic()))
+            else:
+                demand, units = message
+                demand.apply(context.stores)
+                pool.size = demand.threads
+                for ticket, unit in units:
+                    pool.submit(outbox.run, context, ticket, unit)
     except BaseException:
         traceback.print_exc()
         os._exit(1)

@@ -65,10 +65,10 @@ class Launcher:
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-    def fork_worker(self, channel: socket.socket) -> bool:
-        """False if the launcher has died."""
+    def fork_worker(self, channel: int) -> bool:
+        """`channel` is the descriptor on which the worker is to listen. False if the launcher has died."""
         try:
-            socket.send_fds(self._control, [b"w"], [channel.fileno()], getattr(socket, "MSG_NOSIGNAL", 0))
+            socket.send_fds(self._control, [b"w"], [channel], getattr(socket, "MSG_NOSIGNAL", 0))
         except ConnectionError:
             return False
         return True

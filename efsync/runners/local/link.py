@@ -1,4 +1,4 @@
-"""What passes between a local worker and the orchestrator while a unit is still running."""
+"""What passes between a local worker and the orchestrator, beside units and their outcomes."""
 
 import queue
 import threading
@@ -8,6 +8,17 @@ from typing import Any, NamedTuple
 
 from efsync.core.errors import EfsyncError, FatalError, explain
 from efsync.stores.context import StoreContext
+
+
+def locked(send: Callable[[object], None]) -> Callable[[object], None]:
+    """Makes a connection's `send` safe for several threads."""
+    lock = threading.Lock()
+
+    def send_whole(message: object) -> None:
+        with lock:
+            send(message)
+
+    return send_whole
 
 
 class Pause(NamedTuple):
@@ -73,16 +84,12 @@ class Link:
         self._waiting.pop(answer.number).put(answer.value)
 
 
-def answer_soon(context: StoreContext, question: Question, send: Callable[[Answer], None]) -> None:
-    """On another thread, as the source of credentials may take long to reply."""
-
-    def answer() -> None:
-        try:
-            value = context.answers[question.topic](question.argument)
-        except EfsyncError as error:
-            value = error
-        except Exception as error:  # the worker must not be left waiting
-            value = FatalError(f"internal error: {explain(error)}")
-        send(Answer(question.number, value))
-
-    threading.Thread(target=answer, name="efsync", daemon=True).start()
+def answer(context: StoreContext, question: Question, send: Callable[[Answer], None]) -> None:
+    """The orchestrator's end. Run it on another thread, as the source of credentials may take long to reply."""
+    try:
+        value = context.answers[question.topic](question.argument)
+    except EfsyncError as error:
+        value = error
+    except Exception as error:  # the worker must not be left waiting
+        value = FatalError(f"internal error: {explain(error)}")
+    send(Answer(question.number, value))

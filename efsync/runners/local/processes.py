@@ -1,16 +1,17 @@
 """Runs units in worker processes on this host, and replaces a worker that dies."""
 
 import selectors
-import socket
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from functools import partial
+from multiprocessing.connection import Connection, Pipe
 
 from efsync.config.locations import PACK, PATH, S3, URL
+from efsync.config.options import MAX_PARALLEL
+from efsync.core.threads import ThreadPool
 from efsync.runners.base import Done, Runner
-from efsync.runners.local.channel import Channel
 from efsync.runners.local.launching import Launcher
-from efsync.runners.local.link import Demand, Pause, Question, answer_soon
+from efsync.runners.local.link import Demand, Pause, Question, answer, locked
 from efsync.work.context import Context
 from efsync.work.units import Unit
 
@@ -24,8 +25,9 @@ WORKER_MODULES = {
 
 
 class _Worker:
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Connection) -> None:
         self.channel = channel
+        self.send = locked(channel.send)
         self.tickets: set[int] = set()
         self.unsent: list[tuple[int, Unit]] = []
         self.demand: Demand | None = None  # the last that it was told
@@ -41,18 +43,19 @@ class ProcessRunner(Runner):
         self._selector = selectors.DefaultSelector()
         self._launchers = [Launcher(self._preload, may_fork=True)]
         self._lease = 0.0
+        self._answering = ThreadPool(MAX_PARALLEL)
 
     def start(self, context: Context) -> None:
         self._job = context.job
         self._stores = context.stores
 
     def _add_worker(self) -> _Worker:
-        ours, theirs = socket.socketpair()
-        worker = _Worker(Channel(ours))
+        ours, theirs = Pipe()
+        worker = _Worker(ours)
         with theirs:
-            if not self._launchers[-1].fork_worker(theirs):
+            if not self._launchers[-1].fork_worker(theirs.fileno()):
                 self._launchers.append(Launcher(self._preload, may_fork=False))
-                self._launchers[-1].fork_worker(theirs)  # a failure shows as the end of its channel
+                self._launchers[-1].fork_worker(theirs.fileno())  # a failure shows as the end of its channel
         self._workers.append(worker)
         self._selector.register(ours, selectors.EVENT_READ, worker)
         self._tell(worker, self._job)
@@ -68,7 +71,7 @@ class ProcessRunner(Runner):
 
     def _tell(self, worker: _Worker, message: object) -> None:
         with suppress(OSError):  # its channel has ended, or was closed before an answer was ready
-            worker.channel.send(message)
+            worker.send(message)
 
     def submit(self, ticket: int, unit: Unit) -> None:
         working = self.working or self.processes
@@ -90,24 +93,23 @@ class ProcessRunner(Runner):
         for key, _ in self._selector.select(timeout):
             worker: _Worker = key.data
             try:
-                messages = worker.channel.receive()
-            except EOFError:
+                message = worker.channel.recv()
+            except (EOFError, OSError):
                 done += [(ticket, None) for ticket in worker.tickets]
-                self._selector.unregister(worker.channel.socket)
+                self._selector.unregister(worker.channel)
                 self._workers.remove(worker)
-                worker.channel.socket.close()
+                worker.channel.close()
                 for who in worker.pauses:
                     self._report(worker, Pause(who, ""))
                 continue
-            for message in messages:
-                if isinstance(message, Question):
-                    answer_soon(self._stores, message, partial(self._tell, worker))
-                elif isinstance(message, Pause):
-                    worker.pauses.add(message.who)
-                    self._report(worker, message)
-                else:
-                    worker.tickets.remove(message[0])
-                    done.append(message)
+            if isinstance(message, Question):
+                self._answering.submit(answer, self._stores, message, partial(self._tell, worker))
+            elif isinstance(message, Pause):
+                worker.pauses.add(message.who)
+                self._report(worker, message)
+            else:
+                worker.tickets.remove(message[0])
+                done.append(message)
         return done
 
     def _report(self, worker: _Worker, pause: Pause) -> None:
@@ -121,7 +123,8 @@ class ProcessRunner(Runner):
     def close(self) -> None:
         unused = not self._workers
         while self._workers:
-            self._workers.pop().channel.socket.close()
+            self._workers.pop().channel.close()
         self._selector.close()
+        self._answering.close(0)
         while self._launchers:
             self._launchers.pop().close(0 if unused else _EXIT_SECONDS)
