@@ -53,10 +53,6 @@ class Context:
         self.compares_content = (
             job.command in ("verify", "audit") or self.rule.checksum or rechecks or options.hash is not None
         )
-        # Then nothing but a count is needed of a file whose listing says that it is unchanged.
-        self.drops_unchanged = job.command == "copy" and not (
-            options.checksum or options.ignore_times or self.needs_entries or self.filters or rechecks
-        )
         self.lists_files = options.verbose or options.dry_run
 
     @classmethod

@@ -40,7 +40,7 @@ class Flusher:
         """`names` are all that changed, if they are known. Then other programs' writes are not waited for."""
         top, mount = self._root.path, self._root.mount
         directories = [top, *self._new_parents]
-        if _caches_entries(mount):
+        if caches_entries(mount):
             with suppress(PermissionError):  # a directory that may be written but not read
                 _sync_each(directories)
         if names is not None:
@@ -66,7 +66,7 @@ class Flusher:
 
 def flush_entries(root: Root, parent: int, name: str) -> None:
     """Flushes the renames in a finished directory, on a mount where syncfs would not."""
-    if _caches_entries(root.mount):
+    if caches_entries(root.mount):
         try:
             with suppress(PermissionError):
                 _sync(os.open(name, _DIRECTORY, dir_fd=parent))
@@ -87,7 +87,7 @@ def cache_identity(mount: Mount) -> str:
     return f"{boot_id()} {number}"
 
 
-def _caches_entries(mount: Mount) -> bool:
+def caches_entries(mount: Mount) -> bool:
     """An NFS server commits a rename before it answers. A FUSE daemon need not, and syncfs never reaches it."""
     return mount.is_network and not mount.type.startswith(("nfs", "efs"))
 
