@@ -14,11 +14,12 @@ from efsync.stores.capabilities import Archive, BatchReader
 from efsync.stores.inspecting import Detailed
 from efsync.stores.s3 import archive, batches, limits, mending, metadata, past
 from efsync.stores.s3.details import add_details
-from efsync.stores.s3.listing import entries_of, from_hint, listed, subdirectory
+from efsync.stores.s3.listing import entries_of, from_hint, listed, subdirectory, sum_up
 from efsync.stores.s3.objects import ObjectReader
 from efsync.stores.s3.prefix import Prefix
 from efsync.stores.s3.removal import keeps_old_version
 from efsync.stores.stored import as_stored
+from efsync.stores.summing import Admits, ListingSummer, Summed
 from efsync.stores.versions import Versioned
 
 _SET_ID = stat.S_ISUID | stat.S_ISGID
@@ -32,7 +33,7 @@ class _Marked(NamedTuple):
     hint: Any
 
 
-class S3Folder(Folder, Archive, BatchReader, Detailed, Versioned):
+class S3Folder(Folder, Archive, BatchReader, Detailed, Versioned, ListingSummer):
     def __init__(self, store: Store, place: Place, prefix: Prefix) -> None:
         super().__init__(store, place, prefix.remarks)
         self.prefix = prefix
@@ -47,8 +48,7 @@ class S3Folder(Folder, Archive, BatchReader, Detailed, Versioned):
             if isinstance(hint, list):
                 found = from_hint(hint, self._names_may_clash)
             else:
-                # With filters, a page that ran on into an excluded prefix would be entering it.
-                deep = not (self.prefix.options.exclude or self.store.context.shallow)
+                deep = not self.store.context.shallow
                 found = self.prefix.lister().scan(span, deep, self._names_may_clash, hint)
         except Denied as error:
             self._do_without("list the destination (s3:ListBucket), so every file is sent", error)
@@ -107,6 +107,9 @@ class S3Folder(Folder, Archive, BatchReader, Detailed, Versioned):
                     f"{self.prefix.key(reserved[0])}"
                 )
         return self.prefix.with_cached_metadata(entries)
+
+    def sum_up(self, listing: Listing, subdirectories: bool, admits: Admits | None) -> Summed:
+        return sum_up(listing, subdirectories, admits)
 
     def stat(self, name: str) -> Entry | None:
         """A name that ends in a slash asks for the directory, even if an object has the name too."""
