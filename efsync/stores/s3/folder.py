@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from efsync.core import hidden
@@ -12,6 +13,7 @@ from efsync.core.model import WHOLE, Entry, Kind, Listing, Place, Span, Times
 from efsync.stores.base import Folder, Store
 from efsync.stores.capabilities import Archive, BatchReader
 from efsync.stores.inspecting import Detailed
+from efsync.stores.joint import JoinsBatches
 from efsync.stores.s3 import archive, batches, limits, mending, metadata, past
 from efsync.stores.s3.details import add_details
 from efsync.stores.s3.listing import entries_of, from_hint, listed, subdirectory, sum_up
@@ -33,7 +35,7 @@ class _Marked(NamedTuple):
     hint: Any
 
 
-class S3Folder(Folder, Archive, BatchReader, Detailed, Versioned, ListingSummer):
+class S3Folder(Folder, Archive, BatchReader, JoinsBatches, Detailed, Versioned, ListingSummer):
     def __init__(self, store: Store, place: Place, prefix: Prefix) -> None:
         super().__init__(store, place, prefix.remarks)
         self.prefix = prefix
@@ -163,8 +165,12 @@ class S3Folder(Folder, Archive, BatchReader, Detailed, Versioned, ListingSummer)
     def open(self, entry: Entry, whole: bool = True) -> ObjectReader:
         return self._fetched.pop(entry.name, None) or ObjectReader(entry, self, self.prefix, whole)
 
+    @cached_property
+    def batch(self) -> batches.Downloads:
+        return batches.Downloads(self.prefix)
+
     def fetch_batch(self, entries: Sequence[Entry]) -> Sequence[ObjectReader | None]:
-        self._fetched = batches.fetch(self, self.prefix, entries)
+        self._fetched = self.batch.fetch(self, entries)
         return [self._fetched.get(entry.name) for entry in entries]
 
     def close(self) -> None:

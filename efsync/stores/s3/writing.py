@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 
 from efsync.core.errors import AlreadyThere, Denied, ItemError, SourceChanged, Vanished
 from efsync.core.model import Entry, Kind, Place
 from efsync.stores.base import Folder, Reader, Writer, subplace
 from efsync.stores.capabilities import BatchResult, BatchWriter, ConditionalRemover
 from efsync.stores.context import Pace
+from efsync.stores.joint import JoinsBatches
 from efsync.stores.s3 import batches, mending, metadata
 from efsync.stores.s3.client import Call
 from efsync.stores.s3.creation import ObjectCreator
@@ -18,7 +20,7 @@ from efsync.stores.s3.removal import Removal
 from efsync.stores.s3.replies import S3Error
 
 
-class ObjectWriter(Writer, BatchWriter, ConditionalRemover):
+class ObjectWriter(Writer, BatchWriter, JoinsBatches, ConditionalRemover):
     def __init__(self, folder: S3Folder, creator: ObjectCreator, root: str) -> None:
         """`root` is the prefix of the whole store."""
         self._folder = folder
@@ -85,14 +87,14 @@ class ObjectWriter(Writer, BatchWriter, ConditionalRemover):
             return False
         return self._prefix.entry_from(name, response.headers).kind is Kind.FILE
 
+    @cached_property
+    def batch(self) -> batches.Uploads:
+        return batches.Uploads(self._creator)
+
     def put_batch(
         self, source: Folder, entries: Sequence[Entry], existing: Collection[str]
     ) -> Sequence[BatchResult]:
-        self._creator.expects_absent = self._prefix.client.context.spares_new_names
-        try:
-            return batches.put(self._creator, source, entries)
-        finally:
-            self._creator.expects_absent = False
+        return self.batch.put(source, entries)
 
     def mend(self, name: str, entry: Entry, old: Entry, names: int = 1) -> bool | None:
         keeps_owner = None not in (old.uid, old.mode) and "owner" not in self._folder.metadata_differences(
