@@ -19,6 +19,7 @@ from pathlib import Path
 import platformdirs
 
 from scripts.benchmarking import programs, report
+from scripts.benchmarking.cluster_rows import CLUSTER_ROWS
 from scripts.benchmarking.cutover_rows import CUTOVER_ROWS
 from scripts.benchmarking.file_rows import FILE_ROWS, MANY_FILE_ROWS
 from scripts.benchmarking.lab import Lab
@@ -33,6 +34,7 @@ GROUPS = {
     "survey": SURVEY_ROWS,
     "listing": LISTING_ROWS,
     "cut-over": CUTOVER_ROWS,
+    "cluster": CLUSTER_ROWS,
     "memory": MANY_FILE_ROWS + MANY_OBJECT_ROWS,
 }
 ROWS = [row for rows in GROUPS.values() for row in rows]

@@ -32,6 +32,9 @@ class Run:
     requests: int | None = None
     opens_a_file: float | None = None
     catalogue_bytes_a_file: float | None = None
+    scheduler_cpu_seconds: float | None = None
+    tasks: int | None = None
+    items: int | None = None
     problem: str | None = None
 
 

@@ -88,6 +88,8 @@ def _figures(label, runs, result):
         "Median s": f"{median(runs):.2f}",
         "Range (runs)": f"{min(seconds):.2f} to {max(seconds):.2f} ({len(runs)})" if runs[1:] else "(1)",
         "CPU s": f"{cpu:.2f}",
+        "Scheduler's CPU s": f"{median(runs, 'scheduler_cpu_seconds'):.2f}" if runs[0].get("tasks") else "",
+        "Tasks": f"{median(runs, 'tasks'):,.0f}" if runs[0].get("tasks") else "",
         "CPU s a GiB": f"{cpu / result['bytes'] * GIB:.2f}" if files == 1 else "",
         "Cores for 100 Gbit/s, projected": f"{cpu / result['bytes'] * 100e9 / 8:.0f}" if files == 1 else "",
         "CPU s a 1,000 files": f"{cpu / files * 1000:.3f}" if files > 1 else "",
