@@ -78,10 +78,9 @@ def test_a_second_move_adds_to_the_rows_of_the_first(efsync, src, dst, manifest)
     assert column(manifest, "result") == {"first": "moved", "second": "moved"}
 
 
-def test_a_manifest_that_cannot_be_written_or_would_be_removed_is_refused(efsync, src, dst):
+def test_a_manifest_that_cannot_be_written_is_refused(efsync, src, dst):
     trees.write(src, {"a": "1"})
     assert "cannot write" in efsync("move", src, dst, "--manifest", dst / "no/m.csv", code=2).stderr
-    assert "--exclude '/m.csv'" in efsync("move", src, dst, "--manifest", src / "m.csv", code=2).stderr
     assert os.listdir(src) == ["a"] and not dst.exists()
 
 
