@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 
 from efsync.core.quantities import KIB, MIB
+from efsync.stores import direct
 from efsync.stores.base import Reader
 from efsync.stores.context import Pace, StoreContext
 
@@ -43,8 +44,11 @@ class Copier:
     ) -> None:
         """`target` is freshly opened, and holds zeros or the same bytes in this range.
 
-        `write_back` starts the disk on each step at once, so that a flush afterwards has little to wait for.
+        `write_back` says that a flush follows. The range then goes past the page cache, or else the disk
+        starts on each step at once, so that the flush has little to wait for.
         """
+        if write_back and self._copy_directly(reader, target, offset, offset + length, pace):
+            return
         stretches = [(offset, offset + length)]
         if reader.descriptor is not None and reader.entry.has_holes:
             stretches = list(_data_stretches(reader.descriptor, *stretches[0]))
@@ -55,6 +59,19 @@ class Copier:
                 self._copy_data(reader, target, at, min(at + step, end), pace)
                 if write_back and sys.platform == "linux":
                     os.posix_fadvise(target, at, min(step, end - at), os.POSIX_FADV_DONTNEED)
+
+    def _copy_directly(self, reader: Reader, target: int, offset: int, end: int, pace: Pace) -> bool:
+        """Between two files, the kernel's own copy is cheaper still, and may share blocks."""
+        if reader.descriptor is not None or self.leaves_holes(reader):
+            return False
+        with direct.writing(target, offset, end, reader.entry.size) as writer:
+            if not writer:
+                return False
+            for chunk in reader.chunks(offset, end - offset):
+                pace(len(chunk))
+                writer.write(chunk, offset)
+                offset += len(chunk)
+        return True
 
     def _copy_data(self, reader: Reader, target: int, offset: int, end: int, pace: Pace) -> None:
         while offset < end and reader.descriptor is not None and (calls := self._calls):

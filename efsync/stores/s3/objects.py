@@ -10,7 +10,7 @@ from efsync.core import checksums
 from efsync.core.checksums import Md5Tally
 from efsync.core.errors import ItemError, SourceChanged, Vanished
 from efsync.core.model import Checksum, Entry, Kind, Sums
-from efsync.core.quantities import KIB
+from efsync.core.quantities import KIB, MIB
 from efsync.stores.base import Folder, Reader
 from efsync.stores.context import Pace
 from efsync.stores.s3 import replies
@@ -23,6 +23,7 @@ from efsync.stores.s3.transport import Body, Response, has_more
 _MAX_LINK_TARGET = 4095
 _CHUNK = 512 * KIB
 _SAVE_STEP = 5 * _CHUNK  # a request that is cut is taken up at the start of its last step
+_ARRIVING_STEP = 4 * MIB  # a direct write waits for the disk, so each must be long
 _OTHER_BYTES = "the server sent other bytes than were asked for; it may not support ranges"
 T = TypeVar("T")
 
@@ -170,9 +171,10 @@ class ObjectReader(Reader):
         return self._arriving(offset, offset + length)
 
     def _arriving(self, offset: int, end: int) -> Iterator[memoryview]:
-        """One request for all of it, through a buffer that stays in the CPU's cache."""
-        context = self.folder.store.context
-        step = min(_CHUNK, self.folder.store.traits.read_buffer)
+        """One request for all of it, through one buffer. That is aligned, so a direct write can take it."""
+        context, most = self.folder.store.context, self.folder.store.traits.read_buffer
+        step = _CHUNK if context.options.bwlimit else _ARRIVING_STEP
+        step = min(step, most - most % (64 * KIB))
         with context.buffers.borrow(step) as buffer, closing(_Range(self._open_range, end)) as arriving:
             for start in range(offset, end, step):
                 view = buffer[: end - start]
