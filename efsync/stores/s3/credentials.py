@@ -1,6 +1,7 @@
 """Keeps a run supplied with valid keys. botocore finds and refreshes them."""
 
 import math
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from efsync.config.options import Options
 from efsync.core.errors import EfsyncError, FatalError
 from efsync.stores.s3 import control
 from efsync.stores.s3.config import SESSION_TOKEN, Endpoint, Keys
-from efsync.stores.s3.session import failing_as, new_session
+from efsync.stores.s3.session import failing_as, is_environment_enough, new_session
 
 NO_CREDENTIALS = (
     "no AWS credentials found; run `aws configure` or `aws sso login`, name a --profile, "
@@ -98,6 +99,9 @@ class KeySource:
 
     def identity(self, rejected: Keys | None) -> Keys:
         """The keys of the user or the role."""
+        if rejected is None and is_environment_enough(self._endpoint.profile):
+            secrets = os.environ["AWS_ACCESS_KEY_ID"], os.environ["AWS_SECRET_ACCESS_KEY"]
+            return Keys(*secrets, os.getenv("AWS_SESSION_TOKEN") or None, math.inf)
         with self._lock, failing_as(CredentialsUnavailable, "get AWS credentials"):
             found = self._open(afresh=rejected is not None).get_credentials()
             if found is None:

@@ -16,14 +16,29 @@ from efsync.core.errors import UsageError
 from efsync.core.quantities import parse_size
 from efsync.stores.s3.config import Access, Endpoint
 
+_ATTEMPTS = 8
+_COMMERCIAL_REGION = r"(us|eu|ap|sa|ca|me|af|il|mx)-[a-z]+-[0-9]+"
+_PLAIN_VARIABLES = {
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_REGION",
+    "AWS_DEFAULT_REGION",
+    "AWS_ENDPOINT_URL",
+    "AWS_CA_BUNDLE",
+    "AWS_EC2_METADATA_DISABLED",
+}
+
 
 @contextmanager
 def failing_as(kind: type[Exception], doing: str) -> Iterator[None]:
-    from botocore.exceptions import BotoCoreError, ClientError
-
     try:
         yield
-    except (BotoCoreError, ClientError, ValueError, RuntimeError, OSError) as error:
+    except Exception as error:
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        if not isinstance(error, BotoCoreError | ClientError | ValueError | RuntimeError | OSError):
+            raise
         raise kind(f"cannot {doing}: {' '.join(str(error).split())}") from None
 
 
@@ -37,9 +52,51 @@ def new_session(profile: str | None, region: str | None = None) -> Any:
     return session
 
 
+def session_if_needed(profile: str | None) -> Any:
+    """None where the environment says all that there is to know, which saves 0.2 s of imports."""
+    return None if is_environment_enough(profile) else new_session(profile)
+
+
+def is_environment_enough(profile: str | None) -> bool:
+    """Whether it has keys, and there is no profile, file or other variable that botocore would read."""
+    given = {name for name in os.environ if name.startswith("AWS_")}
+    has_keys = os.getenv("AWS_ACCESS_KEY_ID") and os.getenv("AWS_SECRET_ACCESS_KEY")
+    has_files = any(
+        os.path.exists(os.path.expanduser(f"~/.aws/{name}")) for name in ("config", "credentials")
+    )
+    return bool(has_keys) and given <= _PLAIN_VARIABLES and not (has_files or profile)
+
+
+def _from_environment(bucket: str, access: Access, options: Options) -> Endpoint | None:
+    """None if it takes botocore to find the region or the address."""
+    custom = access.endpoint_url or os.getenv("AWS_ENDPOINT_URL") or None
+    if custom:
+        _check_url(custom)
+        custom = custom.rstrip("/")
+    region = access.region or os.getenv("AWS_REGION") or os.getenv("AWS_DEFAULT_REGION")
+    if not (region and (url := plain_address(bucket, region, custom))):
+        return None
+    verify = not options.no_verify_ssl and _ca_bundle(os.getenv("AWS_CA_BUNDLE"), options)
+    return Endpoint(bucket, url, region, custom, None, verify, _ATTEMPTS, None, None, proxy=proxy_for(url))
+
+
+def plain_address(bucket: str, region: str, custom: str | None) -> str | None:
+    """The URL of an ordinary bucket under default settings. botocore's rules give the same, but load slowly."""
+    if ":" in bucket or "--" in bucket:
+        return None
+    if custom:
+        return f"{custom}/{bucket}"
+    if re.fullmatch("[a-z0-9][a-z0-9-]{1,61}[a-z0-9]", bucket) and re.fullmatch(_COMMERCIAL_REGION, region):
+        return f"https://{bucket}.s3.{'' if region == 'us-east-1' else region + '.'}amazonaws.com"
+    return None
+
+
 def resolve(session: Any, bucket: str, access: Access, options: Options) -> Endpoint:
-    """Also sets the session's region. Sends nothing to S3."""
+    """Also sets the session's region. Sends nothing to S3. `session` is from `session_if_needed`."""
     with failing_as(UsageError, "read the AWS configuration"):
+        if session is None and (endpoint := _from_environment(bucket, access, options)):
+            return endpoint
+        session = session or new_session(access.profile)
         configured = session.get_config_variable
         s3_settings = configured("s3") or {}
         custom = access.endpoint_url or _configured_url(session)
@@ -48,11 +105,8 @@ def resolve(session: Any, bucket: str, access: Access, options: Options) -> Endp
             custom = custom.rstrip("/")
         region = access.region or _default_region(session, on_aws=not custom)
         session.set_config_variable("region", region)
-        is_plain_bucket = ":" not in bucket and "--" not in bucket
-        if custom and is_plain_bucket and s3_settings.get("addressing_style") != "virtual":
-            # botocore's rules give the same, but loading them adds a third to the start-up time.
-            url, signing_name = f"{custom}/{bucket}", "s3"
-        else:
+        url, signing_name = plain_address(bucket, region, custom), "s3"
+        if not (url and _addresses_by_default(session, custom)):
             url, signing_name, region = address_by_rules(session, bucket, custom)
         sizes = (s3_settings.get(name) for name in ("multipart_chunksize", "multipart_threshold"))
         part_size, threshold = (size and parse_size(size) for size in sizes)
@@ -62,8 +116,8 @@ def resolve(session: Any, bucket: str, access: Access, options: Options) -> Endp
             region,
             custom,
             access.profile,
-            verify=not options.no_verify_ssl and _ca_bundle(session, options),
-            attempts=max(1, int(configured("max_attempts") or 8)),
+            verify=not options.no_verify_ssl and _ca_bundle(configured("ca_bundle"), options),
+            attempts=max(1, int(configured("max_attempts") or _ATTEMPTS)),
             part_size=part_size,
             threshold=threshold,
             signing_name=signing_name,
@@ -73,8 +127,18 @@ def resolve(session: Any, bucket: str, access: Access, options: Options) -> Endp
         )
 
 
+def _addresses_by_default(session: Any, custom: str | None) -> bool:
+    s3_settings = session.get_config_variable("s3") or {}
+    if custom:
+        return s3_settings.get("addressing_style") != "virtual"
+    general = map(session.get_config_variable, ("use_fips_endpoint", "use_dualstack_endpoint"))
+    return not any(general) and not any("endpoint" in name or "addressing" in name for name in s3_settings)
+
+
 def max_bandwidth(profile: str | None) -> int:
     """In bytes a second, or 0. The AWS CLI takes bytes, or a rate such as 50MB/s or, in bits, 400Mb/s."""
+    if is_environment_enough(profile):
+        return 0
     with failing_as(UsageError, "read the AWS configuration"):
         text = (new_session(profile).get_config_variable("s3") or {}).get("max_bandwidth", "0").strip()
     try:
@@ -86,6 +150,8 @@ def max_bandwidth(profile: str | None) -> int:
 
 
 def proxy_for(url: str) -> str | None:
+    if not any(name.lower().endswith("_proxy") for name in os.environ):
+        return None
     from botocore.httpsession import ProxyConfiguration
     from botocore.utils import get_environ_proxies
 
@@ -100,9 +166,9 @@ def _default_region(session: Any, on_aws: bool) -> str:
     return region or (on_aws and IMDSRegionProvider(session).provide()) or "us-east-1"
 
 
-def _ca_bundle(session: Any, options: Options) -> str | bool:
+def _ca_bundle(configured: str | None, options: Options) -> str | bool:
     """botocore reads the last of these only inside its own clients."""
-    path = options.ca_bundle or session.get_config_variable("ca_bundle") or os.getenv("REQUESTS_CA_BUNDLE")
+    path = options.ca_bundle or configured or os.getenv("REQUESTS_CA_BUNDLE")
     if path and not os.path.isfile(path):
         raise UsageError(f"the CA bundle {path} does not exist, or is not a file")
     return path or True
