@@ -25,7 +25,9 @@ def test_verify_lists_each_difference_from_stored_checksums(route, proxy, direct
 
     assert differences(result) == {"d/changed": "differs", "lost": "missing", "surplus": "extra"}
     assert result.counts("matched", "failed") == (2, 0)
-    assert proxy.requests("GetObject", *WRITES) == []
+    # The server's copy of the large one shares only a 32-bit CRC with its source, so one side must be read.
+    read = {request.key for request in proxy.requests("GetObject", *WRITES)}
+    assert read == ({job.src.below + "large"} if direction == "server-side" else set())
 
 
 def test_verify_downloads_objects_that_have_no_checksum(efsync, bucket, tmp_path):

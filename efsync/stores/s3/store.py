@@ -99,8 +99,9 @@ class S3Store(MultipartStore, History):
                             return found
                 except Denied as error:  # without s3:ListBucket, that is also the answer for no such key
                     denied = error
-            exists = (self.client.probe_had_keys and not self._reads_past) or not key
-            if exists or bucket.lister(self.prefix).has_keys():
+            # The past is always listed, so that a server which cannot be trusted with it is refused here.
+            exists = (self.client.probe_had_keys or not key) and not self._reads_past
+            if exists or bucket.lister(self.prefix).has_keys() or not key:
                 return self._root_marker() or Entry("", Kind.DIRECTORY, times=Times.UPLOADED)
             if denied:
                 raise denied
