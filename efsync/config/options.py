@@ -283,7 +283,7 @@ class Options(Record):
     )
 
     # The names of the options that the caller gave, even with their default values.
-    given: frozenset[str] = dataclasses.field(default=frozenset(), repr=False)
+    given: frozenset[str] = dataclasses.field(default=frozenset(), compare=False, repr=False)
 
     # Written by hand, as generating methods for this many fields would slow every start.
     def __init__(self, **values: Any) -> None:
