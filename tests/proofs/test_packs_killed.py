@@ -61,7 +61,9 @@ def sampled_as(step):
 
 
 def files_in(packs):
-    return {name for name, data in FILES.items() if len(data) > 99 and any(data[:99] in pack for pack in packs)}
+    return {
+        name for name, data in FILES.items() if len(data) > 99 and any(data[:99] in pack for pack in packs)
+    }
 
 
 def test_kill_a_move_at_each_request(fresh, efsync, bucket, proxy, tmp_path, record_property):
@@ -82,10 +84,6 @@ def test_kill_a_move_at_each_request(fresh, efsync, bucket, proxy, tmp_path, rec
 
         efsync(*job.args)
         assert not finished & files_in([request.body for request in proxy.log if is_pack(request)])
-            name
-            for name, data in FILES.items()
-            if len(data) > 99 and data[:99] in finished and data[:99] in sent
-        ]
         efsync("gc", job.url, "--keep=0", "--older-than=0")
         assert (trees.read(job.src), in_archive(job, bucket, tmp_path)) == ({}, FILES)
         assert not bucket.keys(f"{job.name}/writers")
