@@ -9,7 +9,13 @@ import sys
 from pathlib import Path
 
 CONDA_PREFIX = Path(__file__).parents[2] / ".tools"
-CONDA_PACKAGES = {"minio": "minio-server", "s5cmd": "s5cmd", "rclone": "rclone", "aws": "awscli>=2"}
+CONDA_PACKAGES = {
+    "minio": "minio-server",
+    "s5cmd": "s5cmd",
+    "rclone": "rclone",
+    "restic": "restic",
+    "aws": "awscli>=2",
+}
 CRATES = ("cpz", "s3sync")  # They take long to build, so they run only if they are on PATH.
 DEBIAN_PACKAGES = {
     "rsync": ["rsync"],
@@ -62,7 +68,7 @@ def version(name):
     package = CONDA_PACKAGES.get(name, name).partition(">")[0]
     for record in path.parents[1].glob(f"conda-meta/{package}-[0-9]*.json"):
         return f"{name} {record.name.rsplit('-', 2)[1]}"
-    question = {"s5cmd": "version", "fpsync": "-h", "fpart": "-V"}.get(name, "--version")
+    question = {"s5cmd": "version", "restic": "version", "fpsync": "-h", "fpart": "-V"}.get(name, "--version")
     number = re.search(r"\d+\.\d[\w.-]*", _output(path, question))
     return f"{name} {number[0] if number else 'of unknown version'}"
 
