@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from efsync.core.model import Entry, Extent, Listing, OpenTransfer, PartRecord
+from efsync.core.model import Entry, Extent, OpenTransfer, PartRecord
 from efsync.stores.base import Folder, Reader, Store, Traits
 from efsync.stores.context import Pace
 
@@ -121,8 +121,8 @@ class Archive(ABC):
         """True if it can be read now. If not, asks for it, unless someone has or the run is read-only."""
 
 
-BatchResult = Entry | Exception | None
-"""The entry as it was published, the error that fails it, or None to leave it to `Writer.put`."""
+BatchResult = Entry | None
+"""The entry as it was published, or None to leave it to `Writer.put`."""
 
 
 class BatchWriter(ABC):
@@ -144,46 +144,3 @@ class BatchReader(ABC):
 
         `Folder.open` hands out the same ones, so that nothing is fetched twice.
         """
-
-
-class Totals(NamedTuple):
-    files: int
-    directories: int
-    size: int
-
-
-class Changes(NamedTuple):
-    """A directory's two listings, without the files and subtrees that were only added up."""
-
-    source: Listing
-    destination: Listing
-    summed: Totals
-
-
-class BatchComparer(ABC):
-    """Of a Folder that can list a source directory and itself, and compare the two, in one native call."""
-
-    @abstractmethod
-    def compare(self, source: Folder, sums: bool, hint: Any) -> Changes | None:
-        """None if it does not apply. Raises nothing: `scan` meets any error again, and words it.
-
-        With `sums`, entries that are equal on both sides are added up, and left out of the listings. Where
-        there is no destination, as for du, so are all but special and hard-linked files.
-        `hint` is the source's, as for `scan`.
-        """
-
-
-class Filled(NamedTuple):
-    copied: Totals
-    passed_over: Sequence[str]  # keys that are left to the walk
-    reached: int  # how many of the keys it looked at, which is at least one
-    leftovers: bool  # a temporary could not be removed
-    errors: Mapping[str, Exception]  # by name
-
-
-class BatchFiller(ABC):
-    """Of a Writer that can copy ordinary files and whole small subtrees into a new directory by itself."""
-
-    @abstractmethod
-    def fill(self, source: Folder, keys: Sequence[str], largest: int) -> Filled | None:
-        """Works for a short while, with the same promises as `put`. None if it does not apply."""

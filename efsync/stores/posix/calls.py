@@ -9,6 +9,7 @@ from efsync.core.errors import ItemError
 from efsync.core.model import Entry
 from efsync.stores.posix import names
 from efsync.stores.posix.directory import Directory
+from efsync.stores.posix.flushing import caches_entries
 
 if TYPE_CHECKING:
     from efsync.native.files import _Plan
@@ -30,7 +31,7 @@ def settings(target: Directory) -> Settings:
     root, options, attributes = target.root, target.root.context.options, target.root.attributes
     spares_newcomers = options.no_overwrite or root.context.spares_new_names
     stem = hidden.stem_of(target.temporary_name())
-    flushes = options.fsync, root.waits and not root.mount.type.startswith(("nfs", "efs"))
+    flushes = options.fsync, caches_entries(root.mount)
     return Settings(stem, root.waits, *flushes, spares_newcomers, attributes.resolution, attributes.kept_bits)
 
 
