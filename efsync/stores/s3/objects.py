@@ -178,7 +178,8 @@ class ObjectReader(Reader):
         with context.buffers.borrow(step) as buffer, closing(_Range(self._open_range, end)) as arriving:
             for start in range(offset, end, step):
                 view = buffer[: end - start]
-                self._retrying(partial(arriving.fill, view, start))
+                for at in range(0, len(view), _CHUNK):  # a request that is cut is taken up at its last chunk
+                    self._retrying(partial(arriving.fill, view[at : at + _CHUNK], start + at))
                 if self._tally:
                     self._tally.add(start, view)
                 yield view
