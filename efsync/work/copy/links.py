@@ -4,7 +4,7 @@ from collections import Counter
 from contextlib import suppress
 
 from efsync.config.options import Options
-from efsync.core.errors import EfsyncError, ItemError
+from efsync.core.errors import EfsyncError, SourceChanged, Vanished
 from efsync.core.model import Entry, join
 from efsync.core.quantities import MIB
 from efsync.stores.capabilities import HardLinks
@@ -27,7 +27,8 @@ def link(first: Visit, unit: Link) -> None:
     sharing = Counter(
         m.destination.inode for m in unit.members if m.destination and m.verdict is Verdict.SAME
     )
-    leader = _just_copied(first, unit.members[0]) if unit.led else None
+    leader: Member | None = None
+    copied = unit.members[0] if unit.led else None  # it is checked when the next name needs it
     standing: set[int] = set()  # files of the destination that are right as they are
     for member in unit.members[unit.led :]:
         first.context.stores.checkpoint()
@@ -38,6 +39,8 @@ def link(first: Visit, unit: Link) -> None:
                 continue
             copier = Copier(visit)
             try:
+                if copied:
+                    leader, copied = _just_copied(first, copied), None
                 if leader and _link_to(leader, visit, member):
                     count_copied(visit, source, "linked")
                     continue
@@ -50,7 +53,7 @@ def link(first: Visit, unit: Link) -> None:
                     leader = _just_mended(visit, member, current)
                 else:
                     copier.copy(source, member.destination, whole=True)
-                    leader = _just_copied(first, member)
+                    copied = member
             except (OSError, EfsyncError) as error:
                 copier.report(source, error)
 
@@ -61,7 +64,7 @@ def _just_copied(first: Visit, member: Member) -> Member | None:
         return member._replace(verdict=Verdict.COPY)
     if first.context.destination.traits.keeps_snapshots:  # no other writer can reach it before the commit
         return member
-    with first.other(member.directory) as visit, suppress(OSError, ItemError):
+    with first.other(member.directory) as visit, suppress(SourceChanged, Vanished):
         source = member.source
         now = visit.retry(visit.destination.stat, visit.name_for(source, member.destination))
         verdict = decide(source, now, _BY_CONTENT) if now else Verdict.COPY
