@@ -2,14 +2,17 @@
 
 import errno
 import os
+import random
 import stat
 import struct
+import subprocess
 
 import pytest
 
 from tests.support import mounts, needs, trees
 from tests.support.access import rights, rsync_differences, setfacl, xattrs
 from tests.support.intercept import Once, always, intercept, is_a
+from tests.support.sampling import seed
 from tests.support.trees import HardLink, Symlink
 
 USERS = [(1234, 1234), (1234, 77), (2000, 77), (2000, 88), (2000, 2000)]
@@ -220,6 +223,13 @@ def test_no_link_is_made_to_a_first_name_that_someone_has_replaced(copy, src, lo
     assert (local_dst / "b").samefile(local_dst / "c")
 
 
+def test_a_name_fails_if_the_first_cannot_be_checked(copy, src, local_dst):
+    trees.write(src, {"a": "x", "b": HardLink("a"), "c": HardLink("a")})
+    with intercept([local_dst], Once(is_a("read", named="a"), lambda call: errno.EIO)) as watch:
+        assert [error["path"] for error in copy(src, local_dst, env=watch.env, code=1).of("error")] == ["b"]
+    assert (local_dst / "a").samefile(local_dst / "c")
+
+
 def test_two_files_with_one_inode_number_on_overlayfs_stay_two(copy, efsync, tmp_path, local_dst, data_path):
     needs.mounting()
     with mounts.tmpfs(tmp_path / "one") as one, mounts.tmpfs(tmp_path / "two") as two:
@@ -231,3 +241,18 @@ def test_two_files_with_one_inode_number_on_overlayfs_stay_two(copy, efsync, tmp
             copy(src, local_dst)
             trees.assert_mirror(src, local_dst)
             efsync("verify", src, local_dst)
+
+
+def test_the_kernel_finds_no_gain_in_the_narrowed_mode_of_random_acls(copy, src, local_dst):
+    needs.root()
+    dice, lines = random.Random(seed()), []
+    for number in range(150):
+        os.chown(trees.write(src, {str(number): ""}) / str(number), 4000, 77)
+        named = dice.sample(["u:1234", "u:2000", "g:77", "g:88", "g:2000"], dice.randint(1, 2))
+        entries = [f"{who}:{dice.choice('012345677777')}" for who in ["u:", "g:", "o:", "m:", *named]]
+        lines += [f"# file: {src}/{number}", *entries, ""]
+    restore = [needs.program("setfacl"), "--restore=-"]
+    subprocess.run(restore, input="\n".join(lines), text=True, check=True)
+    copy(src, local_dst, "--no-xattrs")
+    before, after = rights(src, USERS), rights(local_dst, USERS)
+    assert after < before and len(after) > len(before) / 3

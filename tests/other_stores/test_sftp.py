@@ -11,6 +11,7 @@ import pytest
 
 from efsync import FatalError, copy, ls
 from tests.support import needs, trees
+from tests.support.access import setfacl
 from tests.support.command import children, wait_until
 from tests.support.sftp import PASSPHRASE, sftp_server
 from tests.support.trees import Symlink, noise
@@ -212,3 +213,13 @@ def test_a_change_in_the_same_second_as_the_copy_is_noticed_by_the_next_run(sftp
         then.setattr("efsync.stores.context.StoreContext.wait", change_meanwhile)
         assert copy(src, sftp.url(far), **how).ok and trees.read(far) == {"f": b"one"}
     assert copy(src, sftp.url(far), **how).ok and trees.read(far) == {"f": b"two"}
+
+
+def test_a_file_with_an_acl_arrives_no_more_open_than_it_was(run, sftp, tmp_path):
+    src, far = write_old(tmp_path / "src", {"d/f": "x"}), tmp_path / "far"
+    (src / "d/f").chmod(0o600)
+    setfacl(src / "d/f", "-m", "u:1234:rw")
+    setfacl(src / "d", "-m", "u:1234:-")
+    assert len(run("copy", src, sftp.url(far), "--json").of("warning")) == 1
+    assert {name: entry.mode for name, entry in trees.snapshot(far).items()} == {"d": 0o700, "d/f": 0o600}
+    assert run("copy", src, sftp.url(far), "--json").counts("copied", "mended") == (0, 0)

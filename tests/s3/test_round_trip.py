@@ -97,7 +97,7 @@ def test_link_never_replaces_an_object_of_another_tool(efsync, bucket, tmp_path)
     assert bucket.contents("t/") == {"model": b"the real weights", "other": b"x"}
 
 
-def test_owner_and_setuid_come_back_only_when_asked_for(efsync, bucket, tmp_path):
+def test_root_gets_the_owner_back_and_setuid_only_when_it_asks(efsync, bucket, tmp_path):
     needs.root()
     src = trees.write(tmp_path / "src", {"tool": "x"})
     os.chown(src / "tool", 1234, 5678)
@@ -108,7 +108,7 @@ def test_owner_and_setuid_come_back_only_when_asked_for(efsync, bucket, tmp_path
     efsync("download", bucket.url("t"), tmp_path / "owned", "--owner")
 
     entry = trees.snapshot(tmp_path / "plain")["tool"]
-    assert (entry.owner, entry.mode) == ((0, 0), 0o755)
+    assert (entry.owner, entry.mode) == ((1234, 5678), 0o755)
     assert sum("--owner" in warning["message"] for warning in plain.of("warning")) == 1
     trees.assert_mirror(src, tmp_path / "owned")
 
