@@ -22,7 +22,7 @@ from efsync.stores.s3.habits import Habits
 from efsync.stores.s3.keyspace import CutBudget
 from efsync.stores.s3.replies import S3Error
 from efsync.stores.s3.retries import Retries
-from efsync.stores.s3.session import new_session, proxy_for, resolve
+from efsync.stores.s3.session import proxy_for, resolve, session_if_needed
 from efsync.stores.s3.transport import NetworkError, Request, Response, Streamed
 
 T = TypeVar("T")
@@ -96,7 +96,7 @@ class Client:
     ) -> "Client":
         """Finds the bucket, in whichever region. Raises FatalError within seconds if that fails."""
         access = Access.of(context.options, is_source)
-        session = new_session(access.profile)
+        session = session_if_needed(access.profile)
         for _ in range(2):
             endpoint = resolve(session, bucket, access, context.options)
             client = cls(endpoint, context, session)
