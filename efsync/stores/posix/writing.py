@@ -61,6 +61,8 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter):
                 reader.confirm()
                 inode = self._make_node(working, goal, entry, old)
             if working != name:
+                if old:
+                    publishing.confirm_same(directory, name, old)
                 publishing.publish_file(directory, working, name, inode, replaces=old is not None)
         except BaseException:
             directory.drop_working(working)
