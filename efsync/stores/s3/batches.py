@@ -112,11 +112,3 @@ class Uploads(_Batch):
     def put(self, source: Folder, entries: Sequence[Entry]) -> Sequence[BatchResult]:
         self._send_alone(source, entries)
         return [self._published.get(entry.name) for entry in entries]
-
-
-def fetch(folder: Folder, prefix: Prefix, entries: Sequence[Entry]) -> dict[str, ObjectReader]:
-    return Downloads(prefix).fetch(folder, entries)
-
-
-def put(creator: ObjectCreator, source: Folder, entries: Sequence[Entry]) -> Sequence[BatchResult]:
-    return Uploads(creator).put(source, entries)
