@@ -11,6 +11,7 @@ from typing import Any
 from efsync.core import hidden
 from efsync.core.errors import Corrupted, SourceChanged, Vanished, explain
 from efsync.core.model import NAMELESS, SECOND, Entry, Kind, Listing, Span
+from efsync.stores import direct
 from efsync.stores.base import Folder, Reader, Store
 from efsync.stores.memory import MemoryReader
 from efsync.stores.posix import walking
@@ -66,7 +67,8 @@ class FileReader(Reader):
 
     def fill(self, view: memoryview, offset: int) -> int:
         try:
-            filled = read_at(self.descriptor, view, offset)
+            filled = direct.read_uncached(self.descriptor, view, offset)
+            filled += read_at(self.descriptor, view[filled:], offset + filled)
         except OSError as error:
             if error.errno in (errno.ESPIPE, errno.EISDIR):
                 raise SourceChanged("it is no longer a regular file") from None
