@@ -12,7 +12,7 @@ from itertools import chain, islice
 from efsync.core.checksums import WIDTHS
 from efsync.core.errors import UsageError, explain
 from efsync.core.quantities import format_moment, nanoseconds
-from efsync.work.expected import Expected, escaped
+from efsync.work.expected import Expected
 
 _TITLE_LINES = 20
 _NEEDED = {"path", "size", "checksum", "result"}
@@ -26,6 +26,11 @@ _SUM_LINES = (
 )
 _DIGITS = {"sha256": 64} | {name: 2 * width for name, width in WIDTHS.items()}
 _WHOLE_NUMBER = re.compile(r"(\d{1,3}(?:[.,'’\s]\d{3})+|\d{1,18})(?:[.,]00?)?")  # noqa: RUF001
+
+
+def _escaped(text: str) -> str:
+    """As `expected.escaped`, for a name that was read as UTF-8 whatever the locale is."""
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 class ProofReader:
@@ -100,7 +105,7 @@ class ProofReader:
 
     def _expected(self, row: dict[str, str], result: str) -> Expected:
         path, target, checksum = row.get("path", ""), row.get("target", ""), row.get("checksum", "").lower()
-        if escaped(path + target) != path + target:
+        if _escaped(path + target) != path + target:
             raise self._mistake("it is not UTF-8; in the spreadsheet, save it as CSV UTF-8")
         match = re.fullmatch(r"(\w+):([0-9a-f]+)(/\d{1,18})?", checksum)
         if checksum and not (match and _DIGITS.get(match[1]) == len(match[2])):
@@ -124,7 +129,7 @@ class ProofReader:
             raise self._mistake(f"{path} is not below {self._roots[0]}; names must be relative to it")
         if not inside:
             raise self._mistake("it has no path")
-        return escaped(inside)
+        return _escaped(inside)
 
     def _number(self, row: dict[str, str], column: str, base: int = 10) -> int | None:
         """Reads 7738, 7,738 and 7738.0. A large number that was rounded to 1.2E+11 is of no use."""
