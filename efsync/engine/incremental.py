@@ -68,6 +68,7 @@ class Incremental:
         self._about = About(command, *sides.addresses)
         self._started_ns = time.time_ns()
         self._with_extras: set[str] = set()
+        self._restless: dict[str, int] = {}
         self._errors_before = len(report.errors)
         self.changes: Changes | None = None
 
@@ -213,6 +214,7 @@ class Incremental:
 
     def take_in(self, out: Outcome) -> None:
         self._with_extras.update(out.with_extras)
+        self._restless.update(out.restless)
 
     def record(self, finished: bool) -> None:
         """Call after the flush."""
@@ -230,25 +232,25 @@ class Incremental:
             about = about._replace(top="" if report.fatal or report.waiting else self._top())
         failed = [_path(error) for error in report.errors[self._errors_before :]]
         with self._or_give_up():
+            # The pass has copied from another directory than the scan saw, which may yet be renamed back.
+            suspects = self._catalogue.replaced(self._restless)
             if not finished or "" in failed:
-                self._catalogue.end_pass(about)
-            elif self._verifies:
+                self._catalogue.end_pass(about, suspects)
+                return
+            unsettled = {split(path)[0] for path in failed + suspects}
+            if self._verifies:
                 slack = _COARSE_NS if self._sides.destination.traits.waits else _TICK_NS
-                suspects = failed + [_path(each) for each in report.differences if _is_unproven(each)]
-                self._catalogue.confirm_pass(
-                    about._replace(checked_ns=self._started_ns - slack), (), suspects
-                )
-            else:
-                undeleted = self._with_extras if total.failed > total.only_changing else ()
-                self._catalogue.confirm_pass(
-                    about, [*undeleted, *(split(path)[0] for path in failed)], failed
-                )
+                about = about._replace(checked_ns=self._started_ns - slack)
+                suspects += [_path(each) for each in report.differences if _is_unproven(each)]
+            elif total.failed > total.only_changing:  # then nothing was deleted
+                unsettled |= self._with_extras
+            self._catalogue.confirm_pass(about, unsettled, failed + suspects)
 
 
 def _scan_source(sides: plan.Sides, journal: Journal, report: Report, control: Control) -> bool:
     """The first half of an incremental pass: a walk of the source alone, for its directories' digests."""
     location = sides.source.location
-    options = replace(sides.options, manifest=None, hash=None, backup_dir=None)
+    options = replace(sides.options, manifest=None, hash=None, verify=False, backup_dir=None)
     with ExitStack() as stack:
         runner = stack.enter_context(closing(choose_runner(location, location, options, report)))
         shared = store_context("digest", location, location, options, sides.source.context.umask)

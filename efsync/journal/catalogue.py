@@ -7,7 +7,7 @@ import hashlib
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from itertools import groupby
 from typing import NamedTuple
@@ -186,6 +186,12 @@ class Catalogue:
         )
         return (os.fsdecode(path) for (path,) in rows)
 
+    def replaced(self, inodes: Mapping[str, int]) -> list[str]:
+        """Those of these directories that had another inode in the scan."""
+        rows = self._connection.execute("SELECT path, max(inode) FROM spans GROUP BY path") if inodes else ()
+        scanned = ((os.fsdecode(path), int.from_bytes(inode)) for path, inode in rows)
+        return [path for path, inode in scanned if inodes.get(path, inode) != inode]
+
     def suspects(self) -> list[str]:
         rows = self._connection.execute("SELECT path FROM suspects ORDER BY path")
         return [os.fsdecode(path) for (path,) in rows]
@@ -198,9 +204,10 @@ class Catalogue:
             connection.execute("REPLACE INTO directories SELECT key, inode, NULL, since FROM pending")
             self._describe(about)
 
-    def end_pass(self, about: About) -> None:
+    def end_pass(self, about: About, suspects: Iterable[str]) -> None:
         """For a pass that proves nothing. Its directories stay marked as changed."""
         with self._transaction():
+            self._add_suspects(suspects)
             self._describe(about)
 
     def confirm_pass(self, about: About, unsettled: Iterable[str], suspects: Iterable[str]) -> None:
@@ -213,9 +220,12 @@ class Catalogue:
             keys = ([_key(os.fsencode(path))] for path in unsettled)
             connection.executemany("UPDATE directories SET digest = NULL WHERE key = ?", keys)
             connection.execute("DELETE FROM suspects")
-            paths = ([os.fsencode(path)] for path in suspects)
-            connection.executemany("INSERT OR IGNORE INTO suspects VALUES (?)", paths)
+            self._add_suspects(suspects)
             self._describe(about)
+
+    def _add_suspects(self, paths: Iterable[str]) -> None:
+        rows = ([os.fsencode(path)] for path in paths)
+        self._connection.executemany("INSERT OR IGNORE INTO suspects VALUES (?)", rows)
 
     def _describe(self, about: About) -> None:
         row = (

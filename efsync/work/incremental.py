@@ -86,6 +86,11 @@ class IncrementalPlanner(CopyPlanner):
         by_time = verdict is Verdict.SAME and source.kind is Kind.FILE and self.suspect_since_ns is not None
         return Verdict.READ if by_time and _is_suspect(self.visit, source) else verdict
 
+    def entered(self, source: Entry, destination: Entry | None, empty: bool) -> Opened:
+        if source.ctime_ns >= self._changes.scanned_ns:  # it may not be the directory that the scan saw
+            self.visit.out.restless += ((self.visit.path, source.inode),)
+        return super().entered(source, destination, empty)
+
     def extra_files(self, entries: Sequence[Entry]) -> None:
         self.visit.out.with_extras += (self.visit.path,)
         super().extra_files(entries)

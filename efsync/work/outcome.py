@@ -46,6 +46,7 @@ class Outcome(Remarks):
     wrote = False  # it may have changed the destination
     written: tuple[str, ...] = ()  # the first few files that it copied into the root
     with_extras: tuple[str, ...] = ()  # for --incremental: directories in which --delete has work
+    restless: tuple[tuple[str, int], ...] = ()  # and those changed since its scan, with their inodes
     met: tuple[str, ...] = ()  # for verify --against: the files that exist
     cpu_seconds = 0.0
 

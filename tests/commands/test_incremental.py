@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import efsync as library
 from efsync.core.model import Entry, Kind
 from efsync.journal.catalogue import Catalogue, CatalogueFile
 from efsync.work.incremental import digest_of
@@ -49,8 +50,10 @@ def test_a_pass_asks_only_about_changed_directories_and_catches_a_rewrite(copy, 
     assert result.counts("copied", "verified", "deleted", "skipped") == (2, 2, 1, 110)
     assert not warnings(result)
     trees.assert_mirror(src, efs.backing / "dst")
-    assert copy(src, dst, *PASS).counts("copied", "mended", "skipped") == (0, 0, 112)
-    assert efs.changing_requests() == 0
+    # Both paths take the same digests, so one can follow the other.
+    result = copy(src, dst, *PASS, env={"EFSYNC_PURE_PYTHON": "1"})
+    assert result.counts("copied", "mended", "skipped") == (0, 0, 112)
+    assert sum(efs.counts().values()) < 30
 
 
 def test_any_doubt_makes_a_full_pass(copy, efsync, src, dst, tmp_path):
@@ -87,6 +90,27 @@ def test_what_failed_or_was_not_deleted_comes_up_again(copy, src, dst):
     copy(src, dst, *PASS, "--max-delete", "0", code=1)
     result = copy(src, dst, *PASS)
     assert result.counts("deleted") == (1,) and not warnings(result)
+    trees.assert_mirror(src, dst)
+
+
+def test_directories_that_are_swapped_during_a_pass_and_back_are_compared_by_content(efsync, src, dst):
+    def swap():
+        (src / "a").rename(src / "aside")
+        (src / "b").rename(src / "a")
+        (src / "aside").rename(src / "b")
+
+    def run(**more):
+        options = {"state_dir": efsync.state_dir, "scheduler": "inline", **more}
+        assert library.copy(aged(src), dst, incremental=True, **options).ok
+
+    for name in ("a/deep/f", "b/deep/f"):
+        trees.set_mtime(trees.write(src, {name: name}) / name)
+    run()
+    for name in ("a/deep/f", "b/deep/f"):
+        rewrite(src / name, name.upper())
+    run(on_event=lambda event: isinstance(event, library.Start) and swap())  # that is, after the scan
+    swap()
+    run()
     trees.assert_mirror(src, dst)
 
 
