@@ -25,6 +25,7 @@ from scripts.benchmarking.file_rows import FILE_ROWS, MANY_FILE_ROWS
 from scripts.benchmarking.lab import Lab
 from scripts.benchmarking.listing_rows import LISTING_ROWS
 from scripts.benchmarking.object_rows import DISTANT_ROWS, MANY_OBJECT_ROWS, OBJECT_ROWS
+from scripts.benchmarking.pack_rows import PACK_ROWS
 from scripts.benchmarking.survey_rows import SURVEY_ROWS
 
 GROUPS = {
@@ -35,6 +36,7 @@ GROUPS = {
     "listing": LISTING_ROWS,
     "cut-over": CUTOVER_ROWS,
     "cluster": CLUSTER_ROWS,
+    "packs": PACK_ROWS,
     "memory": MANY_FILE_ROWS + MANY_OBJECT_ROWS,
 }
 ROWS = [row for rows in GROUPS.values() for row in rows]
