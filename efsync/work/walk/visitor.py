@@ -60,6 +60,13 @@ class Visitor(ABC):
         """Says whether to go into a subdirectory of the source."""
         return True
 
+    def walked(self, action: int, source: Entry) -> None:
+        """Hears of an entry that the native walker has dealt with by this Action, if the run needs entries."""
+        if source.kind is Kind.DIRECTORY:
+            self.directory(source)
+        else:
+            self.file(source, None)
+
     def listed(self, source: Listing, destination: Listing) -> tuple[Listing, Listing]:
         """Sees the visited directory's first listings, and may change them."""
         return source, destination
