@@ -6,10 +6,11 @@ from efsync.core.errors import ItemError
 from efsync.core.model import Entry, Kind, Listing, Times
 from efsync.stores.capabilities import Archive
 from efsync.stores.compare import Verdict, decide
+from efsync.stores.walker import Action
 from efsync.work.admission import can_arrive
 from efsync.work.content import checksum_of, same_content
 from efsync.work.copy.batcher import Batcher
-from efsync.work.copy.counting import count_unchanged, origin_scope
+from efsync.work.copy.counting import count_copied, count_skipped, count_unchanged, origin_scope
 from efsync.work.copy.rechecking import may_be_torn, prepare_recheck
 from efsync.work.copy.transfer import leave_alone
 from efsync.work.packing import pack_names
@@ -119,6 +120,14 @@ class CopyPlanner(Visitor):
             self.batcher.mend(source, destination)
         else:
             count_unchanged(visit, source)
+
+    def walked(self, action: int, source: Entry) -> None:
+        if action == Action.COPIED:
+            count_copied(self.visit, source)
+        elif action == Action.UNCHANGED:
+            count_unchanged(self.visit, source)
+        else:
+            count_skipped(self.visit, source)
 
     def file_over_directory(self, source: Entry, destination: Entry, hint: object) -> None:
         if source.problem:
