@@ -103,6 +103,18 @@ def test_a_file_that_appears_in_the_destination_is_not_lost(efsync, src, dst, co
         assert trees.read(kept) == theirs and trees.read(dst) == trees.read(src)
 
 
+def test_a_file_that_is_swapped_while_its_replacement_is_written_is_kept_too(copy, src, dst, tmp_path):
+    trees.write(src, {"a": "ours"})
+    trees.write(dst, {"a": "old"})
+
+    def swap(call):
+        (trees.write(tmp_path, {"theirs": "theirs!"}) / "theirs").rename(dst / "a")
+
+    with intercept([dst], Once(is_a("utime"), swap)) as watch:
+        copy(src, dst, "--backup-dir", tmp_path / "kept", env=watch.env)
+    assert sorted(trees.read(tmp_path / "kept").values()) == [b"old", b"theirs!"]
+
+
 @pytest.mark.minio
 def test_an_object_that_appears_in_the_destination_is_not_lost(move, route, bucket):
     for flags in ((), ("--backup-dir", bucket.url("kept"))):
