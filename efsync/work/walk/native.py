@@ -103,8 +103,9 @@ def _report(visitor: Visitor, done: Done, rest: Rest, rules: Rules) -> None:
     counts.staged += done.staged
     counts.left_out += left_out[0]
     counts.found_files += copied[0] + unchanged[0] + skipped[0] + matched[0] + removed[0]
-    counts.found_bytes += copied[1] + matched[1]
-    counts.moved += copied[1] + matched[1]
+    read = copied[1] + matched[1] * rules.checksum  # verify --incremental matches files without reading them
+    counts.found_bytes += read
+    counts.moved += read
     counts.matched += matched[0]
     counts.removed += removed[0]
     counts.removed_bytes += removed[1]
