@@ -81,6 +81,10 @@ class Verifier(Visitor):
         values = _values(visit.source, source, aspects), _values(visit.destination, destination, aspects)
         visit.differs(name, "differs", ", ".join(aspects), *values)
 
+    def walked(self, action: int, source: Entry) -> None:
+        self.visit.list_file("matched", source.name, source.size)
+        self.visit.record(source, "matched")
+
     def file_over_directory(self, source: Entry, destination: Entry, hint: object) -> None:
         self._differs(source.name, ["kind"], source, destination)
         self.visit.record(source, "differs")
