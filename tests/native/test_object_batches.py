@@ -1,7 +1,12 @@
 """Small objects, which go side by side, keep the promises of the general path."""
 
+import math
+
 import pytest
 
+import efsync as library
+from efsync.runners.local.inline import InlineRunner
+from efsync.stores.s3.client import Client
 from tests.support import faults, trees
 from tests.support.command import wait_until
 
@@ -62,3 +67,29 @@ def test_downloads_are_fetched_once_and_count_as_unchecked_once(
     assert len(proxy.requests("GetObject")) == 2 * len(SMALL) + 1
     for folder in "ab":
         trees.assert_mirror(src / folder, dst / folder)
+
+
+@pytest.mark.parametrize("options", [{}, {"exclude": "*.tmp", "min_size": 1, "threads": 5}])
+@pytest.mark.parametrize("direction", ["upload", "download"])
+def test_batches_cross_prefixes_within_their_limits(
+    extension, efsync, route, monkeypatch, direction, options
+):
+    files = {f"p{number:02}/f": trees.noise(200_000 + number) for number in range(32)}
+    job, batches, attempt_all = route(direction), [], Client.attempt_all
+    job.src.write(files)
+
+    def spy(client, calls, remarks):
+        batches.append((len(calls), client.fan_out))
+        return attempt_all(client, calls, remarks)
+
+    for name, value in efsync.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(Client, "attempt_all", spy)
+    monkeypatch.setattr(InlineRunner, "shard_seconds", math.inf)
+    result = library.copy(job.src.location, job.dst.location, scheduler="inline", max_memory="8M", **options)
+
+    assert (result.copied, result.unchecked) == (len(files), 0)
+    job.assert_holds(files)
+    sizes, widths = zip(*batches, strict=True)
+    assert (sum(sizes), max(sizes)) == (len(files), 10)  # ten fill a quarter of the memory
+    assert set(widths) == {options.get("threads", 16)}
