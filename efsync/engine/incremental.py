@@ -5,7 +5,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 
 from efsync.config.flags import Group
@@ -17,11 +17,12 @@ from efsync.core.model import SECOND, WHOLE, Place, split
 from efsync.engine import plan
 from efsync.engine.control import Control
 from efsync.engine.report import Report
-from efsync.engine.walking import choose_runner, job_for, walk
+from efsync.engine.walking import job_for, walk
 from efsync.host.mounts import is_within
 from efsync.journal.catalogue import About, Catalogue, CatalogueFile, Scanned, TooNew
 from efsync.journal.database import is_damage
 from efsync.journal.journal import Journal
+from efsync.runners.base import Runner
 from efsync.stores import open_store
 from efsync.stores.base import Remarks, Store
 from efsync.work.changes import Changes
@@ -90,7 +91,7 @@ class Incremental:
                     self._file.remove()
             self.close()
 
-    def plan(self, control: Control, whole: bool) -> bool:
+    def plan(self, scanner: Runner, control: Control, whole: bool) -> bool:
         """`whole` asks for a pass over every directory. False if the run was stopped."""
         with self._or_give_up():
             self._open()
@@ -98,7 +99,7 @@ class Incremental:
             return True
         own = Report(self._hear_scan)
         with own.observed_by(self._take_in_scan):
-            finished = _scan_source(self._sides, self._journal, own, control)
+            finished = _scan_source(self._sides, scanner, self._journal, own, control)
         if own.fatal:
             raise own.fatal
         with self._or_give_up():
@@ -247,14 +248,14 @@ class Incremental:
             self._catalogue.confirm_pass(about, unsettled, failed + suspects)
 
 
-def _scan_source(sides: plan.Sides, journal: Journal, report: Report, control: Control) -> bool:
+def _scan_source(
+    sides: plan.Sides, runner: Runner, journal: Journal, report: Report, control: Control
+) -> bool:
     """The first half of an incremental pass: a walk of the source alone, for its directories' digests."""
     location = sides.source.location
     options = replace(sides.options, manifest=None, hash=None, verify=False, backup_dir=None)
-    with ExitStack() as stack:
-        runner = stack.enter_context(closing(choose_runner(location, location, options, report)))
-        shared = store_context("digest", location, location, options, sides.source.context.umask)
-        store = stack.enter_context(closing(open_store(location, shared, True, sides.source.handover(True))))
+    shared = store_context("digest", location, location, options, sides.source.context.umask)
+    with closing(open_store(location, shared, True, sides.source.handover(True))) as store:
         alone = plan.Sides(store, store, sides.entry, None, None, options)
         context = Context(job_for("digest", alone, runner), store, store)
         runner.start(context)

@@ -88,6 +88,8 @@ class Phases:
                 self._report.total.matched -= 1
                 self._report.emit(Difference(shown(path_of(member)), "differs", "hard link"))
         elif groups:
+            if self._context.job.changes:
+                groups = [_without_look_alikes(group) for group in groups]
             self._copy_leaders([group[0] for group in groups if group[0].verdict is Verdict.COPY])
             for group in groups if not scheduler.stopping else ():
                 self._submit_link(group)
@@ -188,3 +190,16 @@ class Phases:
         if self._anchors() != self._first_anchors:
             return "the source or the destination was replaced or unmounted during the run"
         return self._flushing.flush_all()
+
+
+def _without_look_alikes(group: list[Member]) -> list[Member]:
+    """An incremental pass may compare only some names of a file by content.
+
+    If one of them differs despite its size and mtime, those prove nothing for the other names either.
+    """
+    for member in group:
+        ours, theirs = member.source, member.destination
+        is_alike = theirs is not None and (theirs.size, theirs.mtime_ns) == (ours.size, ours.mtime_ns)
+        if is_alike and member.verdict is Verdict.COPY:
+            return [each._replace(verdict=Verdict.COPY) for each in group]
+    return group

@@ -66,6 +66,9 @@ def _run_once(
     """True if --wait calls for another round."""
     with ExitStack() as stack:
         runner = stack.enter_context(closing(choose_runner(source, destination, options, report)))
+        scanner = None
+        if options.incremental:  # a runner may fork, so this one too is made before any store is open
+            scanner = stack.enter_context(closing(choose_runner(source, source, options, report)))
         options = with_configured_limits(options, source, destination)
         shared = store_context(command, source, destination, options, current_umask())
         shared.on_pause = Pauses(report.announce_pause)
@@ -90,7 +93,7 @@ def _run_once(
 
             stack.enter_context(keeping_manifest(options.manifest, command, options, report))
         stack.callback(runner.close)  # the workers are gone before the lock is let go
-        _carry_out(command, sides, record, runner, journal, report, control, stack)
+        _carry_out(command, sides, record, (scanner, runner), journal, report, control, stack)
         return rounds.wait_for_next()  # with the job's lock held, so that it shows as running
 
 
@@ -129,23 +132,23 @@ def _carry_out(
     command: Command,
     sides: plan.Sides,
     record: JobRecord,
-    runner: Runner,
+    runners: tuple[Runner | None, Runner],
     journal: Journal,
     report: Report,
     control: Control,
     stack: ExitStack,
 ) -> None:
-    source, destination = sides.source, sides.destination
+    source, destination, (scanner, runner) = sides.source, sides.destination, runners
     first, changes = plan.first_unit(sides), not destination.context.read_only
     cache = destination.cache_identity()
     unflushed = Unflushed(journal.database, record.id, record.destination, cache, sides.options.verify)
     recheck_since_ns, incremental = unflushed.recheck_since_ns, None
-    if sides.options.incremental:
+    if scanner:
         from efsync.engine.incremental import Incremental
 
         incremental = stack.enter_context(closing(Incremental(sides, command, journal, report)))
         whole = unflushed.after_crash or sides.options.manifest is not None
-        if not incremental.plan(control, whole):
+        if not incremental.plan(scanner, control, whole):
             return
         stack.enter_context(report.observed_by(incremental.take_in))
         first, recheck_since_ns = incremental.narrowed(first), incremental.rechecks_since(recheck_since_ns)

@@ -14,7 +14,6 @@ from efsync.stores.buffers import Buffers
 from efsync.stores.capabilities import MultipartStore
 from efsync.work.bounds import Bounds
 from efsync.work.job import ONE_SIDED, Job, backup_context, store_context
-from efsync.work.job import Command as Command
 
 if TYPE_CHECKING:
     from efsync.work.expected import ExpectedFiles

@@ -11,7 +11,7 @@ import efsync as library
 from tests.support import trees
 from tests.support.intercept import CHANGING, is_a, kill_at
 
-SEEDS = range(int(os.environ.get("EFSYNC_TEST_SEEDS", "3")))
+SEEDS = sorted({14, *range(int(os.environ.get("EFSYNC_TEST_SEEDS", "2")))})  # 14 swaps hard links in a pass
 ROUNDS = 14
 NAMES = "abc"  # few, so that they collide
 
@@ -104,7 +104,9 @@ def test_passes_leave_what_a_comparison_of_content_leaves(efsync, tmp_path, seed
         time.sleep(0.06 * (chance() < 0.8))  # only the clock makes a ctime old enough to be trusted
         if (trouble := chance()) < 0.12:
             arguments = ["copy", src, dst, "--delete", "--incremental", "--scheduler", "inline"]
-            editor.log.append(f"killed at {kill_at(efsync, arguments, [dst], is_a(*CHANGING), int(chance() * 8))}")
+            editor.log.append(
+                f"killed at {kill_at(efsync, arguments, [dst], is_a(*CHANGING), int(chance() * 8))}"
+            )
             editor.edit(2)
         elif trouble < 0.35:
             editor.log.append("during a pass:")
