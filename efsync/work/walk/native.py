@@ -7,10 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from efsync import native
 from efsync.core import hidden
 from efsync.core.events import Files
-from efsync.core.model import MAX_DEPTH, WHOLE, Checksum, Kind, Listing, Place, join, split
+from efsync.core.model import MAX_DEPTH, WHOLE, Checksum, Listing, Place, join, split
 from efsync.stores.walker import NEVER, Action, Done, Rest, Row, Rules, Walker
 from efsync.work.context import Context
-from efsync.work.copy.counting import count_copied, count_skipped, count_unchanged
 from efsync.work.job import ONE_SIDED
 from efsync.work.results import Share
 from efsync.work.units import Directory, Scan
@@ -156,17 +155,5 @@ def _report_entries(above: Visitor, row: Row, place: Place, algorithm: str) -> N
                 visit.digests[entry.name] = digest
             elif digest:
                 visit.checksums[entry.name] = Checksum(algorithm, int.from_bytes(digest))
-            if action == Action.COPIED:
-                count_copied(visit, entry)
-            elif action == Action.UNCHANGED:
-                count_unchanged(visit, entry)
-            elif action == Action.SKIPPED:
-                count_skipped(visit, entry)
-            elif action == Action.MATCHED:
-                visit.list_file("matched", entry.name, entry.size)
-                visit.record(entry, "matched")
-            elif entry.kind is Kind.DIRECTORY:
-                visitor.directory(entry)
-            else:
-                visitor.file(entry, None)
+            visitor.walked(action, entry)
         visitor.flush()
