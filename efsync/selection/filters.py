@@ -3,8 +3,12 @@
 import re
 from collections.abc import Sequence
 from itertools import compress
+from typing import TYPE_CHECKING
 
 from efsync.selection.globs import translate
+
+if TYPE_CHECKING:
+    from efsync.selection.wildcards import Wildcard
 
 _EVERYTHING = {"*", "**", "/*", "/**", "**/*"}
 _REMEMBERED_DIRECTORIES = 4096
@@ -57,18 +61,23 @@ class _Rules:
 
 
 class Filter:
-    def __init__(self, excludes: Sequence[str] = (), includes: Sequence[str] = ()) -> None:
+    def __init__(
+        self, excludes: Sequence[str] = (), includes: Sequence[str] = (), wildcard: "Wildcard | None" = None
+    ) -> None:
+        self.wildcard = wildcard
         if includes:  # the AWS CLI's habit: --exclude '*' --include '*.jpg'
             excludes = [pattern for pattern in excludes if pattern not in _EVERYTHING]
         self._excludes, self._includes = _Rules(excludes), _Rules(includes)
         self._included_directories: dict[str, bool] = {}
-        self.active = bool(self._excludes or self._includes)
+        self.active = bool(self._excludes or self._includes or wildcard)
 
     def admits(self, path: str, is_directory: bool) -> bool:
         """For a walk from the top: the path's parents are known not to be excluded."""
         if self._excludes and self._excludes.verdict(path, is_directory):
             return False
-        return is_directory or self.includes(path, False)
+        if is_directory:
+            return not self.wildcard or self.wildcard.admits(path, True)
+        return self.includes(path, False)
 
     def left_out(self, directory: str, keys: str) -> list[str]:
         """Those of a directory's keys that `admits` refuses. They come as one string, with NUL between them."""
@@ -88,6 +97,10 @@ class Filter:
 
     def includes(self, path: str, is_directory: bool) -> bool:
         """Whether --include asks for the path. A directory it does not ask for is still searched."""
+        if self.wildcard and not (
+            self.wildcard.takes_whole(path) if is_directory else self.wildcard.matches(path, False)
+        ):
+            return False
         if not self._includes:
             return True
         if is_directory:
