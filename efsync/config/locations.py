@@ -27,6 +27,9 @@ class Location(NamedTuple):
     scheme: str
     path: str  # a local path, a key or prefix, a whole fsspec URL, or a stream's name
     bucket: str = ""
+    # With either of these, the path is only the directory that holds the sources. See engine/sources.py.
+    names: tuple[str, ...] = ()
+    wildcard: str = ""
 
     def __str__(self) -> str:
         """Safe to show and to store: a URL's password and query are masked."""
@@ -35,6 +38,21 @@ class Location(NamedTuple):
         if self.scheme == S3:
             return f"s3://{self.bucket}/{self.path}"
         return mask_secrets(self.path) if self.scheme == URL else self.path
+
+    def below(self, path: str) -> "Location":
+        """A path in this directory. In a chain such as zip://a::b.zip, the first link is the directory."""
+        top, chained, rest = self.path.partition("::") if self.scheme == URL else (self.path, "", "")
+        slash = "/" * bool(top and not top.endswith("/"))
+        return Location(self.scheme, top + slash + path + chained + rest, self.bucket)
+
+    @property
+    def as_typed(self) -> str:
+        """As `str`, with its wildcard."""
+        return str(self.below(self.wildcard) if self.wildcard else self)
+
+    @property
+    def is_gathered(self) -> bool:
+        return bool(self.names or self.wildcard)
 
     @property
     def is_remote(self) -> bool:
