@@ -21,6 +21,9 @@ class Settings(TypedDict, total=False):
     mounts: list[str]  # the fingerprints of what was mounted at the source and the destination
     service: str  # the destination's endpoint
     single: bool  # the source is one file
+    names: list[str]  # of the sources, if the job's source is only the directory that holds them
+    wildcard: str  # or the pattern that they match
+    batch: str  # the same for all jobs of one command with several sources
     obstacle: str  # why it cannot be resumed without its own command
     clearing: bool  # a move has begun to remove its sources
 
@@ -91,6 +94,12 @@ class Journal:
             return []
 
     def start_job(self, job: JobRecord) -> None:
+        self.queue_job(job)
+        if "command" in job.settings:  # a stream has none, and no history
+            self.history.begin_run(job.id, job.command, job.source, job.destination)
+
+    def queue_job(self, job: JobRecord) -> None:
+        """Makes a job known that has not begun, so that `--resume` finds it."""
         row = (
             job.id,
             os.fsencode(job.source),
@@ -106,8 +115,6 @@ class Journal:
                 [row],
             )
         )
-        if "command" in job.settings:  # a stream has none, and no history
-            self.history.begin_run(job.id, job.command, job.source, job.destination)
 
     def mark_overwritten(self, jobs: Sequence[str], by_source: str) -> None:
         rows = [(os.fsencode(by_source), job) for job in jobs]
