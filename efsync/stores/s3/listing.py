@@ -75,12 +75,22 @@ class Lister:
     def __init__(self, client: Client, prefix: str, remarks: Remarks) -> None:
         self._client = client
         self._prefix = prefix
+        self.stem = ""  # it need list only the names that start so
         self._remarks = remarks
 
     def _page(self, deep: bool = True, after: str = "", token: str | None = None, few: bool = False) -> Page:
         """Unless `deep`, a subdirectory is one key. `few` says that only the first row is wanted."""
         size = 1 if few else self._client.context.options.page_size
-        query = {"list-type": "2", "encoding-type": "url", "prefix": self._prefix, "max-keys": str(size)}
+        if not after.startswith(self.stem):  # MinIO refuses a start outside the prefix
+            if after > self.stem:
+                return Page([], [], None)
+            after = ""
+        query = {
+            "list-type": "2",
+            "encoding-type": "url",
+            "prefix": self._prefix + self.stem,
+            "max-keys": str(size),
+        }
         query |= {} if deep else {"delimiter": "/"}
         query |= (
             {"continuation-token": token} if token else {"start-after": self._prefix + after} if after else {}
