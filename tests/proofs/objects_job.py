@@ -46,7 +46,7 @@ class Copy:
 
 class Move(Copy):
     directions = "upload", "download", "server-side"
-    command = ("move",)
+    command = "move", "--overwrite"
 
     @staticmethod
     def sampled_as(operation):

@@ -41,7 +41,9 @@ class Move(Job):
     own_kinds = ("remove", "rename", "sync", "stat", "read")
 
     def __init__(self, efsync, src, dst, data_path):
-        super().__init__(efsync, ["move", src, dst, "--part-size=64K", "--threads=1"], data_path)
+        super().__init__(
+            efsync, ["move", src, dst, "--overwrite", "--part-size=64K", "--threads=1"], data_path
+        )
         self.src, self.dst = self.roots = src, dst
 
     def lay_out(self):

@@ -83,7 +83,7 @@ class Moving(Transfer):
 
 class MoveUp(Moving, Upload):
     def command(self, bucket, folder):
-        return "move", folder, bucket.url("up")
+        return "move", folder, bucket.url("up"), "--overwrite"
 
     def lay_out(self):
         super().lay_out()
@@ -96,7 +96,7 @@ class MoveUp(Moving, Upload):
 
 class MoveDown(Moving, Download):
     def command(self, bucket, folder):
-        return "move", bucket.url("down"), folder
+        return "move", bucket.url("down"), folder, "--overwrite"
 
     def lay_out(self):
         super().lay_out()
