@@ -256,3 +256,11 @@ def test_the_kernel_finds_no_gain_in_the_narrowed_mode_of_random_acls(copy, src,
     copy(src, local_dst, "--no-xattrs")
     before, after = rights(src, USERS), rights(local_dst, USERS)
     assert after < before and len(after) > len(before) / 3
+
+
+def test_xattrs_are_kept_where_there_is_no_proc(copy, shared, local_dst, data_path):
+    needs.mounting()
+    os.removexattr(shared / "link", "trusted.note", follow_symlinks=False)  # a link cannot be opened
+    without_proc = "unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /proc && exec "$@"', "sh"
+    copy(shared, local_dst, prefix=without_proc)
+    assert rsync_differences(shared, local_dst) == []

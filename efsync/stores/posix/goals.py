@@ -75,7 +75,8 @@ class Goals:
         goal = self._of(entry)
         if old and old.kind is entry.kind is Kind.DIRECTORY:
             mode = (old.mode or 0) & 0o7777  # the run may have opened up a read-only directory since
-            if not entry.name and (mode & stat.S_ISVTX or not self.takes_root):
+            is_ours = os.geteuid() in (0, old.uid) or self._context.verifying
+            if not entry.name and (mode & stat.S_ISVTX or not (self.takes_root and is_ours)):
                 return Goal(entry.kind, mode)
             if entry.mode is None:
                 return goal._replace(mode=mode)

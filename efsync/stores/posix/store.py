@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from efsync.config.locations import Location
 from efsync.core import hidden
-from efsync.core.errors import FatalError, UsageError, explain
+from efsync.core.errors import FatalError, ItemError, UsageError, explain
 from efsync.core.model import Entry, Place
 from efsync.core.quantities import MIB
 from efsync.host.mounts import fingerprint, unmounted_fstab_point
@@ -122,13 +122,16 @@ class PosixStore(MultipartStore):
     def adopt_root(self, entry: Entry, remarks: Remarks) -> None:
         goals = self._root.attributes.goals
         try:
-            if os.stat(self._root.path).st_mode & stat.S_ISVTX or not (goals.takes_root or self._is_empty()):
+            old = os.stat(self._root.path)
+            if old.st_mode & stat.S_ISVTX or not (goals.takes_root or self._is_empty()):
                 return
             goals.takes_root = True
-            is_done = self._prepare_root(goals.of_existing(entry, None), is_new=False)
-            extra_bits = 0 if is_done else os.stat(self._root.path).st_mode & ~(entry.mode or 0o777)
-        except OSError:
+            goal = goals.of_existing(entry, None)
+            if os.geteuid() in (0, old.st_uid) and self._prepare_root(goal, is_new=False):
+                return
+        except (OSError, ItemError):
             return  # the walk meets the same error, and reports it
+        extra_bits = old.st_mode & ~(0o777 if entry.mode is None else entry.mode)
         if extra_bits & (stat.S_IRGRP | stat.S_IXGRP | stat.S_IROTH | stat.S_IXOTH):
             remarks.warnings["root"] = (
                 f"{self._root.path} belongs to someone else, so it stays open to users whom the source "
