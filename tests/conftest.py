@@ -12,6 +12,22 @@ from tests.support.command import Command  # noqa: E402  (imported after the rew
 
 pytest_plugins = ["tests.support.servers", "tests.support.proxy", "tests.support.buckets"]
 
+CHOOSING_FIXTURES = {"data_path", "extension", "transport"}
+# These go through the library, or are the only tests of an optional dependency.
+REPEATED = (
+    "tests/library/",
+    "tests/other_stores/",
+    "tests/cluster/test_scenarios",
+    "tests/bench/test_figures",
+)
+NOT_REPEATED = (
+    # These choose their paths themselves.
+    *("tests/native/", "tests/proofs/"),
+    # The subject of these is the same code on both paths.
+    *("tests/bench/", "tests/cluster/", "tests/doctor/", "tests/manual/"),
+    *(f"tests/filesystem/test_{name}.py" for name in ("command_line", "gc", "jobs", "output")),
+)
+
 
 def pytest_sessionstart():
     """Under nohup or `&`, commands would inherit an ignored signal. A handler is not passed on to them."""
@@ -45,6 +61,16 @@ def data_path(request, efsync, monkeypatch):
         efsync.env["EFSYNC_PURE_PYTHON"] = "1"
         monkeypatch.setattr(native, "AVAILABLE", False)
     return request.param
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks the tests that take whichever path is installed, and so say more when run on the other too."""
+    for item in items:
+        runs_command = "efsync" in item.fixturenames and not item.nodeid.startswith(NOT_REPEATED)
+        chooses_path = CHOOSING_FIXTURES.intersection(item.fixturenames) or item.get_closest_marker("skipif")
+        if (runs_command or item.nodeid.startswith(REPEATED)) and not chooses_path:
+            item.add_marker(pytest.mark.one_path)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -118,7 +118,7 @@ def _sweep(targets: list[TargetResult]) -> Figure | None:
                 axes.annotate("retried", (step.in_flight, height), (4, 4), textcoords="offset points")
     axes.set(xscale="log", xlabel="operations in flight", ylabel="files a second", ylim=(0, None))
     axes.set_xticks(in_flight, map(str, in_flight))
-    axes.xaxis.minorticks_off()
+    axes.minorticks_off()
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
     axes.grid()
     labels = [_look(targets, target)[0] for target in targets]
