@@ -153,8 +153,9 @@ def _carry_out(
         stack.enter_context(report.observed_by(incremental.take_in))
         first, recheck_since_ns = incremental.narrowed(first), incremental.rechecks_since(recheck_since_ns)
     if changes:
-        destination.create_root(None if sides.renamed else sides.entry)
-        if sides.old:
+        is_mirror = not (sides.renamed or source.location.is_gathered)
+        destination.create_root(sides.entry if is_mirror else None)
+        if sides.old and is_mirror:
             destination.adopt_root(sides.entry, remarks := Outcome())
             report.absorb(remarks)
         if sides.backup:

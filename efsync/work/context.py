@@ -18,8 +18,19 @@ from efsync.work.job import ONE_SIDED, Job, backup_context, store_context
 if TYPE_CHECKING:
     from efsync.work.expected import ExpectedFiles
 
+if TYPE_CHECKING:
+    from efsync.selection.wildcards import Wildcard
+
 T = TypeVar("T")
 TRIES = 3
+
+
+def _wildcard(job: Job) -> "Wildcard | None":
+    if not job.source.wildcard:
+        return None
+    from efsync.selection.wildcards import Wildcard
+
+    return Wildcard(job.source.wildcard, whole_directories=job.recursive)
 
 
 class Context:
@@ -31,7 +42,7 @@ class Context:
         self.source = source
         self.destination = destination
         self.stores = destination.context
-        self.filter = Filter(job.options.exclude, job.options.include)
+        self.filter = Filter(options.exclude, options.include, _wildcard(job))
         self.bounds = Bounds(options)
         self.filters = self.filter.active or self.bounds.active
         self.read_only = destination.context.read_only
