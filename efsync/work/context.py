@@ -16,10 +16,8 @@ from efsync.work.bounds import Bounds
 from efsync.work.job import ONE_SIDED, Job, backup_context, store_context
 
 if TYPE_CHECKING:
-    from efsync.work.expected import ExpectedFiles
-
-if TYPE_CHECKING:
     from efsync.selection.wildcards import Wildcard
+    from efsync.work.expected import ExpectedFiles
 
 T = TypeVar("T")
 TRIES = 3

@@ -89,7 +89,11 @@ class IncrementalPlanner(CopyPlanner):
     def entered(self, source: Entry, destination: Entry | None, empty: bool) -> Opened:
         if source.ctime_ns >= self._changes.scanned_ns:  # it may not be the directory that the scan saw
             self.visit.out.restless += ((self.visit.path, source.inode),)
-        return super().entered(source, destination, empty)
+        opened = super().entered(source, destination, empty)
+        if self.context.between_file_systems or not destination or self._changes.must_list(self.visit.path):
+            return opened
+        # Its prefix was not listed, so its marker only seems to be missing.
+        return opened._replace(stale=False, stale_if_touched=False)
 
     def extra_files(self, entries: Sequence[Entry]) -> None:
         self.visit.out.with_extras += (self.visit.path,)

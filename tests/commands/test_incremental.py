@@ -16,6 +16,7 @@ from efsync.journal.catalogue import Catalogue, CatalogueFile
 from efsync.work.incremental import digest_of
 from tests.support import mounts, needs, trees
 from tests.support.intercept import Once, always, intercept, is_a, kill_at
+from tests.support.routes import WRITES
 
 TREE = {f"{top}/{middle}/{name}": name * 4 for top in "abc" for middle in "xy" for name in "fg"}
 PASS = ("--incremental", "--delete")
@@ -130,6 +131,20 @@ def test_towards_s3(route):
     job.dst.write({"c/x/f": b"ABCD"})
     assert job.copy(*PASS).counts("copied") == (0,), "it looked at a directory that had not changed"
     assert [each["path"] for each in job.verify("--incremental", code=3).of("difference")] == ["c/x/f"]
+
+
+def test_a_pass_leaves_the_markers_on_its_way_alone(route):
+    job, flags = route("upload"), (*PASS, "--dir-markers=all")
+    job.src.write({"a/b/c/f": b"1", "a/b/other/f": b"2", "a/empty": None})
+    (job.src.path / "a").chmod(0o700)
+    aged(job.src.path)
+    job.copy(*flags)
+    (job.src.path / "a/b/c/f").write_bytes(b"11")
+    aged(job.src.path)
+    job.proxy.reset()
+    job.copy(*flags)
+    assert [request.key.rpartition("dst/")[2] for request in job.proxy.requests(*WRITES)] == ["a/b/c/f"]
+    job.verify("--dir-markers=all")
 
 
 def test_verify_reads_only_what_changed_on_either_side_since_it_matched(copy, efsync, src, dst):
