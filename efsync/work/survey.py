@@ -18,7 +18,7 @@ from efsync.work.walk.visitor import Visitor
 _KINDS = [kind.name.lower() for kind in Kind]
 
 
-class _OneSided(Visitor):
+class OneSided(Visitor):
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
         self.files: list[Entry] = []
@@ -34,7 +34,7 @@ class _OneSided(Visitor):
         self.files.append(source)
 
 
-class Measurer(_OneSided):
+class Measurer(OneSided):
     def entered(self, source: Entry, destination: Entry | None, empty: bool) -> Opened:
         if self.context.selects_directory(self.visit.path):
             self.visit.out.shares.append(Share(self.visit.path, "", 0, 0))
@@ -107,7 +107,7 @@ class Lister(Measurer):
         )
 
 
-class Remover(_OneSided):
+class Remover(OneSided):
     def file(self, source: Entry, destination: Entry | None) -> None:
         if source.problem and not source.etag and self.context.bounds.active:
             self.visit.fail(source.name, source.problem)  # an unknown age is not old
