@@ -9,13 +9,13 @@ from efsync.stores.compare import same_time
 from efsync.work.expected import Expected, escaped
 from efsync.work.hashing import sha256_of
 from efsync.work.outcome import shown
-from efsync.work.survey import _OneSided
+from efsync.work.survey import OneSided
 
 _Values = dict[str, tuple[object, object]]
 """For each aspect that differs: what the manifest has, and what is there."""
 
 
-class Auditor(_OneSided):
+class Auditor(OneSided):
     def file(self, source: Entry, destination: Entry | None) -> None:
         self.visit.counts.found_files += 1
         self.visit.counts.found_bytes += source.size

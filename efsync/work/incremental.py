@@ -12,7 +12,7 @@ from efsync.work.copy.planner import CopyPlanner
 from efsync.work.copy.rechecking import may_be_torn, prepare_recheck
 from efsync.work.outcome import DigestRow
 from efsync.work.results import Opened
-from efsync.work.survey import _OneSided
+from efsync.work.survey import OneSided
 from efsync.work.units import Enter, Unit
 from efsync.work.verify import Verifier
 from efsync.work.visit import Visit
@@ -30,7 +30,7 @@ def digest_of(entry: Entry) -> int:
     return int.from_bytes(hashlib.sha256(os.fsencode(entry.name) + b"\0" + fields).digest()[:16], "little")
 
 
-class Digester(_OneSided):
+class Digester(OneSided):
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
         self._subdirectories: list[Entry] = []
