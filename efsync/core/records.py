@@ -30,10 +30,10 @@ def record(cls: type[T]) -> type[T]:
     """Makes a dataclass whose __init__ is compiled at first use. A run uses only a few of the classes."""
 
     def first_init(self: T, *values: Any, **named: Any) -> None:
-        twin = dataclass(repr=False, eq=False)(type(cls.__name__, (cls,), {"__doc__": cls.__doc__}))
-        cls.__init__ = twin.__init__  # type: ignore[method-assign,misc]
+        twin: Any = dataclass(repr=False, eq=False)(type(cls.__name__, (cls,), {"__doc__": cls.__doc__}))
+        cls.__init__ = twin.__init__  # type: ignore[method-assign]
         cls.__init__(self, *values, **named)
 
     cls.__doc__ = cls.__doc__ or cls.__name__  # or dataclass would make one from the signature
-    cls.__init__ = first_init  # type: ignore[method-assign]
+    cls.__init__ = first_init  # type: ignore[method-assign,assignment]
     return dataclass(init=False, repr=False, eq=False)(cls)

@@ -63,7 +63,7 @@ def test_the_note_on_staging_comes_once_something_is_staged(capsys):
 
 def test_what_cannot_arrive_is_not_called_unchanged(capsys):
     Output({})(MoveResult(skipped=3, unsupported=2, pending=4, removed=1, kept=6))
-    counts = "0 copied, 1 unchanged, 2 unsupported, 4 pending, 1 removed from SRC, 6 kept;"
+    counts = "0 copied, 1 already in DST, 2 unsupported, 4 pending, 1 removed from SRC, 6 kept;"
     assert capsys.readouterr().out.startswith(counts)
 
 
