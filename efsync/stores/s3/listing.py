@@ -336,14 +336,17 @@ def sum_up(listing: Listing, subdirectories: bool, admits: Admits | None) -> Sum
                 rest.append(key)
                 continue
             nested = [row for row in detail if "/" in row[0] or not row[0]]
-            if any(row[1] and row[0][-1:] in "/" for row in nested):  # a marker that holds data
+            if nested and [row for row in nested if row[0][-1:] in "/" and row[1]]:  # a marker that holds data
                 rest.append(key)
             elif admits and not admits(path + (key[:-1] or NAMELESS), True):
                 left_out += 1
             else:
                 directories += 1
-                if nested or admits:
+                if admits:
                     waiting.append((f"{path}{key[:-1] or NAMELESS}/", group(detail, [])))
+                elif nested:
+                    directories += _count_directories(nested)
+                    files += [row for row in detail if row[0][-1:] not in "/"]
                 else:
                     files += detail
     classes = {}
@@ -351,6 +354,16 @@ def sum_up(listing: Listing, subdirectories: bool, admits: Admits | None) -> Sum
         sizes = [row[1] for row in files if row[4] == name]
         classes[name] = len(sizes), sum(sizes)
     return Summed(classes, directories, left_out, listing._replace(keys=rest))
+
+
+def _count_directories(rows: list[Row]) -> int:
+    """Those on the way to any of the rows."""
+    found: set[str] = set()
+    for path in {row[0][: row[0].rfind("/") + 1] for row in rows}:
+        while path and path not in found:
+            found.add(path)
+            path = path[: path.rfind("/", 0, -1) + 1]
+    return len(found)
 
 
 def parse_page(body: bytes, prefix: str) -> Page:

@@ -1,8 +1,10 @@
 //! Parses one page of ListObjectsV2. Python's parser takes any page that is unusual, and words the errors.
 
 use std::borrow::Cow;
+use std::io::BufRead;
 
 use aws_smithy_types::date_time::{DateTime, Format};
+use memchr::{memchr, memchr2};
 use percent_encoding::percent_decode;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyString};
@@ -48,38 +50,45 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn content(&mut self, element: &BytesStart<'a>) -> Option<&'a str> {
-        let span = self.reader.read_to_end(element.name()).ok()?;
-        self.xml.get(span.start as usize..span.end as usize)
+    fn skip(&mut self, element: &BytesStart<'a>) -> Option<()> {
+        self.reader.read_to_end(element.name()).ok().map(drop)
     }
 
-    fn text(&mut self, element: &BytesStart<'a>) -> Option<Text<'a>> {
-        let content = self.content(element)?;
-        let is_plain = content.bytes().all(|byte| byte >= b' ' && byte != b'<');
-        is_plain.then(|| unescape(content).ok())?
+    /// The text of the element that has just begun, if that is all that it holds.
+    fn text(&mut self) -> Option<Text<'a>> {
+        // Taken in one piece: the reader would make an event of each entity, and an ETag has two.
+        let rest = &self.xml[self.reader.buffer_position() as usize..];
+        let content = &rest[..memchr(b'<', rest.as_bytes())?];
+        self.reader.stream().consume(content.len());
+        let is_end = matches!(self.reader.read_event(), Ok(Event::End(_)));
+        // `fold` is compiled to vector instructions, which `any` is not.
+        let has_control = content.bytes().fold(false, |found, byte| found | (byte < b' '));
+        (is_end && !has_control).then(|| unescape(content).ok())?
     }
 
     fn object(&mut self) -> Option<Object<'a>> {
         let (mut object, mut size) = (Object::default(), None);
         self.children(|parser, child| {
             match child.name().as_ref() {
-                "Key" => object.key = parser.text(child)?,
-                "Size" => size = Some(number(&parser.text(child)?)?),
-                "ETag" => object.etag = parser.text(child)?,
-                "LastModified" => object.modified_ns = nanoseconds(&parser.text(child)?)?,
-                "StorageClass" => object.class = parser.text(child)?,
-                _ => _ = parser.content(child)?,
+                "Key" => object.key = parser.text()?,
+                "Size" => size = Some(number(&parser.text()?)?),
+                "ETag" => object.etag = parser.text()?,
+                "LastModified" => object.modified_ns = nanoseconds(&parser.text()?)?,
+                "StorageClass" => object.class = parser.text()?,
+                _ => parser.skip(child)?,
             }
             Some(())
         })?;
-        let is_valid = !object.key.is_empty() && object.etag.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+        let is_printable =
+            object.etag.bytes().fold(true, |so_far, byte| so_far & matches!(byte, b' '..=b'~'));
+        let is_valid = !object.key.is_empty() && is_printable;
         is_valid.then_some(Object { size: size?, ..object })
     }
 
     fn directory(&mut self) -> Option<Text<'a>> {
         let mut prefix = None;
         self.children(|parser, child| {
-            let text = parser.text(child)?;
+            let text = parser.text()?;
             (child.name().as_ref() == "Prefix" && prefix.replace(text).is_none()).then_some(())
         })?;
         prefix
@@ -99,12 +108,12 @@ impl<'a> Parser<'a> {
             match child.name().as_ref() {
                 "Contents" => page.objects.push(parser.object()?),
                 "CommonPrefixes" => page.directories.push(parser.directory()?),
-                "IsTruncated" => is_truncated = Some(parser.text(child)?.parse::<bool>().ok()?),
-                "NextContinuationToken" => page.token = Some(parser.text(child)?),
-                "EncodingType" => page.is_url_encoded = parser.text(child)? == "url",
+                "IsTruncated" => is_truncated = Some(parser.text()?.parse::<bool>().ok()?),
+                "NextContinuationToken" => page.token = Some(parser.text()?),
+                "EncodingType" => page.is_url_encoded = parser.text()? == "url",
                 // A child with a namespace prefix may be one of the above.
                 other if other.contains(':') => return None,
-                _ => _ = parser.content(child)?,
+                _ => parser.skip(child)?,
             }
             Some(())
         })?;
@@ -129,7 +138,7 @@ fn nanoseconds(text: &str) -> Option<i64> {
 
 /// A key's bytes after the prefix.
 fn below<'a>(prefix: &[u8], key: &'a str, is_url_encoded: bool) -> Option<Cow<'a, [u8]>> {
-    if is_url_encoded && key.bytes().any(|byte| byte == b'%' || byte == b'+') {
+    if is_url_encoded && memchr2(b'%', b'+', key.as_bytes()).is_some() {
         let decoded: Vec<u8> = percent_decode(key.replace('+', " ").as_bytes()).collect();
         return decoded.strip_prefix(prefix).map(|rest| rest.to_vec().into());
     }
