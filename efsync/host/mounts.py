@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 _NETWORK_TYPES = {"nfs", "nfs4", "efs", "cifs", "smb3", "lustre", "ceph", "9p", "virtiofs", "fuse", "gpfs"}
@@ -25,16 +26,19 @@ class Mount(NamedTuple):
 def _rows(path: str, separator: bytes) -> list[list[str]]:
     try:
         with open(path, "rb") as table:
-            lines = table.read().split(b"\n")
+            return _parsed(table.read(), separator)
     except OSError:
         return []
 
+
+@lru_cache(maxsize=4)  # every run reads these tables several times, and they seldom change
+def _parsed(table: bytes, separator: bytes) -> list[list[str]]:
     def unescaped(word: bytes) -> str:
-        if b"\\" in word:  # rare, and every run reads these tables several times
+        if b"\\" in word:
             word = re.sub(rb"\\(?!000)([0-3][0-7]{2})", lambda match: bytes([int(match[1], 8)]), word)
         return os.fsdecode(word)
 
-    return [[unescaped(word) for word in re.split(separator, line.lstrip())] for line in lines]
+    return [[unescaped(word) for word in re.split(separator, line.lstrip())] for line in table.split(b"\n")]
 
 
 def mounts() -> list[Mount]:
