@@ -16,6 +16,7 @@ STORES = {
     "fsspec-sftp-nocase": lambda request: sites.case_insensitive(request, sites.sftp),
     "fsspec-local": lambda request: sites.directory(request, "local://"),
     "fsspec-objects": sites.objects,
+    "pack": sites.archive,
 }
 
 

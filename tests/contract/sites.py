@@ -1,10 +1,12 @@
 """An empty place in each kind of storage, which a test can fill and read behind the store's back."""
 
+import functools
 import shutil
 from contextlib import ExitStack, closing
 
 import fsspec
 
+import efsync
 from efsync.config.locations import parse_location
 from efsync.config.options import read_options
 from efsync.core.model import Place, Span
@@ -105,3 +107,59 @@ def objects(request):
         return {key.removeprefix(prefix): content for key, content in blobs.contents(folder).items()}
 
     return Site(f"blobs://{prefix[:-1]}", write, read, storage_options={"folder": folder})
+
+
+class ArchiveSite(Site):
+    """An archive shows a change only after the commit. So here, each call of a writer is a run of its own."""
+
+    def __init__(self, scratch):
+        self._scratch, self._stores = scratch, []
+        super().__init__(f"pack:{scratch}/site", self._write, self._read)
+
+    def _copy(self, source, destination):
+        assert efsync.copy(source, destination, scheduler="inline", state_dir=self._scratch / "state").ok
+
+    def _write(self, files):
+        self._copy(trees.write(self._scratch / "in", files), self.url)
+        shutil.rmtree(self._scratch / "in")
+        self._catch_up()
+
+    def _read(self):
+        shutil.rmtree(self._scratch / "out", ignore_errors=True)
+        if list(self._scratch.glob("site/snapshots/*")):
+            self._copy(self.url, self._scratch / "out")
+        return trees.read(self._scratch / "out")
+
+    def _catch_up(self):
+        for store in self._stores:
+            store._has_caught_up = False
+            store.catch_up()
+
+    def store(self, below="", is_source=False, handover=None, **options):
+        store = super().store(below, is_source, handover, **options)
+        for opener in ("open_writer", "open_multipart"):
+            setattr(store, opener, functools.partial(self._committing, getattr(store, opener)))
+        self._stores += [store] * (handover is not None)
+        return store
+
+    def _committing(self, open_writer, folder):
+        def call(method, *arguments):
+            result = method(*arguments)
+            if folder.remarks.changes:
+                run = super(ArchiveSite, self).store(is_source=folder.store.is_source)
+                run.inspect()
+                run.begin("copy", lambda: False)
+                run.take_in(folder.remarks.changes)
+                assert not run.commit(Remarks())
+                folder.remarks.changes.clear()
+                self._catch_up()
+            return result
+
+        writer = open_writer(folder)
+        for name in {"put", "link", "remove", "make_directory", "commit"} & set(dir(writer)):
+            setattr(writer, name, functools.partial(call, getattr(writer, name)))
+        return writer
+
+
+def archive(request):
+    return ArchiveSite(request.getfixturevalue("tmp_path"))

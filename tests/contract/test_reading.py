@@ -1,5 +1,6 @@
 """Finding a root, listing it and reading files."""
 
+import contextlib
 import itertools
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -112,16 +113,18 @@ def test_ranges_are_read_in_any_order_and_side_by_side(site):
 
 
 @pytest.mark.parametrize("later", [b"short", noise(200_001, 1)], ids=["shrinks", "grows"])
-def test_a_file_that_changes_is_never_confirmed(site, later):
+def test_a_file_that_changes_is_never_confirmed_as_a_mixture(site, later):
     site.write({"file": noise(200_000)})
     folder = site.folder(is_source=True)
     entry = folder.stat("file")
     with folder.open(entry, whole=False) as reader:
         assert len(b"".join(map(bytes, reader.chunks(0, 100_000)))) == 100_000
         site.write({"file": later})
-        with pytest.raises(SourceChanged):
-            list(reader.chunks(100_000, 100_000))
+        is_kept = folder.store.traits.keeps_snapshots  # then the old version can still be read
+        with contextlib.nullcontext() if is_kept else pytest.raises(SourceChanged):
+            rest = b"".join(map(bytes, reader.chunks(100_000, 100_000)))
             reader.confirm()
+        assert not is_kept or rest == noise(200_000)[100_000:]
     assert folder.stat("file").version != entry.version
     assert content_of(folder, folder.stat("file")) == later
 

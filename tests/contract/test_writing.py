@@ -104,7 +104,9 @@ def test_a_mode_is_mended_where_it_is_kept(site):
     wanted = put(folder, "file", b"content")._replace(mode=stat.S_IFREG | 0o700)
     old = folder.describe(folder.stat("file"))
     assert folder.differences(wanted, old) == ([] if old.mode is None else ["mode"])
-    if old.mode is not None:
+    if folder.store.traits.keeps_snapshots:  # tar would restore the old mode, so it takes a new copy
+        assert writer(folder).mend("file", wanted, old) is None
+    elif old.mode is not None:
         assert writer(folder).mend("file", wanted, old)
         assert folder.describe(folder.stat("file")).mode == wanted.mode
     assert site.read() == {"file": b"content"}
@@ -121,21 +123,21 @@ def test_links_are_kept_as_the_traits_say(site):
         with pytest.raises(Unsupported):
             put(folder, "link", b"../x", **link)
     put(folder, "file", b"content")
-    assert isinstance(writer(folder), HardLinks) == traits.is_file_system
-    assert not traits.is_file_system or [writer(folder).link("twin", "file") for _ in range(2)] == [
+    assert isinstance(writer(folder), HardLinks) == traits.has_inodes
+    assert not traits.has_inodes or [writer(folder).link("twin", "file") for _ in range(2)] == [
         True,
         True,
     ]
-    assert site.read().get("twin") == (b"content" if traits.is_file_system else None)
+    assert site.read().get("twin") == (b"content" if traits.has_inodes else None)
 
 
 def test_a_file_of_another_root_is_linked_over_an_older_one_where_links_exist(site):
     site.write({"file": b"new", "kept/file": b"older"})
     folder, store = site.folder(), site.store("/kept")
     store.inspect()
-    if isinstance(other := writer(site.enter(store)), HardLinks):
-        assert other.link_from(folder, "file") and other.link_from(folder, "file")
     linked = store.traits.is_file_system
+    if isinstance(other := writer(site.enter(store)), HardLinks):
+        assert [other.link_from(folder, "file") for _ in range(2)] == [linked, linked]
     assert site.read() == {"file": b"new", "kept/file": b"new" if linked else b"older"}
 
 
@@ -162,7 +164,7 @@ def test_a_directory_takes_a_files_place_and_goes_only_when_empty(site):
 def test_a_name_is_objected_to_or_kept_exactly(site):
     folder, name = site.folder(), "latin\udce9"
     objection = folder.why_unwritable(name, Entry(name, Kind.FILE), None)
-    assert bool(objection) != folder.store.traits.is_file_system
+    assert bool(objection) != folder.store.traits.has_inodes
     if not objection:
         put(folder, name, b"x")
         assert site.read() == {name: b"x"}
@@ -183,9 +185,9 @@ def test_parts_resume_and_show_only_when_committed(site):
     later = folder.store.multipart(folder)
     resumed = later.resume("big", partial, [last])
     kept = [*resumed.kept, *(later.check_part("big", partial, part, source) for part in resumed.doubtful)]
-    assert [(part.number, part.size) for part in kept] == [(2, 7)]
+    assert [(part.number, part.size) for part in kept] == [(2, last.size)]
     first = later.put_part("big", partial, partial.extent(1), source, pace)
-    assert not visible(site)
+    assert first.size + last.size == len(content) and not visible(site)
     later.commit("big", partial, [first, *kept], source)
     for _ in range(2):
         later.abort("dropped", dropped.token)
