@@ -78,8 +78,23 @@ class Tour:
         if self.bytes_in_open_uploads():
             sys.exit("demo: an upload is still open")
 
+    def archive_in_packs(self):
+        heading("5. Archive the tree in Deep Archive, as a few tar files with an index")
+        archive, flags = f"pack:s3://{BUCKET}/archive", ("--delete", "--storage-class", "DEEP_ARCHIVE")
+        self.run("copy", "mirror", archive, *flags)
+        objects = self.s3.list_objects_v2(Bucket=BUCKET, Prefix="archive/")["KeyCount"]
+        remark(f"The bucket holds them in {objects} objects. After one edit, the next run packs one file.")
+        with open(edited := self.folder / "mirror/this.py", "a") as file:
+            file.write("# Edited.\n")
+        self.run("copy", "mirror", archive, *flags)
+        self.run("snapshots", archive)
+        remark("To get a file back, only its own pack is thawed. moto does that at once; S3 takes hours.")
+        self.run("copy", f"{archive}/this.py", ".", "--restore", "bulk", "--wait")
+        if (self.folder / "this.py").read_bytes() != edited.read_bytes():
+            sys.exit("demo: the restored file differs from the edited one")
+
     def compare_storage(self):
-        heading("5. Compare a local folder with the bucket")
+        heading("6. Compare a local folder with the bucket")
         remark("The bucket's figures are those of moto on this machine, and say nothing about S3.")
         (self.folder / "disk").mkdir()
         self.run(
@@ -142,6 +157,7 @@ def main():
             tour.copy_a_tree()
             tour.kill_and_resume_an_upload()
             tour.collect_an_orphan()
+            tour.archive_in_packs()
             tour.compare_storage()
     finally:
         print("\nThe server is stopped and the demo's files are removed.")

@@ -17,7 +17,7 @@ class Change:
 class Members(Change):
     """Whole tar members, to be appended to the open pack."""
 
-    data: bytearray = field(default_factory=bytearray)
+    data: bytes | bytearray = field(default_factory=bytearray)
     rows: list[tuple[str, str, int, int]] = field(default_factory=list)
     """Each one's key, `Row.unplaced`, offset in `data`, and size. A directory's size is -1."""
 

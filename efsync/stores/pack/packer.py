@@ -2,12 +2,14 @@
 
 import queue
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from itertools import count
 
 from efsync.core.errors import FatalError, ItemError, Stopped, explain
 from efsync.core.quantities import MIB
 from efsync.core.threads import ThreadPool
 from efsync.stores.base import Remarks
+from efsync.stores.buffers import Buffers
 from efsync.stores.pack import leases, members
 from efsync.stores.pack.layout import DIRECTORIES, PACKS, SMALL_FILES, pack_name
 from efsync.stores.pack.repository import Repository
@@ -25,7 +27,6 @@ class Packer:
         """With `reads_back`, a pack for which the server confirmed no checksum is fetched and compared."""
         options = repository.context.options
         self.names: list[str] = []
-        self.remarks = Remarks()
         self._repository = repository
         self._writer = writer
         self._is_stopping = is_stopping
@@ -37,38 +38,47 @@ class Packer:
         self._in_flight = 0
         self._content = SMALL_FILES
         self._numbers = count()
-        self._pieces: list[bytes | bytearray] = []
+        self._remarks = Remarks()
+        self._buffers = Buffers(keep=2 * self._size)
+        self._borrowed = ExitStack()
+        self._open = memoryview(b"")
         self._filled = 0
         self.lines: list[str] = []  # the rows of the open pack, for a later run to resume from
 
     def append(self, data: bytes | bytearray) -> tuple[str, int]:
         """Takes whole members. Returns their pack and their offset in it."""
-        if self._filled >= self._size:
-            self._seal()
-        if not self._pieces:
+        if self._filled + len(data) + len(members.END) > len(self._open):
+            self.seal()
+            size = max(self._size, len(data) + len(members.END))
+            self._open = self._borrowed.enter_context(self._buffers.borrow(size))
             self.names.append(pack_name(self._writer, self._content, next(self._numbers)))
-        self._pieces.append(data)
-        self._filled += len(data)
-        return self.names[-1], self._filled - len(data)
+        start, self._filled = self._filled, self._filled + len(data)
+        self._open[start : self._filled] = data
+        return self.names[-1], start
 
     def end_files(self) -> None:
         """All that follows goes into packs that sort after those of the files."""
-        self._seal()
+        self.seal()
         self._content = DIRECTORIES
 
-    def finish(self) -> None:
-        self._seal()
+    def finish(self, remarks: Remarks) -> None:
+        """Waits until every sealed pack is stored."""
         self._wait(leave=0)
+        remarks.warnings |= self._remarks.warnings
+        remarks.unchecked = self._remarks.unchecked
 
     def close(self) -> None:
         self._pool.close(0)
 
-    def _seal(self) -> None:
-        if self._pieces:
+    def seal(self) -> None:
+        """Ends the open pack, and starts to send it."""
+        if self._filled:
             self._wait(leave=self._pool.size - 1)
-            self._pool.submit(self._send, self.names[-1], self._pieces, self.lines)
+            data = self._open[: self._filled + len(members.END)]
+            data[self._filled :] = members.END
+            self._pool.submit(self._send, self.names[-1], data, self.lines, self._borrowed.pop_all())
             self._in_flight += 1
-            self._pieces, self._filled, self.lines = [], 0, []
+            self._open, self._filled, self.lines = memoryview(b""), 0, []
 
     def _wait(self, leave: int) -> None:
         while self._in_flight > leave or not self._results.empty():
@@ -81,24 +91,23 @@ class Packer:
             self._in_flight -= 1
             if isinstance(result, BaseException):
                 raise result
-            self.remarks.warnings |= result.warnings
-            self.remarks.unchecked += result.unchecked
+            self._remarks.warnings |= result.warnings
+            self._remarks.unchecked += result.unchecked
 
-    def _send(self, name: str, pieces: list[bytes | bytearray], lines: Sequence[str]) -> None:
+    def _send(self, name: str, data: memoryview, lines: Sequence[str], borrowed: ExitStack) -> None:
         try:
-            if lines:
-                leases.write_rows(self._repository, self._writer, lines)
-            data = b"".join([*pieces, members.END])
-            pieces.clear()
-            remarks = self._repository.write(PACKS, name, data)
-            if remarks.unchecked and self._reads_back:
-                self._compare(name, data)
-                remarks.unchecked = 0
+            with borrowed:
+                if lines:
+                    leases.write_rows(self._repository, self._writer, lines)
+                remarks = self._repository.write(PACKS, name, data)
+                if remarks.unchecked and self._reads_back:
+                    self._compare(name, data)
+                    remarks.unchecked = 0
             self._results.put(remarks)
         except BaseException as error:
             self._results.put(error)
 
-    def _compare(self, name: str, data: bytes) -> None:
+    def _compare(self, name: str, data: memoryview) -> None:
         found = bytearray(len(data))
         try:
             if stored := self._repository.stat(PACKS, name):

@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
-from itertools import groupby
 from typing import NamedTuple
 
 from efsync.core.errors import FatalError
@@ -33,8 +32,9 @@ class Pending:
     def __init__(self) -> None:
         self._database = sqlite3.connect("")
         self._database.execute("PRAGMA journal_mode = OFF")
-        self._database.execute("PRAGMA cache_size = -16000")
-        self._database.execute("CREATE TABLE changes (key PRIMARY KEY, line, size, header) WITHOUT ROWID")
+        self._database.execute("PRAGMA cache_size = -8000")
+        self._database.execute("CREATE TABLE changes (key UNIQUE, line, size, header)")
+        self._database.execute("CREATE INDEX unplaced ON changes (key) WHERE header IS NOT NULL")
 
     def add(self, changes: Iterable[tuple[str, str, int, bytes | None]]) -> None:
         """A change replaces an earlier one of the same path."""
@@ -59,23 +59,18 @@ class Pending:
 
     def directories(self) -> Iterator[str]:
         """Those in which something was written, each before its subdirectories."""
-        keys = self._database.execute("SELECT key FROM changes WHERE size != ? ORDER BY key", (REMOVAL,))
-        for directory, _ in groupby(key.partition(b"\0")[0] for (key,) in keys):
-            yield directory.decode(errors="surrogatepass")
+        query = "SELECT DISTINCT substr(key, 1, instr(key, x'00')) FROM changes WHERE size != ? ORDER BY 1"
+        for (directory,) in self._database.execute(query, (REMOVAL,)):
+            yield directory[:-1].decode(errors="surrogatepass")
 
-    def unplaced(self) -> Iterator[Change]:
-        """Those with a header, each before its parent. They may be replaced meanwhile."""
-        query = "WHERE header IS NOT NULL {} ORDER BY key DESC LIMIT 1000"
-        batch = list(self._select(query.format("")))
-        while batch:
-            yield from batch
-            batch = list(
-                self._select(query.format("AND key < ?"), batch[-1].key.encode(errors="surrogatepass"))
-            )
+    def unplaced(self) -> Iterator[list[Change]]:
+        """Those with a header, each before its parent, in batches. The caller must replace each batch."""
+        while batch := list(self._select("WHERE header IS NOT NULL ORDER BY key DESC LIMIT 500")):
+            yield batch
 
     def _select(self, clause: str, *arguments: bytes) -> Iterator[Change]:
         for key, line, size, header in self._database.execute("SELECT * FROM changes " + clause, arguments):
-            yield Change(key.decode(errors="surrogatepass"), line, size, header)
+            yield tuple.__new__(Change, (key.decode(errors="surrogatepass"), line, size, header))
 
     def close(self) -> None:
         self._database.close()

@@ -134,7 +134,8 @@ class PackFolder(Folder, Archive, BatchReader):
         small = {
             entry.name: entry for entry in entries if entry.kind is Kind.FILE and entry.size < _BATCHED_BELOW
         }
-        rows = filter(None, map(self._row, small))
+        self._look_up(list(small))
+        rows = filter(None, map(self._rows.get, small))
         self._fetched = {}
         for neighbours in _stretches(sorted((row for row in rows if row.size), key=lambda row: row[-2:])):
             first = neighbours[0]

@@ -158,8 +158,7 @@ class PackStore(MultipartStore, Transactional):
         ours = [
             each for each in changes if self.is_source == (isinstance(each, Removed) and each.from_source)
         ]
-        for change in ours:
-            self._transaction.take_in(change)
+        self._transaction.take_in(ours)
         return sum(change.resumed for change in ours if isinstance(change, Packed))
 
     def commit(self, remarks: Remarks, resumable: bool = False) -> Mapping[str, str]:

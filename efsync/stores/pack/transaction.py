@@ -1,6 +1,6 @@
 """The orchestrator's side of a run that changes an archive, from its lease to its snapshot.
 
-The order is: lease, packs, index, snapshot, and then the lease goes. So whatever a snapshot names exists,
+The order is: lease, packs and index, snapshot, and then the lease goes. So whatever a snapshot names exists,
 and gc can tell the files of a running writer from those that nobody needs.
 """
 
@@ -82,25 +82,29 @@ class Transaction:
         self._command = command
         self._packer = Packer(self._repository, self._writer, is_stopping, reads_back=command == "move")
 
-    def take_in(self, change: object) -> None:
+    def take_in(self, changes: Sequence[object]) -> None:
+        self._has_changes |= any(not isinstance(change, Finished) or change.differs for change in changes)
+        self._pending.add(row for change in changes for row in self._rows_of(change))
+
+    def _rows_of(self, change: object) -> Sequence[tuple[str, str, int, bytes | None]]:
         assert self._packer
-        self._has_changes |= not isinstance(change, Finished) or change.differs
         if isinstance(change, Members):
             pack, start = self._packer.append(change.data)
             middle = place(self._repository.storage_class, pack)
             rows = [(key, f"{row}{middle}{start + at}]", size, None) for key, row, at, size in change.rows]
             self._packer.lines += [row[1] for row in rows]
-            self._pending.add(rows)
-        elif isinstance(change, Finished):
-            self._pending.add([(change.key, change.row, DIRECTORY, change.header)])
-        elif isinstance(change, Packed):
+            return rows
+        if isinstance(change, Finished):
+            return [(change.key, change.row, DIRECTORY, change.header)]
+        if isinstance(change, Packed):
             self._packs.add(change.row.pack)
-            self._pending.add([Change.of(change.row)])
-        elif isinstance(change, Linked):
-            self._links[change.path] = change.existing
-        elif isinstance(change, Removed):
+            return [Change.of(change.row)]
+        if isinstance(change, Removed):
             self._emptied.update([change.path] * change.is_directory)
-            self._pending.add([Change.of(Row(*split(change.path), REMOVED))])
+            return [Change.of(Row(*split(change.path), REMOVED))]
+        assert isinstance(change, Linked)
+        self._links[change.path] = change.existing
+        return []
 
     def commit(self, remarks: Remarks, resumable: bool) -> Mapping[str, str]:
         """Returns the paths that were left out, from the archive's root."""
@@ -111,10 +115,7 @@ class Transaction:
             self._packer.end_files()
             refused |= self._pack_links(self._packer, base)
             self._pack_directories(self._packer)
-            self._packer.finish()
-            remarks.warnings |= self._packer.remarks.warnings
-            remarks.unchecked += self._packer.remarks.unchecked
-            self._confirm_packs({*self._packs, *self._packer.names})
+            self._packer.seal()
             refused |= self._publish(base, remarks)
         self._release(resumable, remarks)
         return refused
@@ -132,12 +133,16 @@ class Transaction:
         return refused
 
     def _pack_directories(self, packer: Packer) -> None:
-        for key, row, size, header in self._pending.unplaced():
-            pack, _ = packer.append(header or b"")
-            self._pending.add([(key, f"{row}{place(self._repository.storage_class, pack)}0]", size, None)])
+        for batch in self._pending.unplaced():
+            pack, _ = packer.append(b"".join(change.header or b"" for change in batch))
+            ending = place(self._repository.storage_class, pack) + "0]"
+            self._pending.add((key, row + ending, size, None) for key, row, size, _ in batch)
 
-    def _confirm_packs(self, names: set[str]) -> None:
-        """A run that was frozen for longer than gc waits may have lost some."""
+    def _confirm_packs(self, remarks: Remarks) -> None:
+        """Waits for the last ones. A run that was frozen for longer than gc waits may have lost some."""
+        assert self._packer
+        self._packer.finish(remarks)
+        names = {*self._packs, *self._packer.names}
         listed = self._repository.list(PACKS, writer_of(min(names))) if names else ()
         if missing := names - {entry.name for entry in listed}:
             raise FatalError(
@@ -158,6 +163,7 @@ class Transaction:
             levels = add_level(
                 repository, parent.levels, merge.lines(), len(self._pending), self._index_names
             )
+            self._confirm_packs(remarks)
             winner = snapshots.publish(repository, self._snapshot(parent, merge, levels))
             if winner.writer == self._writer:
                 break

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 
 from efsync.core.checksums import crc
-from efsync.core.errors import Unsupported
+from efsync.core.errors import AlreadyThere, Unsupported
 from efsync.core.model import Entry, Kind, Place, join
 from efsync.stores.base import Folder, Reader, Writer, subplace
 from efsync.stores.capabilities import HardLinks
@@ -32,6 +32,8 @@ class PackWriter(Writer, HardLinks):
         entry, path = reader.load(), join(self._folder.path, name)
         if entry.kind is Kind.SPECIAL:
             raise Unsupported("skipped: an archive keeps no special files")
+        if self._view.options.no_overwrite and self._view.index.get(path):
+            raise AlreadyThere
         if self._view.finished and (row := packed_earlier(self._folder, path, entry)):
             reader.confirm_version()
             self._changes.append(Packed(row, resumed=entry.size))
@@ -56,7 +58,7 @@ class PackWriter(Writer, HardLinks):
 
     def _add(self, row: Row, header: bytes, content: memoryview | bytes) -> None:
         last = self._changes[-1] if self._changes else None
-        if not isinstance(last, Members) or len(last) > _MEMBERS_BYTES:
+        if not (isinstance(last, Members) and isinstance(last.data, bytearray)) or len(last) > _MEMBERS_BYTES:
             self._changes.append(last := Members())
         last.data += header
         last.rows.append((row.key, row.unplaced(), len(last), -1 if row.is_directory else row.size))
