@@ -33,6 +33,7 @@ NAMES = """
     Event Start Progress File Notice Failure Difference Upload Temporary JobStatus
     snapshots Snapshot SnapshotsResult Pack
 """
+POSITIONAL = {"src", "dst", "paths", "into", "target", "targets"}
 CONNECTION = """
     profile region endpoint_url no_sign_request ca_bundle no_verify_ssl request_payer transport timeout
     retry_for page_size state_dir verbose debug log_file
@@ -108,9 +109,8 @@ def test_keywords_are_the_command_s_flags(flags, function, declared, names):
         "control",
         "options",
     }
-    assert set(flags[function]) - {"json", "quiet", "always_on", "against", "from_command"} == named | set(
-        names.split()
-    )
+    only_typed = {"json", "quiet", "always_on", "against", "from_command"}
+    assert set(flags[function]) - only_typed - POSITIONAL == (named | set(names.split())) - POSITIONAL
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,10 @@ def test_the_other_commands_match_their_functions(flags, function, declared):
         inspect.signature(getattr(efsync, function)).parameters.keys() | declared.__annotations__.keys()
     )
     only_typed = {"json", "quiet", "always_on", "long", "human", "yes"}
-    assert set(flags[function]) - only_typed == keywords - {"on_event", "control", "options"}
+    assert (
+        set(flags[function]) - only_typed - POSITIONAL
+        == keywords - {"on_event", "control", "options"} - POSITIONAL
+    )
 
 
 def test_every_setting_has_a_keyword():
