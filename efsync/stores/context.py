@@ -3,12 +3,13 @@
 import threading
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from efsync.config.options import Options
 from efsync.core.errors import Stopped
 from efsync.core.quantities import MIB
+from efsync.core.records import Record, record
 from efsync.stores.buffers import Buffers
 
 Recall = Callable[[str, Sequence[str]], Mapping[str, str]]
@@ -17,8 +18,8 @@ Recall = Callable[[str, Sequence[str]], Mapping[str, str]]
 _LEAST_TURN_SECONDS = 0.003  # handing work back sooner would cost more than doing it
 
 
-@dataclass
-class StoreContext:
+@record
+class StoreContext(Record):
     """What a store needs to know of the run and the process it is in."""
 
     options: Options = field(default_factory=Options)
