@@ -31,26 +31,6 @@ def watch(
 
     The result adds up what the passes changed. Its other counts, and its exit code, are the last pass's.
     """
-    control.is_polled = True
-    try:
-        last = _run_passes(source, destination, options, ages, report, control)
-    finally:
-        control.is_polled = False
-    report.total.failed, report.errors = last.failed, last.errors
-    report.total.skipped = last.skipped - last.mended + report.total.mended
-    report.total.unsupported = last.unsupported
-    return report.copy_result(control.signal if last.interrupted else 0, False)
-
-
-def _run_passes(
-    source: Location,
-    destination: Location,
-    options: Options,
-    ages: Mapping[str, object],
-    report: Report,
-    control: Control,
-) -> CopyResult:
-    """Returns the last pass's result."""
     mounts: list[str] = []
 
     def approve(record: JobRecord) -> None:
@@ -64,24 +44,31 @@ def _run_passes(
         if number == 1 or not isinstance(event, Start):
             report.listener(event)
 
-    for number in count(1):
-        own, now = Report(hear), read_options(ages)
-        options = replace(options, min_age=now.min_age, max_age=now.max_age)
-        try:
-            run_job(source, destination, options, own, control, "copy", approve)
-        except (OSError, EfsyncError) as error:
-            if number == 1:  # a mistake in the command does not mend itself
-                raise
-            own.fail(explain(error))
-        last = own.copy_result(control.signal, False)
-        for name in ("copied", "mended", "deleted", "verified", "moved", "resumed", "unchecked"):
-            setattr(report.total, name, getattr(report.total, name) + getattr(own.total, name))
-        if not control.signal:
-            counts = last.copied, last.mended, last.deleted, last.verified, last.failed, last.bytes
-            report.emit(Pass(number, *counts, last.seconds))
-        if control.signal or _is_stopped_within(options.watch or 0, control):
-            break
-    return last
+    control.is_polled = True
+    try:
+        for number in count(1):
+            own, now = Report(hear), read_options(ages)
+            options = replace(options, min_age=now.min_age, max_age=now.max_age)
+            try:
+                run_job(source, destination, options, own, control, "copy", approve)
+            except (OSError, EfsyncError) as error:
+                if number == 1:  # a mistake in the command does not mend itself
+                    raise
+                own.fail(explain(error))
+            last = own.copy_result(control.signal, False)
+            for name in ("copied", "mended", "deleted", "verified", "moved", "resumed", "unchecked"):
+                setattr(report.total, name, getattr(report.total, name) + getattr(own.total, name))
+            if not control.signal:
+                counts = last.copied, last.mended, last.deleted, last.verified, last.failed, last.bytes
+                report.emit(Pass(number, *counts, last.seconds))
+            if control.signal or _is_stopped_within(options.watch or 0, control):
+                break
+    finally:
+        control.is_polled = False
+    report.total.failed, report.errors = last.failed, last.errors
+    report.total.skipped = last.skipped - last.mended + report.total.mended
+    report.total.unsupported = last.unsupported
+    return report.copy_result(control.signal if last.interrupted else 0, False)
 
 
 def _is_stopped_within(seconds: float, control: Control) -> bool:

@@ -7,20 +7,14 @@ import subprocess
 
 import pytest
 
-from tests.filesystem.test_leftovers import lose_cache
-from tests.support import mounts, needs, trees
+from tests.filesystem.test_leftovers import image, lose_cache
+from tests.support import mounts, trees
 from tests.support.intercept import always, intercept, is_a, kill_at
 from tests.support.trees import noise
 
+__all__ = ["image"]  # a fixture
+
 FILES = {"a": noise(5000, 1), "d/b": noise(5000, 2), "d/e/c": noise(5000, 3)}
-
-
-@pytest.fixture
-def image(tmp_path):
-    needs.loop_device()
-    path = tmp_path / "image"
-    subprocess.run([needs.program("mkfs.ext4"), "-q", path, "32M"], check=True, capture_output=True)
-    return path
 
 
 def damage(path):
