@@ -50,9 +50,11 @@ from efsync.journal.database import state_directory
 from efsync.journal.journal import Journal
 from efsync.work.job import Command
 
+Sources = StrPath | Sequence[StrPath]
+
 
 def copy(
-    src: StrPath,
+    src: Sources,
     dst: StrPath,
     *,
     on_event: Listener | None = None,
@@ -61,8 +63,9 @@ def copy(
 ) -> CopyResult:
     """Makes `dst` hold what `src` holds, resuming an interrupted run of the same job.
 
-    A file that fails does not raise: see `result.ok` and `result.errors`. Raises UsageError for bad
-    arguments or a refusal, and FatalError for a fault that stops the run.
+    With a list of sources, each lands in `dst` under its own name. A file that fails does not raise: see
+    `result.ok` and `result.errors`. Raises UsageError for bad arguments or a refusal, and FatalError for a fault
+    that stops the run.
     """
     check_keywords("copy", options, COPYING)
     with Call(options, on_event, control, lists_changes=True, estimates=True) as call:
@@ -93,7 +96,7 @@ def copy_from_command(
 
 
 def move(
-    src: StrPath,
+    src: Sources,
     dst: StrPath,
     *,
     on_event: Listener | None = None,
@@ -107,19 +110,40 @@ def move(
         return call.deliver(call.report.move_result(call.control.signal, call.options.dry_run))
 
 
-def _watch(call: Call, src: StrPath, dst: StrPath, keywords: CopyOptions) -> CopyResult:
+def _watch(call: Call, src: Sources, dst: StrPath, keywords: CopyOptions) -> CopyResult:
     from efsync.engine.watch import watch
 
+    if not isinstance(src, str | os.PathLike):
+        raise UsageError("--watch needs one source with no wildcard")
     ages = {name: keywords.get(name) for name in ("min_age", "max_age")}
     return watch(locate(src), locate(dst), call.options, ages, call.report, call.control)
 
 
-def _transfer(call: Call, src: StrPath, dst: StrPath, command: Command) -> None:
+def _each(targets: Sources) -> Sequence[StrPath]:
+    if isinstance(targets, str | os.PathLike):
+        return [targets]
+    if not (targets := list(targets)):
+        raise UsageError("the list of sources is empty")
+    return targets
+
+
+def _transfer(call: Call, src: Sources, dst: StrPath, command: Command) -> None:
+    is_one = isinstance(src, str | os.PathLike)
+    sources = list(map(locate if is_one else parse_location, _each(src)))
+    if is_one and sources[0].is_remote:
+        from efsync.engine.sources import expanded
+
+        sources = [expanded(sources[0], call.options)]
+    if not is_one or sources[0].wildcard:
+        from efsync.engine.gathering import gather
+
+        gather(sources, locate(dst), call.options, call.report, call.control, command)
+        return
     if call.options.retry_failed:
         from efsync.engine.resume import retry_failed as run
     else:
         from efsync.engine.run import run_job as run  # type: ignore[assignment]
-    run(locate(src), locate(dst), call.options, call.report, call.control, command)
+    run(sources[0], locate(dst), call.options, call.report, call.control, command)
 
 
 def resume(
@@ -154,11 +178,9 @@ def verify(
     **options: Unpack[VerifyOptions],
 ) -> VerifyResult:
     """Compares content and kept metadata, and changes nothing. See `result.differences`."""
-    from efsync.engine.run import run_job
-
     check_keywords("verify", options, VERIFYING)
     with Call(options, on_event, control) as call:
-        run_job(locate(src), locate(dst), call.options, call.report, call.control, "verify")
+        _transfer(call, src, dst, "verify")
         return call.deliver(call.report.verify_result(call.control.signal))
 
 
@@ -180,7 +202,7 @@ def verify_against(
 
 
 def ls(
-    target: StrPath,
+    target: Sources,
     *,
     recursive: bool = False,
     versions: bool = False,
@@ -198,15 +220,18 @@ def ls(
     check_type("recursive", recursive, bool)
     check_type("versions", versions, bool)
     with Call(options, on_event, control) as call:
-        if versions or target == "s3://":
-            from efsync.engine.viewing import list_buckets, list_versions
+        targets = _each(target)
+        if not versions and "s3://" not in targets:
+            locations = list(map(parse_location, targets))
+            return call.deliver(list_entries(locations, recursive, call.options, call.report, call.control))
+        from efsync.engine.viewing import list_buckets, list_versions
 
-            if not versions:
-                return call.deliver(list_buckets(call.options, call.report, call.control))
-        lister = list_versions if versions else list_entries
-        return call.deliver(
-            lister(parse_location(target), recursive, call.options, call.report, call.control)
-        )
+        if len(targets) > 1:
+            raise UsageError(f"{'--versions' if versions else 's3://'} goes with one target only")
+        if not versions:
+            return call.deliver(list_buckets(call.options, call.report, call.control))
+        location = parse_location(targets[0])
+        return call.deliver(list_versions(location, recursive, call.options, call.report, call.control))
 
 
 def scan(
@@ -226,7 +251,7 @@ def scan(
 
 
 def du(
-    target: StrPath,
+    target: Sources,
     *,
     depth: int = 0,
     on_event: Listener | None = None,
@@ -242,12 +267,14 @@ def du(
         raise UsageError(f"the depth must be 0 or more, not {depth}")
     with Call(options, on_event, control) as call:
         return call.deliver(
-            disk_usage(parse_location(target), depth, call.options, call.report, call.control)
+            disk_usage(
+                list(map(parse_location, _each(target))), depth, call.options, call.report, call.control
+            )
         )
 
 
 def rm(
-    target: StrPath,
+    target: Sources,
     *,
     recursive: bool = False,
     force: bool = False,
@@ -263,7 +290,9 @@ def rm(
     check_type("recursive", recursive, bool)
     with Call(keywords, on_event, control, lists_changes=True) as call:
         return call.deliver(
-            remove(parse_location(target), recursive, call.options, call.report, call.control)
+            remove(
+                list(map(parse_location, _each(target))), recursive, call.options, call.report, call.control
+            )
         )
 
 

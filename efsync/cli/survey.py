@@ -11,15 +11,17 @@ from efsync.cli.flags import library_keywords, takes
 from efsync.cli.output import Output
 from efsync.config.commands import LISTING, REMOVING
 from efsync.config.flags import Group
-from efsync.config.locations import parse_location
+from efsync.config.locations import S3, Location, parse_location
 from efsync.config.options import flags_in
 from efsync.core.errors import UsageError
 from efsync.core.events import Event, Progress
+from efsync.core.quantities import format_size
 from efsync.core.results import RemoveResult, UsageResult
-from efsync.core.text import printable
+from efsync.core.text import counted, printable
 from efsync.core.wording import listing_line
+from efsync.engine.sources import may_be_pattern
 
-Target = Annotated[str, Argument(metavar="TARGET")]
+Targets = Annotated[list[str] | None, Argument(metavar="[TARGET...]")]
 
 
 class _NobodyReads(BaseException):
@@ -28,7 +30,7 @@ class _NobodyReads(BaseException):
 
 @takes(LISTING)
 def ls(
-    target: Target = ".",
+    targets: Targets = None,
     recursive: Annotated[bool, Option("--recursive", "-r", "-R", help="List all that is below it.")] = False,
     long: Annotated[bool, Option("--long", "-l", help="Also show mode, size and time, in UTC.")] = False,
     human: Annotated[
@@ -73,7 +75,7 @@ def ls(
 
     with output.session(UsageResult()), suppress(_NobodyReads):
         efsync.ls(
-            target,
+            targets or ".",
             recursive=recursive,
             versions=versions,
             on_event=show,
@@ -84,7 +86,7 @@ def ls(
 
 @takes(LISTING)
 def du(
-    target: Target = ".",
+    targets: Targets = None,
     depth: Annotated[
         int, Option("--depth", "-d", metavar="N", help="Also show directories down to this depth.")
     ] = 0,
@@ -102,12 +104,14 @@ def du(
     """
     output = Output(flags)
     with output.session(UsageResult()):
-        efsync.du(target, depth=depth, on_event=output, control=output.control, **library_keywords(flags))
+        efsync.du(
+            targets or ".", depth=depth, on_event=output, control=output.control, **library_keywords(flags)
+        )
 
 
 @takes(REMOVING)
 def rm(
-    target: Target,
+    targets: Annotated[list[str], Argument(metavar="TARGET...")],
     recursive: Annotated[
         bool, Option("--recursive", "-r", "-R", help="Remove all that is below it.")
     ] = False,
@@ -134,19 +138,36 @@ def rm(
 
     with output.session(RemoveResult(dry_run=output.dry_run)):
         if not (yes or output.dry_run):
-            filtered = bool(flags.keys() & flags_in([Group.SELECTION]).keys())
-            _ask(
-                str(parse_location(target)), recursive, filtered, bool(flags.keys() & {"min_age", "max_age"})
-            )
-        efsync.rm(target, recursive=recursive, force=force, on_event=show, control=output.control, **keywords)
+            _refuse_without_terminal()
+            locations = list(map(parse_location, targets))
+            matched = None
+            if any(map(may_be_pattern, locations)):
+                looking: dict[str, Any] = {**keywords, "dry_run": True, "log_file": None}
+                matched = efsync.rm(targets, recursive=recursive, force=force, **looking)
+            _ask(locations, recursive, flags, matched)
+        efsync.rm(
+            targets, recursive=recursive, force=force, on_event=show, control=output.control, **keywords
+        )
 
 
-def _ask(target: str, recursive: bool, filtered: bool, by_age: bool) -> None:
+def _refuse_without_terminal() -> None:
     if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
         raise UsageError("there is no terminal to ask on; add --yes to remove, or --dry-run to look first")
-    what = f"what the filters select in {target}" if filtered else target + " and all below it" * recursive
-    if by_age:
-        what += f", with ages by {'upload time' if target.startswith('s3://') else 'mtime'}"
+
+
+def _ask(
+    targets: list[Location], recursive: bool, flags: dict[str, Any], matched: RemoveResult | None
+) -> None:
+    named = ", ".join(map(str, targets[:3])) + f" and {len(targets) - 3:,} more" * (len(targets) > 3)
+    if matched:
+        what = f"the {counted(matched.deleted, 'file')} ({format_size(matched.bytes)}) matching {named}"
+    elif flags.keys() & flags_in([Group.SELECTION]).keys():
+        what = f"what the filters select in {named}"
+    else:
+        what = named + f" and all below {'them' if targets[1:] else 'it'}" * recursive
+    if flags.keys() & {"min_age", "max_age"}:
+        by = {"upload time" if target.scheme == S3 else "mtime" for target in targets}
+        what += f", with ages by {' and '.join(sorted(by))}"
     sys.stderr.write(printable(f"Remove {what}? [y/N] "))
     if sys.stdin.buffer.readline().strip().lower() not in (b"y", b"yes"):
         raise UsageError("nothing was removed, as the answer was not yes")

@@ -17,8 +17,14 @@ from efsync.config.options import flag
 from efsync.core.errors import UsageError
 from efsync.core.results import CopyResult, MoveResult, VerifyResult
 
-_PATHS = """A directory's contents go into DST, with or without a trailing slash. Each side is a path,
+_PATHS = """A directory's contents go into DST, with or without a trailing slash. Of several
+sources, each lands under its own name. A remote SRC may have wildcards. Each side is a path,
 s3://bucket/prefix, another fsspec URL, or - for stdin or stdout. Running the same command again resumes."""
+Paths = Annotated[list[str] | None, Argument(metavar="[SRC... DST]")]
+Into = Annotated[
+    str | None,
+    Option("--target-directory", "-t", metavar="DIR", help="Put each SRC into DIR, under its own name."),
+]
 _STREAM_ADVICE = "A stream cannot be resumed; run the command again."
 _SPELLINGS = {
     "copy": (
@@ -40,8 +46,8 @@ _SPELLINGS = {
 
 def _copy_command(spelling: str) -> Callable[..., None]:
     def command(
-        src: Annotated[str | None, Argument(metavar="[SRC]")] = None,
-        dst: Annotated[str | None, Argument(metavar="[DST]")] = None,
+        paths: Paths = None,
+        into: Into = None,
         always_on: Annotated[bool, Option(*ALWAYS_ON, hidden=True)] = False,
         from_command: Annotated[
             str | None,
@@ -50,9 +56,9 @@ def _copy_command(spelling: str) -> Callable[..., None]:
         **flags: Any,
     ) -> None:
         if from_command is None:
-            _run(spelling, src, dst, flags)
+            _run(spelling, paths or [], into, flags)
         else:
-            _copy_from_command(from_command, [path for path in (src, dst) if path is not None], flags)
+            _copy_from_command(from_command, [] if into else paths or [], flags)
 
     purpose, examples = _SPELLINGS[spelling]
     shown = "".join(f"\n  efsync {spelling} {example}" for example in examples)
@@ -63,12 +69,14 @@ def _copy_command(spelling: str) -> Callable[..., None]:
 copy, cp, sync, upload, download = map(_copy_command, _SPELLINGS)
 
 
-def _run(spelling: str, src: str | None, dst: str | None, flags: dict[str, Any]) -> None:
+def _run(spelling: str, paths: list[str], into: str | None, flags: dict[str, Any]) -> None:
+    src: str | list[str] = paths if into is not None else paths[0] if len(paths) == 2 else paths[:-1]
+    dst = into if into is not None or len(paths) < 2 else paths[-1]
     output = Output(flags, data_on_stdout=_is_stdout(dst))
     with output.session((MoveResult if spelling == "move" else CopyResult)(dry_run=output.dry_run)):
-        if src is None and (flags.get("resume") or flags.get("retry_failed")):
+        if not paths and into is None and (flags.get("resume") or flags.get("retry_failed")):
             _resume(spelling, flags, output)
-        elif src is None or dst is None:
+        elif not paths or dst is None:
             raise UsageError(f"give SRC and DST, or --resume alone; see `efsync {spelling} --help`")
         elif spelling == "move":
             output.advice = "To finish the move, run the same command again."
@@ -103,8 +111,8 @@ def _how_to_resume(spelling: str) -> str:
     return f"To resume, run the same command again, or: efsync {bare} --resume"
 
 
-def _copy(spelling: str, src: str, dst: str, flags: dict[str, Any], output: Output) -> None:
-    source, destination = locate(src), locate(dst)
+def _copy(spelling: str, src: str | list[str], dst: str, flags: dict[str, Any], output: Output) -> None:
+    source, destination = locate(src if isinstance(src, str) else src[0]), locate(dst)
     for name, side, location in (("upload", "DST", destination), ("download", "SRC", source)):
         if spelling == name and not location.is_remote:
             raise UsageError(
@@ -131,8 +139,8 @@ def _resume(spelling: str, flags: dict[str, Any], output: Output) -> None:
 
 @takes(MOVING)
 def move(
-    src: Annotated[str | None, Argument(metavar="[SRC]")] = None,
-    dst: Annotated[str | None, Argument(metavar="[DST]")] = None,
+    paths: Paths = None,
+    into: Into = None,
     always_on: Annotated[bool, Option(*ALWAYS_ON, hidden=True)] = False,
     **flags: Any,
 ) -> None:
@@ -146,7 +154,7 @@ def move(
       efsync move /mnt/efs/logs s3://bucket/logs --min-age 90d
       efsync move /data /mnt/efs/data --manifest moved.csv
     """
-    _run("move", src, dst, flags)
+    _run("move", paths or [], into, flags)
 
 
 mv = move

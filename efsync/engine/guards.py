@@ -75,6 +75,31 @@ def refuse_overlap(source: Store, destination: Store, options: Options, command:
         )
 
 
+def refuse_gathered_overlap(source: Store, destination: Store, options: Options) -> None:
+    """As `refuse_overlap`, where the source's root only holds the sources."""
+    from efsync.selection.wildcards import Wildcard
+
+    location = source.location
+
+    def is_taken(path: str) -> bool:
+        if location.wildcard:
+            return Wildcard(location.wildcard).leads_on(path)
+        return path.partition("/")[0] in location.names
+
+    inside = below(source, destination)
+    if inside == "" and not options.as_of:
+        raise UsageError(f"the sources are in the destination already: {source.address()}")
+    if inside and is_taken(inside) and not _kept_out(source, destination, inside, options):
+        raise UsageError(
+            f"the destination is inside one of the sources in {source.address()}; "
+            f"add {exclude_flag(inside)} to allow that"
+        )
+    if (around := below(destination, source)) and is_taken(around):
+        raise UsageError(f"the copy of a source could land on {source.address()}, which holds the sources")
+    if options.delete and source.identity().container:
+        _refuse_deleting_archive(os.path.realpath(source.identity().container), destination, options)
+
+
 def exclude_flag(path: str) -> str:
     pattern = escape(path).replace("'", r"'\''")
     return f"--exclude '/{pattern}'"
@@ -97,13 +122,25 @@ def _kept_out(source: Store, destination: Store, inside: str, options: Options) 
     return on_disk and mount_of(destination.address()).point != mount_of(source.address()).point
 
 
+def refuse_emptying(source: Store, destination: Store, options: Options, path: str = "") -> None:
+    """For --delete between the roots, or between the directories of one name in them."""
+    found = (look_up(store, path) for store in (source, destination) if path)
+    are_directories = all(entry and entry.kind is Kind.DIRECTORY for entry in found)
+    if (
+        not options.allow_empty_source
+        and are_directories
+        and is_empty(source, path)
+        and not is_empty(destination, path)
+    ):
+        raise UsageError(
+            f"the source {source.address(path)} is empty, so --delete would empty the destination "
+            "(is a disk not mounted?); add --allow-empty-source if you mean it"
+        )
+
+
 def refuse_risky_delete(source: Store, destination: Store, options: Options, source_name: str) -> None:
     try:
-        if not options.allow_empty_source and is_empty(source) and not is_empty(destination):
-            raise UsageError(
-                f"the source {source.address()} is empty, so --delete would empty the destination "
-                "(is a disk not mounted?); add --allow-empty-source if you mean it"
-            )
+        refuse_emptying(source, destination, options)
         twin = look_up(destination, source_name) if source_name and not options.force else None
         if twin and twin.kind is Kind.DIRECTORY and not look_up(source, source_name):
             raise UsageError(
@@ -117,9 +154,9 @@ def refuse_risky_delete(source: Store, destination: Store, options: Options, sou
         ) from None
 
 
-def is_empty(store: Store) -> bool:
+def is_empty(store: Store, path: str = "") -> bool:
     span = WHOLE
-    with store.folder(Place("", ""), Remarks()) as folder:
+    with store.folder(Place(path, path), Remarks()) as folder:
         while True:
             listing = retry_recoverable(folder, partial(folder.scan, span))
             if any(key != "lost+found/" and not hidden.is_hidden(key.rstrip("/")) for key in listing.keys):

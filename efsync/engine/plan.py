@@ -62,6 +62,8 @@ class Sides(NamedTuple):
         )
         if later != (None, None, False, False, False):  # the first release had none, and its ids must stay
             selection += later
+        if (location := self.source.location).is_gathered:
+            selection += (location.names, location.wildcard)
         return job_id(
             self.addresses, self.source.identity().service, self.destination.identity().service, selection
         )
@@ -85,9 +87,13 @@ def find_source(source: Store) -> Entry:
         hint = "no key is at or below it" if source.location.scheme == S3 else "check the path"
         if source.context.options.as_of:
             hint = "no key was at or below it at that time"
-        if "*" in source.location.path:
-            hint = "wildcards are not expanded: name the directory, and choose with --include"
+        if source.location.wildcard:
+            raise SourceNotFoundError(f"nothing matches {source.location.as_typed}")
+        if "*" in source.location.path and not source.location.is_remote:
+            hint = "a shell expands the wildcards of a local path, so leave them unquoted"
         raise SourceNotFoundError(f"the source {source.location} does not exist; {hint}")
+    if source.location.is_gathered and entry.kind is not Kind.DIRECTORY:
+        raise SourceNotFoundError(f"the sources cannot be in {source.location}, which is no directory")
     if entry.kind is Kind.SPECIAL:
         raise UsageError(
             f"the source {source.location} is a device or socket, which efsync never opens; "
@@ -116,6 +122,8 @@ def place_one_file(destination: Store, name: str | None) -> str:
 def resolve(source: Store, destination: Store, options: Options, command: Command) -> Sides:
     refuse_past_of(source, options)
     entry = find_source(source)
+    if source.location.is_gathered:
+        return _resolve_gathered(source, destination, options, command)
     if entry.kind is not Kind.DIRECTORY:
         if options.files_from is not None or options.delete:
             flag = "--delete" if options.delete else "--files-from"
@@ -138,6 +146,18 @@ def resolve(source: Store, destination: Store, options: Options, command: Comman
         guards.refuse_risky_delete(source, destination, options, last_name(source.location))
     options = checked_selection([source, destination] if old else [source], options, command)
     return Sides(source, destination, entry, old, None, options, whole_directories=command not in _REMOVING)
+
+
+def _resolve_gathered(source: Store, destination: Store, options: Options, command: Command) -> Sides:
+    """The source's root only holds the sources, so the destination's root takes nothing from it."""
+    old = destination.inspect()
+    if old and old.kind is not Kind.DIRECTORY:
+        raise UsageError(f"several sources need a directory to land in, but {destination.location} is a file")
+    guards.refuse_gathered_overlap(source, destination, options)
+    for name in source.location.names if options.delete and old else ():
+        guards.refuse_emptying(source, destination, options, name)
+    options = checked_selection([source, destination] if old else [source], options, command)
+    return Sides(source, destination, Entry("", Kind.DIRECTORY), old, None, options)
 
 
 def refuse_past_of(source: Store, options: Options) -> None:
@@ -196,6 +216,8 @@ def first_unit(sides: Sides) -> Enter:
         )
         root = Directory(Place("", "", is_new))
         return Enter(root, Entry("", Kind.DIRECTORY), None, only={sides.entry.name: None})
+    if names := sides.source.location.names:
+        only = dict.fromkeys(names)
     if sides.options.files_from is not None:
         only = selection_of(list(sides.options.files_from), sides.whole_directories)
     is_new = sides.old is None and (destination is sides.source or not destination.traits.keeps_markers)

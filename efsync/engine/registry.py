@@ -33,6 +33,8 @@ def record_of(sides: Sides, command: Command) -> JobRecord:
         if secret
         else "",
     }
+    if (location := sides.source.location).is_gathered:
+        settings["names"], settings["wildcard"] = list(location.names), location.wildcard
     return JobRecord(sides.job_id, *sides.addresses, settings)
 
 
@@ -99,6 +101,8 @@ def mark_overwritten(journal: Journal, record: JobRecord, sides: Sides) -> None:
     for other in journal.jobs():
         if other.source == record.source or other.settings.get("service") != record.settings["service"]:
             continue
+        if "batch" in record.settings and other.settings.get("batch") == record.settings["batch"]:
+            continue  # sources of one command never land on one name
         ours, theirs = record.destination.rstrip("/"), other.destination.rstrip("/")
         try:
             if is_within(ours, theirs) or (

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from efsync.config.flags import DURATION, RATE, Group
-from efsync.config.locations import S3, Location, parse_location
+from efsync.config.locations import S3, STREAM, Location, parse_location
 from efsync.config.options import FLAGS, Options, flag, flags_in
 from efsync.config.stored import merge_options
 from efsync.core.errors import EfsyncError, UsageError
@@ -56,6 +56,23 @@ class _Resolved(Exception):
     """Carries the record of a job that was started only to learn what its SRC and DST stand for."""
 
 
+def record_only(
+    source: Location, destination: Location, given: Options, control: Control, command: Command
+) -> JobRecord | None:
+    """Resolves a job and meets its refusals, but changes nothing. None if it has nothing left to do."""
+
+    def stop(record: JobRecord) -> None:
+        raise _Resolved(record)
+
+    silent = Report(lambda event: None)
+    try:
+        run_job(source, destination, replace(given, scheduler="inline"), silent, control, command, stop)
+    except _Resolved as resolved:
+        record: JobRecord = resolved.args[0]
+        return record
+    return None
+
+
 def retry_failed(
     source: Location,
     destination: Location,
@@ -65,20 +82,15 @@ def retry_failed(
     command: Command,
 ) -> None:
     """Finds the failed job by its two ends, so that none of its flags need be typed again."""
-
-    def stop(record: JobRecord) -> None:
-        raise _Resolved(record)
-
-    try:
-        run_job(source, destination, replace(given, scheduler="inline"), report, control, command, stop)
-    except _Resolved as resolved:
-        job = _failed_job(resolved.args[0], given)
-        _run_again(job, source, destination, given, report, control)
+    if STREAM in (source.scheme, destination.scheme):
+        raise UsageError("--retry-failed needs a directory as the source")
+    if wanted := record_only(source, destination, given, control, command):
+        _run_again(_failed_job(wanted, given), source, destination, given, report, control)
 
 
 def _failed_job(wanted: JobRecord, given: Options) -> JobRecord:
     def ends(job: JobRecord) -> tuple[object, ...]:
-        return job.command, job.source, job.destination, job.settings.get("service")
+        return job.command, _source_of(job), job.destination, job.settings.get("service")
 
     with Journal.existing(given.state_dir) as journal:
         jobs = [job for job in journal.jobs() if ends(job) == ends(wanted)]
@@ -103,10 +115,15 @@ def _goes(job: JobRecord, direction: str) -> bool:
     return side is None or parse_location(side).is_remote
 
 
+def _source_of(job: JobRecord) -> Location:
+    names, wildcard = job.settings.get("names", ()), job.settings.get("wildcard", "")
+    return parse_location(job.source)._replace(names=tuple(names), wildcard=wildcard)
+
+
 def _resume(job: JobRecord, given: Options, report: Report, control: Control) -> None:
     if job.settings.get("obstacle"):
         raise UsageError(job.settings["obstacle"])
-    _run_again(job, parse_location(job.source), parse_location(job.destination), given, report, control)
+    _run_again(job, _source_of(job), parse_location(job.destination), given, report, control)
 
 
 def _run_again(
@@ -130,13 +147,17 @@ def _approve(stored: JobRecord, now: JobRecord) -> None:
             raise UsageError(f"its mounts have changed, from {before} to {after}")
     if now.id != stored.id:
         raise UsageError("its paths, endpoint or filters are no longer the same")
+    if "batch" in stored.settings:
+        now.settings["batch"] = stored.settings["batch"]
     now.settings["options"] |= {
         name: value for name, value in stored.settings["options"].items() if name in _DELETING
     }
 
 
 def command_of(job: JobRecord) -> str:
-    words = ["efsync", job.command, job.source, job.destination]
+    source = _source_of(job)
+    named = [*(str(source.below(name)) for name in source.names), "-t"] if source.names else [job.source]
+    words = ["efsync", job.command, *([source.as_typed] if source.wildcard else named), job.destination]
     for name, value in job.settings.get("options", {}).items():
         if name == "files_from":
             words += [flag(name), "LIST"]  # only its names were stored

@@ -22,6 +22,7 @@ class OneSided(Visitor):
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
         self.files: list[Entry] = []
+        self.names_sources = not visit.path and bool(self.context.job.source.names)
 
     def open_directory(self, unit: Enter, source: Entry) -> Directory:
         """A new place tells the walk that there is no other side to list."""
@@ -71,10 +72,11 @@ class Measurer(OneSided):
         super().flush()
         visit, classes = self.visit, dict[str, list[int]]()
         for entry in self.files:
-            if entry.links > 1:
-                visit.out.shares.append(
-                    Share(visit.path, "", 1, entry.size, (visit.directory.volume, entry.inode))
-                )
+            inode = (visit.directory.volume, entry.inode) if entry.links > 1 else None
+            if self.names_sources:  # each has a line of its own
+                visit.out.shares.append(Share(entry.name, entry.storage_class, 1, entry.size, inode))
+            elif inode:
+                visit.out.shares.append(Share(visit.path, "", 1, entry.size, inode))
             else:
                 classes.setdefault(entry.storage_class, []).append(entry.size)
         visit.out.shares += [
@@ -86,6 +88,13 @@ class Measurer(OneSided):
 class Lister(Measurer):
     def directory(self, source: Entry) -> bool:
         visit, recursive = self.visit, self.context.job.recursive
+        if not recursive and (wildcard := self.context.filter.wildcard):
+            if wildcard.matches(path := join(visit.path, source.name), True):
+                self._show(source)
+                visit.counts.matched += 1
+            return wildcard.leads_on(path)
+        if not recursive and self.names_sources:
+            return True
         # A recursive listing of a bucket shows its objects. A prefix is nothing by itself.
         is_shown = self.context.selects_directory(join(visit.path, source.name))
         if not recursive or (is_shown and not self.context.source.traits.keeps_markers):
@@ -115,6 +124,9 @@ class Remover(OneSided):
             super().file(source, destination)
 
     def directory(self, source: Entry) -> bool:
+        if self.names_sources and not self.context.job.recursive:
+            self.visit.fail(source.name, "it is a directory; add -r to remove all that is in it")
+            return False
         if source.is_mount:  # such as a btrfs subvolume, which the mount table does not list
             self.visit.fail(source.name, "it is a mount point, and rm stays on one file system")
         return not source.is_mount

@@ -1,6 +1,6 @@
 """Enters a directory on both sides, and cuts a long one into spans that other workers can share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
 
@@ -10,6 +10,7 @@ from efsync.core.model import MAX_DEPTH, WHOLE, Entry, Kind, Listing, Span, join
 from efsync.core.text import shell_word
 from efsync.stores.base import Folder, subplace
 from efsync.stores.walker import Entered, Rest
+from efsync.work.context import Context
 from efsync.work.results import Opened
 from efsync.work.units import Check, Directory, Enter, Finish, Scan
 from efsync.work.visit import Visit
@@ -21,6 +22,7 @@ from efsync.work.walk.visitor import Visitor
 _NOTHING = Listing()
 _SPAN_KEYS = 900  # a little under a page of S3, so that one request lists the other side
 _NAMED_PER_SPAN = 16  # each costs the general path a request on both sides
+_FILES_A_PIECE = 32
 _MOST_PIECES = 4  # into which the rest of one directory is cut
 
 
@@ -46,7 +48,8 @@ def enter(parent: Visitor, unit: Enter) -> None:
 def _enter(parent: Visitor, unit: Enter, entry: Entry) -> None:
     above, listed = parent.visit, unit.only is None
     old = unit.destination if unit.destination and unit.destination.kind is Kind.DIRECTORY else None
-    source = _NOTHING
+    source, context = _NOTHING, above.context
+    only_holds_sources = not entry.name and context.job.source.is_gathered
     if listed:
         path = join(above.path, entry.name)
         with above.other(Directory.at(path)) as early:
@@ -62,22 +65,37 @@ def _enter(parent: Visitor, unit: Enter, entry: Entry) -> None:
         empty = listed and not (source.keys or source.reached is not None or has_data)
         source, destination = visitor.listed(source, destination)
         visit.counts.directories += 1
-        opened = visitor.entered(entry, old, empty)
+        opened = Opened(directory, entry, old) if only_holds_sources else visitor.entered(entry, old, empty)
         above.result.below.append((opened, visit.result))
         visit.result.touched |= bool(unit.losses)  # a lost attempt may have changed it since its stat
+        if (
+            only_holds_sources
+            and context.job.staging
+            and context.job.rerun
+            and not (listed or directory.place.new)
+        ):
+            destination = Listing(hidden=_list_destination(visit, WHOLE).hidden)
         stages = _note_leftovers(visit, destination)
         if unit.only is None:
-            pair_marker_objects(visitor, source, destination)
+            if not only_holds_sources:
+                pair_marker_objects(visitor, source, destination)
             source, destination, aliases = find_aliases(visit, source, destination)
         else:
             aliases = find_absent(visit, unit.only)
             rerun = visit.context.job.rerun or unit.losses
             if rerun and not directory.place.new:  # nothing was listed that could tell
                 visit.result.leftovers = visit.context.destination.traits.is_file_system
-        _scan(
-            visitor,
-            Scan(directory, WHOLE, source, destination, stages, unit.only, aliases, min(unit.losses, 1)),
-        )
+        whole = Scan(directory, WHOLE, source, destination, stages, unit.only, aliases, min(unit.losses, 1))
+        _scan(visitor, whole, first_cuts=[] if entry.name else _shares_of_root(context, source))
+
+
+def _shares_of_root(context: Context, root: Listing) -> list[str]:
+    """On a network mount, each process gets a span at once. Cutting up a walk that is under way costs more."""
+    if not (context.waits and native.walks_natively(context)):
+        return []
+    directories = [key for key in root.keys if key[-1] == "/"]
+    step = -(-len(directories) // context.job.processes) or 1
+    return directories[step - 1 : -1 : step]
 
 
 def _with_marker(folder: Folder, entry: Entry, listing: Listing) -> Entry:
@@ -140,7 +158,7 @@ def scan(visitor: Visitor, unit: Scan) -> None:
         visit.fail("", error)
 
 
-def _scan(visitor: Visitor, unit: Scan, is_stale: bool = False) -> None:
+def _scan(visitor: Visitor, unit: Scan, is_stale: bool = False, first_cuts: Sequence[str] = ()) -> None:
     """`is_stale` says that a lost attempt may have changed the destination since it was listed."""
     source, destination, span = unit.source or _NOTHING, unit.destination or _NOTHING, unit.span
     follow = visitor.visit.result.follow
@@ -149,7 +167,7 @@ def _scan(visitor: Visitor, unit: Scan, is_stale: bool = False) -> None:
         named = list(unit.only.items())
         for start in range(0, len(named), most_named):
             follow.append(unit._replace(only=dict(named[start : start + most_named])))
-    elif cuts := _cuts(span, source, destination):
+    elif cuts := _cuts(span, source, destination) or first_cuts:
         for after, until in pairwise([span.after, *cuts, span.until]):
             part = Span(after or "", until)
             follow.append(
@@ -158,8 +176,23 @@ def _scan(visitor: Visitor, unit: Scan, is_stale: bool = False) -> None:
     elif not is_stale and (rest := native.walk(visitor, unit)):
         _take_rest(visitor, unit, rest)
     else:
-        Pairing(visitor, visitor.narrowed(unit)).run()
+        Pairing(visitor, visitor.narrowed(_matching(visitor.visit, unit))).run()
     visitor.flush()
+
+
+def _matching(visit: Visit, unit: Scan) -> Scan:
+    """Drops what a source's wildcard does not match. --delete acts only in a directory that it does match."""
+    wildcard, source, destination = visit.context.filter.wildcard, unit.source, unit.destination
+    if not (wildcard and source and destination) or wildcard.takes_whole(visit.path):
+        return unit
+    keys = [key for key in source.keys if wildcard.admits(join(visit.path, key.rstrip("/")), key[-1] == "/")]
+    if not visit.takes_over_stage:  # there, what the source lacks may be incomplete, and must go
+        ending = "" if visit.context.stores.between_buckets else "/"  # in a bucket, `x` is unrelated to `x/`
+        names = {key.rstrip(ending) for key in keys}
+        destination = destination._replace(
+            keys=[key for key in destination.keys if key.rstrip(ending) in names]
+        )
+    return unit._replace(source=source._replace(keys=keys), destination=destination)
 
 
 def _take_rest(visitor: Visitor, unit: Scan, rest: Rest) -> None:
@@ -175,7 +208,8 @@ def _take_rest(visitor: Visitor, unit: Scan, rest: Rest) -> None:
             return unit._replace(only={name: unit.only[name] for name in keys})
         return unit._replace(source=Listing(keys), destination=Listing(sorted(theirs)))
 
-    step = -(-len(later) // min(visitor.context.job.processes, _MOST_PIECES)) or 1
+    worth = len(later) // _FILES_A_PIECE + sum(key[-1] == "/" for key in later)
+    step = -(-len(later) // max(1, min(visitor.context.job.processes, _MOST_PIECES, worth))) or 1
     for keys in (later[start : start + step] for start in range(0, len(later), step)):
         result.follow.append(narrowed_to(keys, old_keys.intersection(keys)))
     for entered in rest.below:

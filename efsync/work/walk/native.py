@@ -16,6 +16,8 @@ from efsync.work.units import Directory, Scan
 from efsync.work.walk.rules import rules_for
 from efsync.work.walk.visitor import Visitor
 
+_LOCAL_SECONDS, _REMOTE_SECONDS = 0.25, 1.0  # of a turn, after which the user sees its progress
+_SECONDS_A_THREAD = 0.008
 _LEAST_ENTRIES = 32  # on a slow mount, shorter turns would spend more on handing back than on the work
 
 
@@ -37,9 +39,11 @@ class _Guide:
         return context.selects_directory(path), context.filter.left_out(path, keys)
 
     def is_turn_over(self, entries: int) -> bool:
-        stores = self._context.stores
-        is_time_up = entries >= _LEAST_ENTRIES and time.monotonic() - self._began > stores.shard_seconds
-        return is_time_up or stores.should_yield(self._began)
+        stores, is_remote = self._context.stores, self._context.waits
+        seconds = max(stores.shard_seconds, _REMOTE_SECONDS if is_remote else _LOCAL_SECONDS)
+        is_time_up = entries >= _LEAST_ENTRIES and time.monotonic() - self._began > seconds
+        # The more threads a walk has, the less an idle process adds, and the more directories it must hand back.
+        return is_time_up or stores.should_yield(self._began + (stores.threads - 1) * _SECONDS_A_THREAD)
 
 
 def walk(visitor: Visitor, unit: Scan) -> Rest | None:
@@ -78,6 +82,8 @@ def _doubtful(visitor: Visitor, unit: Scan, keys: Iterable[str]) -> set[str]:
     """The names about which the span knows something that the walker does not."""
     context, span, names = visitor.context, unit.span, set(unit.aliases)
     if unit.only is not None:
+        if context.job.command == "du":  # it may show each of them by itself
+            return set(unit.only)
         path, admits = visitor.visit.path, context.filter.admits
         return names | {
             name for name, inside in unit.only.items() if inside or not admits(join(path, name), False)
