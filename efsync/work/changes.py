@@ -1,12 +1,13 @@
 """What an incremental pass has found to have changed in the source, in the form that workers get."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from efsync.core.model import split
+from efsync.core.records import Record, record
 
 
-@dataclass
-class Changes:
+@record
+class Changes(Record):
     scanned_ns: int  # a change from this ctime on may have come too late for the scan
     whole: bool  # every directory is to be compared, changed or not
     changed: dict[str, int] = field(default_factory=dict)  # directory: the ctime from which its files are new
