@@ -21,6 +21,7 @@ from urllib.parse import urlsplit
 
 import boto3
 from botocore.config import Config
+from botocore.handlers import add_expect_header
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -60,7 +61,7 @@ class Server:
 
     def client(self):
         """A boto3 client that adds no checksum unless asked, so a test decides what an object has."""
-        return boto3.client(
+        client = boto3.client(
             "s3",
             endpoint_url=self.url,
             aws_access_key_id=self.access_key,
@@ -74,6 +75,9 @@ class Server:
                 response_checksum_validation="when_required",
             ),
         )
+        # After an empty PUT with "Expect: 100-continue", MinIO holds up the next request for 30 seconds.
+        client.meta.events.unregister("before-call.s3", add_expect_header)
+        return client
 
 
 @contextlib.contextmanager
