@@ -130,11 +130,7 @@ def test_an_object_that_appears_in_the_destination_is_not_lost(move, route, buck
 def test_a_move_gets_over_a_lost_reply_and_a_server_without_conditional_writes(move, route):
     job, files = route("upload"), {"lost": b"1", "d/refused": b"2"}
     job.src.write(files)
-    job.proxy.on(
-        lambda request, forward: forward(request) and faults.internal_error(request, forward),
-        "PutObject",
-        key="lost",
-    )
+    job.proxy.on(faults.lose_reply, "PutObject", key="lost")
     refusal = faults.error(501, "NotImplemented")
     job.proxy.always(refusal, key="refused", where=lambda request: "if-none-match" in request.headers)
     assert move(*job.arguments).counts("removed") == (2,)
