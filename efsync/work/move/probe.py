@@ -62,4 +62,5 @@ def _shows_in(written: Folder, searched: Folder) -> bool:
     finally:
         written.remarks.unchecked = unchecked
         with suppress(OSError, ItemError):
-            writer.remove([probe])
+            if writer.remove([probe]):  # once more, as no later run sweeps after a move that has ended
+                writer.remove([probe])
