@@ -53,14 +53,7 @@ def test_a_mount_that_is_missing_below_a_root_fails_by_name(efsync, copy, src, d
     trees.write(dst, backup | {"disk": None})
     points = src / "d/efs", src / "gone", dst / "disk"
     (tmp_path / "fstab").write_text("".join(f"fs:/ {point} nfs4 nofail 0 0\n" for point in points))
-    prefix = (
-        "unshare",
-        "--mount",
-        "sh",
-        "-c",
-        'mount --bind "$0" /etc/fstab && exec "$@"',
-        tmp_path / "fstab",
-    )
+    prefix = mounts.with_fstab(tmp_path / "fstab")
     assert failed(copy(src, dst, "--delete", prefix=prefix, code=1)) == ["d/efs", "disk", "gone"]
     copy(src, dst, "--delete", "-x", "--exclude", "/disk", prefix=prefix)
     assert trees.read(dst) == backup | {"a": b"1"}

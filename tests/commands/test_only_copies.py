@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.support import faults, needs, trees
+from tests.support import faults, mounts, needs, trees
 from tests.support.intercept import Hold, Once, intercept, is_a
 from tests.support.routes import IN_PARTS, LARGE, OTHER_LARGE, Folder, Prefix
 from tests.support.trees import HardLink, Symlink
@@ -184,14 +184,7 @@ def test_a_move_that_failed_is_not_done_once_its_source_is_gone(move, bucket, pr
 def test_a_move_between_a_bucket_and_an_s3_files_mount_is_refused(move, efs, bucket, tmp_path):
     trees.write(efs.path, {"a": "1"})
     (tmp_path / "fstab").write_text(f"fs-0123:/ {efs.path} s3files _netdev 0 0\n")
-    prefix = (
-        "unshare",
-        "--mount",
-        "sh",
-        "-c",
-        'mount --bind "$0" /etc/fstab && exec "$@"',
-        tmp_path / "fstab",
-    )
+    prefix = mounts.with_fstab(tmp_path / "fstab")
     bucket.put("b", b"2")
     for sides in ((efs.path, bucket.url()), (bucket.url(), efs.path)):
         assert "both copies" in move(*sides, prefix=prefix, code=2).of("error")[0]["message"]

@@ -106,3 +106,8 @@ def overlay(mountpoint, *layers):
     return _mounted(
         mountpoint, "-t", "overlay", "-o", f"xino=off,lowerdir={':'.join(map(str, layers))}", "overlay"
     )
+
+
+def with_fstab(path):
+    """A command prefix under which this file is /etc/fstab."""
+    return "unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/fstab && exec "$@"', path
