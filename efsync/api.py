@@ -235,7 +235,7 @@ def ls(
 
 
 def scan(
-    location: StrPath,
+    location: Sources,
     *,
     recursive: bool = True,
     on_error: Callable[[Failure], object] | None = None,

@@ -109,7 +109,8 @@ class Command(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Where a flag of another tool is the cause of an error, the message gives efsync's way."""
-        if "-h" in ctx.help_option_names and (advice := habits.advice_on_help_flag(args)):
+        own = [*ctx.help_option_names, *(each for parameter in self.params for each in parameter.opts)]
+        if advice := habits.advice_on_cluster(args, own):
             ctx.fail(advice)
         ctx.allow_extra_args = True
         try:
@@ -129,5 +130,5 @@ class Command(TyperCommand):
                 )
             raise
         if extra and not ctx.resilient_parsing:
-            ctx.fail(f"Too many paths, from {extra[0]!r} on. {habits.ONE_PATH}")
+            ctx.fail(f"Too many paths, from {extra[0]!r} on. If a path has spaces, quote it.")
         return extra

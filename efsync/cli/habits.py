@@ -1,7 +1,7 @@
 """Flags that people bring from cp, rsync, the AWS CLI, s5cmd and rclone."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from efsync.config.commands import WHY_NOT
 from efsync.config.options import flag
@@ -11,8 +11,6 @@ ALWAYS_ON = (
     *("-a", "--archive", "-r", "--recursive", "-H", "--hard-links"),
     *("-X", "-A", "--acls", "--numeric-ids", "--progress", "--partial"),
 )
-
-ONE_PATH = "To take several, name the directory above them, and add --include 'PATTERN' or --files-from."
 
 _ADVICE = {
     "-P": "Here -P N sets the worker processes; progress and resuming are always on.",
@@ -52,6 +50,10 @@ _ADVICE = {
     "--only-show-errors --no-progress": "Use --quiet.",
     "--expected-size": "A stream's parts grow as it goes on; leave it out.",
 }
+_IN_A_CLUSTER = {
+    "h": "asks for help here; sizes are always readable, so leave it out",
+    "t": "is ambiguous. Times are always kept; for a target directory, write -t DIR by itself",
+}
 _ONE_TARGET_ADVICE = {
     "rm": {"-f": "Use --yes to skip the question."},
     "du": {"--max-depth": "Use --depth.", "-b --bytes -k -m": "--json gives the exact bytes."},
@@ -70,9 +72,13 @@ def advice_on(error: Exception, command: str) -> str:
     return next((advice for flags, advice in known.items() if spellings & set(flags.split())), "")
 
 
-def advice_on_help_flag(arguments: Sequence[str]) -> str:
-    """rsync's -avh would otherwise show the help and exit 0, with nothing copied."""
+def advice_on_cluster(arguments: Sequence[str], spellings: Collection[str]) -> str:
+    """For rsync's clusters that would be read without an error, but as something else.
+
+    -avh would show the help and exit 0, and `-rt SRC DST` would copy DST into SRC.
+    """
     for word in arguments[: arguments.index("--")] if "--" in arguments else arguments:
-        if re.fullmatch(r"-[A-Za-z]{2,}", word) and "h" in word:
-            return f"The h in {word} asks for help here; sizes are always readable, so leave it out."
+        for letter, advice in _IN_A_CLUSTER.items() if re.fullmatch(r"-[A-Za-z]{2,}", word) else ():
+            if letter in word and f"-{letter}" in spellings:
+                return f"The {letter} in {word} {advice}."
     return ""
