@@ -128,12 +128,10 @@ class Incremental:
 
     def _take_in_scan(self, out: Outcome) -> None:
         failed = [_path(event) for event in out.events if isinstance(event, Failure)]
+        unread = [(each, 0, 0, None, 0, 0, 0) for path in failed for each in (path, split(path)[0])]
         with self._or_give_up():
             if self._catalogue:
-                self._catalogue.add_spans(out.digests)
-                unread = (each for path in failed for each in (path, split(path)[0]))
-                self._catalogue.add_spans((path, 0, 0, None, 0, 0, 0) for path in unread)
-                self._catalogue.add_links(out.linked)
+                self._catalogue.add_scan([*out.digests, *unread], out.linked)
 
     def _compare(self, catalogue: Catalogue, whole: bool) -> None:
         before, top = catalogue.about, self._top()

@@ -9,7 +9,6 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from itertools import groupby
 from typing import NamedTuple
 
 from efsync.journal.database import connect_read_only
@@ -31,10 +30,12 @@ _SCHEMA = f"""
 """
 # The pass under way. SQLite spills these to a nameless file, so memory stays flat.
 _SCRATCH = """
+    PRAGMA temp.journal_mode = MEMORY;
     CREATE TEMP TABLE spans (path BLOB, key BLOB, inode BLOB, ctime, digest BLOB, files, newest);
     CREATE TEMP TABLE links (inode BLOB, path BLOB);
     CREATE TEMP TABLE pending (path BLOB PRIMARY KEY, key BLOB, inode BLOB, digest BLOB, since, next_since);
 """
+_Span = tuple[str, int, int, int | None, int, int, int]  # as a DigestRow
 
 
 class TooNew(Exception):
@@ -131,41 +132,38 @@ class Catalogue:
         with self._connection:
             yield self._connection
 
-    def add_spans(self, rows: Iterable[tuple[str, int, int, int | None, int, int, int]]) -> None:
-        """Takes the scan's rows. One with no digest says that the scan failed there."""
+    def add_scan(self, spans: Iterable[_Span], links: Iterable[tuple[int, str]] = ()) -> None:
+        """A span with no digest says that the scan failed there.
 
-        def encoded() -> Iterator[tuple[object, ...]]:
-            for path, inode, ctime_ns, digest, files, _, newest_ns in rows:
-                raw, summed = os.fsencode(path), None if digest is None else digest.to_bytes(16)
-                yield raw, _key(raw), inode.to_bytes(8), ctime_ns, summed, files, newest_ns
-
+        `links` has the inode and the directory of each name of a file that has several.
+        """
+        rows = []
+        for path, inode, ctime_ns, digest, files, _, newest_ns in spans:
+            raw, summed = os.fsencode(path), None if digest is None else digest.to_bytes(16)
+            rows.append((raw, _key(raw), inode.to_bytes(8), ctime_ns, summed, files, newest_ns))
         with self._transaction() as connection:
-            connection.executemany("INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?, ?)", encoded())
-
-    def add_links(self, rows: Iterable[tuple[int, str]]) -> None:
-        """Takes the inode and the directory of each name of a file that has several."""
-        with self._transaction() as connection:
-            encoded = ((inode.to_bytes(8), os.fsencode(path)) for inode, path in rows)
+            connection.executemany("INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+            encoded = ((inode.to_bytes(8), os.fsencode(path)) for inode, path in links)
             connection.executemany("INSERT INTO links VALUES (?, ?)", encoded)
 
     def scanned(self) -> Iterator[Scanned]:
         """Each directory comes before those below it."""
         rows = self._connection.execute(
-            "SELECT path, s.inode, ctime, s.digest, files, newest, d.inode, d.digest, since "
-            "FROM spans s LEFT JOIN directories d USING (key) ORDER BY path"
+            "SELECT path, max(s.inode), max(ctime), sum(files), max(max(newest), max(ctime)), "
+            "CASE WHEN count(s.digest) = count(*) THEN group_concat(hex(s.digest)) END, d.inode, d.digest, since "
+            "FROM spans s LEFT JOIN directories d USING (key) GROUP BY path ORDER BY path"
         )
-        for path, spans in groupby(rows, key=lambda row: row[0]):
-            _, inodes, ctimes, digests, files, newest, *stored = zip(*spans, strict=True)
-            (old_inode, old_digest, since), inode, digest = (each[0] for each in stored), max(inodes), None
-            if None not in digests:
+        for path, inode, ctime_ns, files, newest_ns, sums, old_inode, old_digest, since in rows:
+            digest = None
+            if sums:
+                total = sum([int(each, 16) for each in sums.split(",")]) % (1 << 128)
                 # Its own ctime tells of a file that came and went, which the destination may have got.
-                total = sum(map(int.from_bytes, digests)) % (1 << 128)
-                digest = _key(b"%x %x %s" % (total, max(ctimes), inode))
+                digest = _key(b"%x %x %s" % (total, ctime_ns, inode))
             self._rows_met += old_inode is not None
             is_same = digest is not None and digest == old_digest
             # A rename changes no ctime below the directory. So one with another inode is a stranger.
             since = since if inode == old_inode and isinstance(since, int) else None
-            yield Scanned(os.fsdecode(path), inode, digest, sum(files), max(*newest, *ctimes), is_same, since)
+            yield Scanned(os.fsdecode(path), inode, digest, files, newest_ns, is_same, since)
 
     def add_pending(self, rows: Iterable[tuple[Scanned, int, int]]) -> None:
         """Each changed directory, with its `since` for now and for once the destination matches it."""

@@ -256,7 +256,7 @@ def test_a_catalogue_of_format_1_opens_and_its_digests_hold(tmp_path):
     with closing(Catalogue(file)) as catalogue:
         assert catalogue.about[:3] == ("copy", "/data", "/mnt/efs/data")
         rows = [("", 2, 7, digest, 1, 5, 10**18 + 1), ("d", 3, 8, 0, 0, 0, 0), ("e", 4, 9, 0, 0, 0, 0)]
-        catalogue.add_spans(rows)
+        catalogue.add_scan(rows)
         found = [(each.path, each.is_same, each.since_ns) for each in catalogue.scanned()]
         assert found == [("", True, 10**18 + 2), ("d", False, 9), ("e", False, None)]
         assert catalogue.suspects() == ["d/failed"]
