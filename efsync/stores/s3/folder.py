@@ -10,13 +10,14 @@ from efsync.core import hidden
 from efsync.core.details import Details
 from efsync.core.errors import Denied, Vanished
 from efsync.core.model import WHOLE, Entry, Kind, Listing, Place, Span, Times
+from efsync.selection.wildcards import fixed_start
 from efsync.stores.base import Folder, Store
 from efsync.stores.capabilities import Archive, BatchReader
 from efsync.stores.inspecting import Detailed
 from efsync.stores.joint import JoinsBatches
 from efsync.stores.s3 import archive, batches, limits, mending, metadata, past
 from efsync.stores.s3.details import add_details
-from efsync.stores.s3.listing import entries_of, from_hint, listed, subdirectory, sum_up
+from efsync.stores.s3.listing import Lister, entries_of, from_hint, listed, subdirectory, sum_up
 from efsync.stores.s3.objects import ObjectReader
 from efsync.stores.s3.prefix import Prefix
 from efsync.stores.s3.removal import keeps_old_version
@@ -51,7 +52,7 @@ class S3Folder(Folder, Archive, BatchReader, JoinsBatches, Detailed, Versioned, 
                 found = from_hint(hint, self._names_may_clash)
             else:
                 deep = not self.store.context.shallow
-                found = self.prefix.lister().scan(span, deep, self._names_may_clash, hint)
+                found = self._lister().scan(span, deep, self._names_may_clash, hint)
         except Denied as error:
             self._do_without("list the destination (s3:ListBucket), so every file is sent", error)
             return Listing()
@@ -64,6 +65,12 @@ class S3Folder(Folder, Archive, BatchReader, JoinsBatches, Detailed, Versioned, 
         if marker is None and span == WHOLE and self._may_have_lost_marker():
             marker = past.stand_in_for_marker(self.prefix, entries_of(found))
         return found._replace(marker=marker)
+
+    def _lister(self) -> Lister:
+        lister = self.prefix.lister()
+        if not self.place.path:
+            lister.stem = fixed_start(self.store.location.wildcard)
+        return lister
 
     def _may_have_lost_marker(self) -> bool:
         """Only a copy from the past needs to know."""
