@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from efsync.core.errors import EfsyncError, Stopped
 from efsync.stores.joint import JoinsBatches
 from efsync.work.copy.transfer import Copier
 from efsync.work.packing import unpack_items
@@ -14,7 +13,7 @@ from efsync.work.visit import Visit
 def send_ahead(transfers: Sequence[tuple[Visit, Transfer]]) -> None:
     """Each unit must then run in its visit. It finds the replies there, or meets the same trouble again."""
     batches = []
-    with suppress(OSError, EfsyncError, Stopped):
+    with suppress(Exception):
         for visit, unit in transfers:
             side = visit.source if isinstance(visit.source, JoinsBatches) else visit.writer
             if isinstance(side, JoinsBatches):
