@@ -51,13 +51,16 @@ class Client:
 
     def send_all(
         self,
-        requests: Sequence[tuple[_Head, _Bytes | None]],
+        requests: Sequence[tuple[_Head, _Bytes | None, memoryview | None]],
         keys: _Keys | None,
         timeout: float,
         width: int,
         largest_reply: int,
-    ) -> list[tuple[int, dict[str, str], bytes] | None]:
-        """Sends each at most once, over `width` connections. None for each that got no whole reply."""
+    ) -> list[tuple[int, dict[str, str], bytes, int] | None]:
+        """Sends each at most once, over `width` connections. None for each that got no whole reply.
+
+        A request may lend a buffer for the content of a success. A reply ends with its content's length.
+        """
 
     def close(self) -> None: ...
 

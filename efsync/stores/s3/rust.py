@@ -124,11 +124,11 @@ class NativeTransport(Transport):
     def send_all(self, requests: Sequence[Request], keys: Keys | None) -> list[Response | None]:
         if self._is_refused:
             return self._send_from_threads(requests, keys)
-        batch = [(self._head(request), _whole(request)) for request in requests]
+        batch = [(self._head(request), _whole(request), request.into) for request in requests]
         timeout = max((request.timeout for request in requests), default=0)
         with _translated():
             replies = self._client.send_all(batch, _secrets(keys), timeout, self.fan_out, _LARGEST_IN_BATCH)
-        return [reply and Response(*reply, len(reply[2])) for reply in replies]
+        return [reply and Response(*reply) for reply in replies]
 
     def _send_from_threads(self, requests: Sequence[Request], keys: Keys | None) -> list[Response | None]:
         """Like the extension, it sends no more after a failure, so that a dead server costs one timeout."""
@@ -140,9 +140,9 @@ class NativeTransport(Transport):
             nonlocal has_failed
             if not has_failed:
                 with suppress(NetworkError, ItemError):
-                    response = self._fallback.send(request._replace(into=None), keys)
+                    response = self._fallback.send(request._replace(leave_open=False), keys)
                     has_failed |= response.status == 429 or response.status >= 500
-                    return response._replace(received=len(response.body))
+                    return response._replace(received=response.received or len(response.body))
             has_failed = True
             return None
 

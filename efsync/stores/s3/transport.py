@@ -126,7 +126,7 @@ class Transport(ABC):
     def send_all(self, requests: Sequence[Request], keys: Keys | None) -> list[Response | None]:
         """Sends small requests side by side, from this one thread. None for each that got no whole reply.
 
-        Each reply's content is in its `body`.
+        Each reply's content is in its request's `into`, or else in its `body`.
         """
         return [None] * len(requests)
 
