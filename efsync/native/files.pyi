@@ -25,7 +25,9 @@ _Done: TypeAlias = tuple[_Tallies, int, int, bool, list[str], list[int], list[_R
 _Rest: TypeAlias = tuple[list[str], list[str], list[str], list[str], bool, list[_Entered]]
 _Entered: TypeAlias = tuple[str, _Fields, _Fields | None, str | None, bool, _Rest]
 
-def walk(top: _Top, rules: Any, settings: Any, policy: Any) -> tuple[_Done, _Rest] | None:
+_Packed: TypeAlias = tuple[bytes, list[tuple[str, str, int, int]], list[tuple[str, str, bytes]]]
+
+def walk(top: _Top, rules: Any, settings: Any, policy: Any) -> tuple[_Done, _Rest, _Packed] | None:
     """None if it could not start. stores/posix/walking.py makes the arguments."""
 
 _Download: TypeAlias = tuple[str, bool, int, _Plan, bytes | str]

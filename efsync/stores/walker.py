@@ -11,7 +11,7 @@ from enum import IntEnum
 from typing import NamedTuple, Protocol
 
 from efsync.core.model import Entry, Place
-from efsync.stores.base import Folder
+from efsync.stores.base import Folder, Remarks
 
 NEVER = 2**63 - 1
 """A time in nanoseconds that no file has reached."""
@@ -51,6 +51,9 @@ class Rules(NamedTuple):
     sparse: bool
     stages: bool  # it fills a new directory as a stage
     hides_directories: bool  # otherwise: under a temporary name, until the call ends
+    packs_below: (
+        str | None
+    )  # a path in an archive: the run is dry on disk, and new entries become its members
 
     # What it reports, beside the totals.
     hash: str  # the digest of each file that it reads: sha256, the name of a CRC, or ""
@@ -102,6 +105,25 @@ class Row(NamedTuple):
     newest_ctime: int
 
 
+class Packed(NamedTuple):
+    """The entries that became members of an archive. Each has its key, and the start of its row in the index."""
+
+    data: bytes  # the tar members of the files
+    files: list[tuple[str, str, int, int]]  # each also with the offset and size of its content
+    directories: list[tuple[str, str, bytes]]  # each also with its member
+
+
+class Packing(ABC):
+    """Of a destination's Store that can take what the walker has packed."""
+
+    @abstractmethod
+    def packs_below(self) -> str | None:
+        """For `Rules`. None if this run has to look at each entry itself."""
+
+    @abstractmethod
+    def take_packed(self, packed: Packed, remarks: Remarks) -> None: ...
+
+
 class Done(NamedTuple):
     """All that one call finished."""
 
@@ -112,6 +134,7 @@ class Done(NamedTuple):
     paths: list[str]
     sizes: list[int]  # of those paths
     rows: Sequence[Row]
+    packed: Packed
 
 
 class Rest(NamedTuple):

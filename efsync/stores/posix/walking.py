@@ -12,7 +12,7 @@ from efsync.host.limits import most_threads
 from efsync.stores.base import subplace
 from efsync.stores.posix import calls, xattrs
 from efsync.stores.posix.directory import Directory
-from efsync.stores.walker import Done, Entered, Guide, Rest, Row, Rules
+from efsync.stores.walker import Done, Entered, Guide, Packed, Rest, Row, Rules
 
 if TYPE_CHECKING:
     from efsync.native.files import _Access, _Fields, _Plan, _Rest, _Row
@@ -66,8 +66,8 @@ def walk(
         found = native.files.walk(top, rules, calls.settings(target), _Policy(target, guide))
     if found is None:
         return None
-    done, rest = found
-    return Done(*done[:6], list(map(_row, done[6]))), _rest(target, rest)
+    done, rest, packed = found
+    return Done(*done[:6], list(map(_row, done[6])), Packed(*packed)), _rest(target, rest)
 
 
 def _rest(directory: Directory, left: "_Rest") -> Rest:

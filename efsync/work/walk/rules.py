@@ -3,7 +3,7 @@
 from weakref import WeakKeyDictionary
 
 from efsync.core.quantities import MIB, nanoseconds
-from efsync.stores.walker import NEVER, Rules
+from efsync.stores.walker import NEVER, Packing, Rules
 from efsync.work.content import ALGORITHM
 from efsync.work.context import Context
 from efsync.work.safety.paths import guarded_paths
@@ -22,11 +22,12 @@ def rules_for(context: Context) -> Rules:
 def _rules(context: Context) -> Rules:
     job, options, command = context.job, context.options, context.job.command
     copies, verifies = command in ("copy", "move"), command == "verify"
+    packs_below = context.destination.packs_below() if isinstance(context.destination, Packing) else None
     return Rules(
         copies=copies,
         verifies=verifies,
         removes=command == "rm",
-        dry_run=options.dry_run,
+        dry_run=options.dry_run or packs_below is not None,
         has_patterns=context.filter.active,
         sizes=(
             _clamped(options.min_size or 0),
@@ -53,6 +54,7 @@ def _rules(context: Context) -> Rules:
         sparse=options.sparse,
         stages=job.staging,
         hides_directories=options.stage_dirs and not context.destination.traits.waits,
+        packs_below=packs_below,
         hash=options.hash or (ALGORITHM if options.manifest else ""),
         lists_paths=context.lists_files,
         lists_entries=context.needs_entries or command == "ls",

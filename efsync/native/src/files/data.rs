@@ -150,6 +150,16 @@ impl Reader {
         Ok(())
     }
 
+    pub fn read_all(mut self, hash: &mut Hash) -> Result<Vec<u8>> {
+        let mut content = Vec::with_capacity(self.listed.size as usize);
+        self.each(|chunk, _| {
+            hash.add(chunk);
+            content.extend_from_slice(chunk);
+            Ok(())
+        })?;
+        Ok(content)
+    }
+
     /// For two files of one size.
     pub fn equals(mut self, mut other: Self, hash: &mut Hash) -> Result<bool> {
         let mut is_equal = true;

@@ -70,7 +70,8 @@ impl Walk {
             |&file| act(file),
             |(file, result)| {
                 let changes = matches!(result, Some(Err(_) | Ok((Action::Copied | Action::Removed, _))));
-                found.rest.touched |= changes && !self.rules.dry_run && !self.rules.verifies;
+                found.rest.touched |= changes
+                    && ((!self.rules.dry_run && !self.rules.verifies) || self.rules.packs_below.is_some());
                 match result {
                     None => found.rest.unreached.push(file.name.into()),
                     Some(Ok((action, digest))) => {
@@ -197,6 +198,11 @@ impl Walk {
                     );
                 }
                 self.leave_as_it_is(&file.source, old).map_err(Failure::from)
+            }
+            _ if self.rules.packs_below.is_some() => {
+                let reader = file.source.target.is_none().then(|| self.read(folder, file)).transpose()?;
+                self.pack(&join(&folder.path, file.name), &file.source, reader, &mut hash)?;
+                Ok(Action::Copied)
             }
             _ if self.rules.dry_run => return Ok((Action::Copied, Vec::new())),
             _ => self.copy(folder, file, &mut hash).map(|()| Action::Copied),

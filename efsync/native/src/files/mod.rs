@@ -14,6 +14,7 @@ mod data;
 mod file;
 mod found;
 mod listing;
+mod pack;
 mod put;
 mod rules;
 mod status;

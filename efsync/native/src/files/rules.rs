@@ -45,6 +45,7 @@ pub struct Rules {
     pub sparse: bool,
     pub hides_directories: bool,
     pub stages: bool,
+    pub packs_below: Option<OsString>,
     pub hash: String,
     pub lists_paths: bool,
     pub lists_entries: bool,

@@ -13,6 +13,7 @@ use rustix::io::{Errno, Result};
 
 use super::found::{Action, Done, Entered, Found, Rest};
 use super::listing::{self, directory_name, join, twin};
+use super::pack::{Members, Packed};
 use super::rules::{Policy, Rules};
 use super::status::Status;
 use super::threads::{Permit, side_by_side};
@@ -29,6 +30,7 @@ pub struct Walk {
     pub writer: Writer,
     pub source_is_remote: bool,
     pub threads: usize,
+    pub members: Members,
     /// Of the top directory on each side. Python judges a directory on any other device.
     devices: (u64, Option<u64>),
     /// The inode of the destination's root, which a walk of the source must never enter.
@@ -218,7 +220,11 @@ impl Walk {
         }
 
         let (mut is_finished, flushes) = (rest.is_empty(), self.writer.settings.flushes_directories);
-        if let (Some(made), Some(plan)) = (made.get(), &plan) {
+        let is_packed = rules.packs_below.is_some() && (is_selected || rest.touched);
+        if is_packed {
+            is_finished = is_finished && self.pack_directory(&folder.path, &source).is_ok();
+            above.rest.touched = true;
+        } else if let (Some(made), Some(plan)) = (made.get(), &plan) {
             let (at, item) =
                 (self.target(parent)?, Item { name, plan, mtime: source.version.mtime, replaces: false });
             is_finished = is_finished && self.writer.seal(at, &item, made.as_fd(), flushes).is_ok();
@@ -262,7 +268,7 @@ impl Walk {
                 name: name.into(),
                 source: source.into_fields(),
                 old: old.map(Status::into_fields),
-                made_as: made.get().map(|_| working),
+                made_as: (made.get().is_some() || is_packed).then_some(working),
                 is_empty: keys.is_empty(),
                 rest,
             });
@@ -324,20 +330,21 @@ pub fn walk(
     rules: Rules,
     settings: Settings,
     policy: Py<PyAny>,
-) -> PyResult<Option<(Done, Rest)>> {
+) -> PyResult<Option<(Done, Rest, Packed)>> {
     let Top(path, source, old, keys, old_keys, is_hidden, source_is_remote, own_inode, threads) = top;
     let (source, old) = (borrow(source)?, old.map(borrow).transpose()?);
     let folder = Folder { path, source, old, level: 0, birth: None, is_hidden, target: OnceLock::new() };
     let (policy, writer) = (Policy::new(policy), Writer::new(settings));
-    let run = || -> Result<(Done, Rest)> {
+    let run = || -> Result<(Done, Rest, Packed)> {
         let _working = Permit::count(1);
         let devices = (fs::fstat(source)?.st_dev, old.map(fs::fstat).transpose()?.map(|stat| stat.st_dev));
-        let walk = Walk { rules, policy, writer, source_is_remote, threads, devices, own_inode };
+        let members = Members::default();
+        let walk = Walk { rules, policy, writer, source_is_remote, threads, members, devices, own_inode };
         let (is_selected, left_out) = walk.select(&folder.path, &keys)?;
         let Found { mut own, mut done, rest } = walk.keys(&folder, &keys, &old_keys, &left_out);
         (own.path, own.is_selected) = (folder.path.clone(), is_selected);
         done.add(own, walk.rules.lists_directories);
-        Ok((done, rest))
+        Ok((done, rest, walk.members.into_inner().or(Err(UNUSUAL))?))
     };
     detached(py, || run().ok())
 }
