@@ -1,6 +1,9 @@
 """Into an archive and out again, by efsync and by tar alone."""
 
+import gzip
+import json
 import os
+import re
 import shutil
 import tarfile
 from pathlib import Path
@@ -143,3 +146,26 @@ def test_an_archive_in_format_1_is_read_added_to_and_pruned(efsync, tmp_path):
 
     (tmp_path / "archive/efsync-archive.json").write_text('{"format":2}')
     assert "upgrade efsync" in efsync("ls", url, code=1).stderr
+
+
+def test_the_extension_and_python_write_the_same_members_and_rows(efsync, extension, tmp_path):
+    def members_and_rows(archive):
+        members = {}
+        for pack in packs_in(archive):
+            with tarfile.open(pack) as tar:
+                for info in tar:
+                    fields = info.get_info() | {"chksum": 0, "records": info.pax_headers.get("comment")}
+                    members[info.name] = fields, info.isreg() and tar.extractfile(info).read()
+        [index] = (archive / "index").iterdir()
+        text = re.sub(rb'[^"]*\.tar', b"", gzip.decompress(index.read_bytes()))
+        return members, [json.loads(line)[:-2] for line in text.splitlines()[:-1]]
+
+    src = trees.write(
+        awkward_tree(tmp_path / "src"), {'quo"te\\/ü': "1", "only/left out.tmp": "2", "a/b/ü": "3"}
+    )
+    for name, env in (("native", {}), ("python", {"EFSYNC_PURE_PYTHON": "1"})):
+        efsync("copy", src, f"pack:{tmp_path}/{name}", "--max-size=1M", "--exclude=*.tmp", env=env)
+    for ours, theirs in zip(
+        *(members_and_rows(tmp_path / name) for name in ("native", "python")), strict=True
+    ):
+        assert ours == theirs

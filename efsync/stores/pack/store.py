@@ -8,11 +8,12 @@ from efsync.config.locations import Location
 from efsync.core.errors import SourceNotFoundError, UsageError
 from efsync.core.model import Entry, Kind, Place, Times, join, split
 from efsync.core.quantities import KIB, MIB, nanoseconds
+from efsync.stores import walker
 from efsync.stores.base import Identity, Remarks, Store, Traits
 from efsync.stores.capabilities import MultipartStore
 from efsync.stores.context import StoreContext
 from efsync.stores.pack import discovery, snapshots
-from efsync.stores.pack.changes import Packed, Removed
+from efsync.stores.pack.changes import Finished, Members, Packed, Removed
 from efsync.stores.pack.index import Index
 from efsync.stores.pack.large import LargeWriter
 from efsync.stores.pack.reading import PackFolder
@@ -27,7 +28,7 @@ from efsync.stores.transactions import Transactional
 _LARGEST_MEMBER = 16 * MIB  # of a pack that it shares with others
 
 
-class PackStore(MultipartStore, Transactional):
+class PackStore(MultipartStore, Transactional, walker.Packing):
     def __init__(self, location: Location, context: StoreContext, is_source: bool, handover: Handover | None):
         super().__init__(location, context, is_source)
         options = context.options
@@ -116,6 +117,15 @@ class PackStore(MultipartStore, Transactional):
 
     def open_multipart(self, folder: PackFolder) -> LargeWriter:
         return LargeWriter(folder)
+
+    def packs_below(self) -> str | None:
+        view, options = self._view, self.context.options
+        maps_owners = options.usermap or options.groupmap or options.chown
+        return view.inner if view.run and not (view.finished or maps_owners) else None
+
+    def take_packed(self, packed: walker.Packed, remarks: Remarks) -> None:
+        remarks.changes += [Members(packed.data, packed.files)] * bool(packed.files)
+        remarks.changes += [Finished(*directory, differs=True) for directory in packed.directories]
 
     def threshold(self, source: Traits) -> int:
         options = self.context.options

@@ -8,7 +8,7 @@ from efsync import native
 from efsync.core import hidden
 from efsync.core.events import Files
 from efsync.core.model import MAX_DEPTH, WHOLE, Checksum, Listing, Place, join, split
-from efsync.stores.walker import NEVER, Action, Done, Rest, Row, Rules, Walker
+from efsync.stores.walker import NEVER, Action, Done, Packing, Rest, Row, Rules, Walker
 from efsync.work.context import Context
 from efsync.work.job import ONE_SIDED
 from efsync.work.results import Share
@@ -25,7 +25,8 @@ def walks_natively(context: Context) -> bool:
     is_tree = not context.job.renamed and context.job.command != "audit"  # an audit goes by its list
     # The extension gives names back as UTF-8, whatever the locale.
     is_usable = native.AVAILABLE and sys.getfilesystemencoding() == "utf-8"
-    return is_usable and context.between_file_systems and is_tree
+    packs = context.source.traits.is_file_system and rules_for(context).packs_below is not None
+    return is_usable and (context.between_file_systems or packs) and is_tree
 
 
 class _Guide:
@@ -59,6 +60,14 @@ def walk(visitor: Visitor, unit: Scan) -> Rest | None:
         old_keys = [] if directory.place.new else keys
     rules, suspect = rules_for(context), visitor.suspect_since_ns
     one_sided = context.job.command in ONE_SIDED
+    if rules.packs_below is not None:  # the walker cannot look into an archive, so it gets only the new names
+        known = {key.rstrip("/") for key in old_keys}
+        if all(key.rstrip("/") in known for key in keys):
+            return None
+        one_sided, rules = (
+            True,
+            rules._replace(guarded=rules.guarded.union(join(visit.path, name) for name in known)),
+        )
     rules = rules._replace(
         guarded=rules.guarded.union(join(visit.path, name) for name in _doubtful(visitor, unit, keys)),
         levels=max(0, min(rules.levels * visitor.enters_all, MAX_DEPTH - 1 - visit.path.count("/"))),
@@ -74,6 +83,9 @@ def walk(visitor: Visitor, unit: Scan) -> Rest | None:
         raise
     if found is None:
         return None
+    if isinstance(context.destination, Packing) and found[1].touched:
+        visitor.make_unmade()
+        context.destination.take_packed(found[0].packed, visit.out)
     _report(visitor, *found, rules)
     return found[1]
 
