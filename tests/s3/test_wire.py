@@ -230,6 +230,20 @@ def test_a_batch_keeps_its_order_and_loses_only_the_request_that_failed():
     assert (len(server.heard), server.connections) == (50, transport.fan_out)
 
 
+@native_only
+def test_a_batch_fills_the_buffers_that_it_is_lent():
+    buffers = [bytearray(size) for size in (7, 9, 6)]
+    with serving(Peer.answering(reply(200, b"content"))) as server, opened("native", server.url) as transport:
+        responses = transport.send_all([GET._replace(into=memoryview(buffer)) for buffer in buffers], None)
+
+    assert [response and (response.body, response.received) for response in responses] == [
+        (b"", 7),
+        (b"", 7),
+        None,
+    ]
+    assert buffers[:2] == [b"content", b"content\0\0"]
+
+
 @both
 def test_plain_http_goes_through_a_proxy_with_its_password(kind):
     with serving() as server, serving() as proxy:

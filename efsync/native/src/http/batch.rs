@@ -8,16 +8,25 @@ use bytes::Bytes;
 use hyper::{HeaderMap, Request};
 use tokio::task::JoinSet;
 
+use super::buffer::Buffer;
 use super::connection::{Connection, Outgoing};
 use super::exchange::Transfer;
 use super::failure::Failure;
 use super::lane::{catch_up, reuse_or_connect};
 use super::route::Route;
 
-pub type Reply = (u16, HeaderMap, Vec<u8>);
+pub struct Reply {
+    pub status: u16,
+    pub headers: HeaderMap,
+    /// Empty if the content went into the request's buffer.
+    pub body: Vec<u8>,
+    pub length: usize,
+    /// Held until the batch is over, as giving it back to Python takes the GIL.
+    _buffer: Option<Buffer>,
+}
 
-/// A request, its body, and its place in the batch.
-pub type Item = (usize, Request<()>, Option<Bytes>);
+/// A request's place in the batch, its head, its body, and a buffer for the content of a success.
+pub type Item = (usize, Request<()>, Option<Bytes>, Option<Buffer>);
 
 pub struct Batch {
     pub waiting: Mutex<vec::IntoIter<Item>>,
@@ -48,9 +57,9 @@ impl Batch {
         mut connection: Option<Connection>,
     ) -> (Vec<(usize, Reply)>, Option<Connection>) {
         let mut replies = Vec::new();
-        while let Some((place, head, body)) = self.next() {
-            let Ok(reply) = self.exchange(&mut connection, head, body).await else { break };
-            let is_overloaded = reply.0 == 429 || reply.0 >= 500;
+        while let Some((place, head, body, buffer)) = self.next() {
+            let Ok(reply) = self.exchange(&mut connection, head, body, buffer).await else { break };
+            let is_overloaded = reply.status == 429 || reply.status >= 500;
             replies.push((place, reply));
             if is_overloaded {
                 break;
@@ -68,13 +77,23 @@ impl Batch {
         kept: &mut Option<Connection>,
         head: Request<()>,
         body: Option<Bytes>,
+        mut buffer: Option<Buffer>,
     ) -> Result<Reply, Failure> {
         let mut connection = reuse_or_connect(kept.take(), &self.route, self.patience).await?;
         let pending = connection.send(head, Outgoing::Whole(body));
         let mut transfer = Transfer::new(connection, self.patience, pending, None);
         let (status, headers) = transfer.reply().await?;
-        let body = transfer.rest(self.largest_reply).await?;
+        let (length, body) = match &mut buffer {
+            Some(buffer) if status < 300 => {
+                let length = transfer.fill(buffer.writable().map_err(Failure::malformed)?).await?;
+                (length, transfer.rest(0).await?)
+            }
+            _ => {
+                let body = transfer.rest(self.largest_reply).await?;
+                (body.len(), body)
+            }
+        };
         *kept = transfer.finish();
-        Ok((status, headers, body))
+        Ok(Reply { status, headers, body, length, _buffer: buffer })
     }
 }

@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 use tokio::sync::mpsc;
 
-use super::batch::Batch;
+use super::batch::{Batch, Reply};
 use super::buffer::Buffer;
 use super::connection::Outgoing;
 use super::exchange::{Exchange, Transfer, header_dict};
@@ -20,7 +20,7 @@ use super::route::{Route, Server};
 use super::signer::{Head, Keys, Signer};
 use super::trust;
 
-type PyReply<'py> = (u16, Bound<'py, PyDict>, Bound<'py, PyBytes>);
+type PyReply<'py> = (u16, Bound<'py, PyDict>, Bound<'py, PyBytes>, usize);
 
 #[pyclass(frozen)]
 pub struct Client {
@@ -104,19 +104,22 @@ impl Client {
     fn send_all<'py>(
         &self,
         py: Python<'py>,
-        requests: Vec<(Head, Option<Buffer>)>,
+        requests: Vec<(Head, Option<Buffer>, Option<Buffer>)>,
         keys: Option<Keys>,
         timeout: f64,
         width: usize,
         largest_reply: usize,
     ) -> PyResult<Vec<Option<PyReply<'py>>>> {
-        let (heads, bodies): (Vec<_>, Vec<_>) =
-            requests.into_iter().map(|(head, body)| (head, body.map(Buffer::into_bytes))).unzip();
+        let (heads, contents): (Vec<_>, Vec<_>) = requests
+            .into_iter()
+            .map(|(head, body, buffer)| (head, (body.map(Buffer::into_bytes), buffer)))
+            .unzip();
         let mut lane = self.batch_lanes.take()?;
         let sending = async {
-            let signed = heads.iter().zip(bodies).enumerate().filter_map(|(place, (head, body))| {
-                Some((place, self.request(head, keys.as_ref()).ok()?, body))
-            });
+            let signed =
+                heads.iter().zip(contents).enumerate().filter_map(|(place, (head, (body, buffer)))| {
+                    Some((place, self.request(head, keys.as_ref()).ok()?, body, buffer))
+                });
             let waiting = Mutex::new(signed.collect::<Vec<_>>().into_iter());
             let batch =
                 Batch { waiting, route: self.route.clone(), patience: duration(timeout), largest_reply };
@@ -127,8 +130,8 @@ impl Client {
             self.batch_lanes.keep(lane); // otherwise it is dropped, which closes the failed connections at once
         }
         let mut results = vec![None; heads.len()];
-        for (place, (status, headers, body)) in replies {
-            results[place] = Some((status, header_dict(py, &headers)?, PyBytes::new(py, &body)));
+        for (place, Reply { status, headers, body, length, .. }) in replies {
+            results[place] = Some((status, header_dict(py, &headers)?, PyBytes::new(py, &body), length));
         }
         Ok(results)
     }

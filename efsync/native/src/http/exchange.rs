@@ -104,6 +104,15 @@ impl Transfer {
         Ok(done)
     }
 
+    /// Returns fewer bytes than `view` holds only at the reply's end.
+    pub async fn fill(&mut self, view: &mut [u8]) -> Result<usize, Failure> {
+        self.drain(view.len(), |piece, at| {
+            view[at..at + piece.len()].copy_from_slice(piece);
+            Ok(())
+        })
+        .await
+    }
+
     pub async fn rest(&mut self, most: usize) -> Result<Vec<u8>, Failure> {
         let mut all = Vec::new();
         let append = |piece: &[u8], _| {
@@ -164,11 +173,7 @@ impl Exchange {
 
     fn fill(&mut self, py: Python<'_>, mut view: Buffer) -> PyResult<usize> {
         let (view, (mut transfer, lane)) = (view.writable()?, self.take()?);
-        let filling = transfer.drain(view.len(), |piece, at| {
-            view[at..at + piece.len()].copy_from_slice(piece);
-            Ok(())
-        });
-        let filled = lane.event_loop.run(self.checkpoint.bind(py), filling)?;
+        let filled = lane.event_loop.run(self.checkpoint.bind(py), transfer.fill(view))?;
         *self.slot() = Some((transfer, lane));
         Ok(filled)
     }
