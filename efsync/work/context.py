@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from efsync.core.quantities import MIB
-from efsync.host.mounts import mounts
 from efsync.selection.filters import Filter
 from efsync.stores import open_store
 from efsync.stores.base import Store
@@ -100,10 +99,6 @@ class Context:
         from efsync.work.expected import ExpectedFiles
 
         return ExpectedFiles(self.job.expected)
-
-    @cached_property
-    def mount_points(self) -> set[str]:
-        return {mount.point for mount in mounts()}
 
     def selects_directory(self, path: str) -> bool:
         """Whether the filters take a directory for its own sake, and not only for files in it."""
