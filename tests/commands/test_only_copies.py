@@ -4,6 +4,7 @@ import os
 import signal
 
 import pytest
+from awscrt.checksums import crc32c
 
 from tests.support import faults, mounts, needs, trees
 from tests.support.intercept import Hold, Once, intercept, is_a
@@ -39,6 +40,15 @@ def test_a_later_move_replaces_only_what_the_new_file_starts_with(move, route, d
     assert job.proxy.requests("CreateMultipartUpload") == []
     job.assert_holds(january | {"grown": february.pop("grown")})
     assert job.src.read() == february
+
+
+@pytest.mark.minio
+def test_a_move_does_not_take_a_file_with_the_same_crc_for_its_copy(move, bucket, src):
+    theirs, ours = (block + crc32c(block).to_bytes(4, "little") for block in (b"january", b"JANUARY"))
+    assert crc32c(theirs) == crc32c(ours)
+    bucket.put("segment", theirs, ChecksumAlgorithm="CRC32C")
+    assert failed(move(trees.write(src, {"segment": ours}), bucket.url(), code=1)) == ["segment"]
+    assert (trees.read(src), bucket.contents()) == ({"segment": ours}, {"segment": theirs})
 
 
 def test_the_flags_that_let_a_move_replace_and_what_a_dry_run_says(move, src, dst, tmp_path):
@@ -175,6 +185,7 @@ def test_the_summary_gives_each_reason_and_calls_no_kept_file_unchanged(efsync, 
 
 def test_a_move_that_failed_is_not_done_once_its_source_is_gone(move, bucket, proxy, src):
     trees.write(src, {"f": "1"})
+    bucket.put("p/other", b"2")
     proxy.always(faults.deny, "PutObject")
     move(src / "f", bucket.url("p/"), code=1)
     (src / "f").rename(src / "g")

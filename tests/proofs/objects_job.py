@@ -1,5 +1,6 @@
 """The small job that the S3 sweeps break at every step, and what must hold afterwards."""
 
+from tests.support import trees
 from tests.support.routes import DIRECTIONS, IN_PARTS, LARGE, PART
 
 SOURCE = {"new": b"new" * 100, "d/changed": b"new version", "d/large": LARGE[: PART + 1000]}
@@ -30,7 +31,8 @@ class Copy:
 
     def assert_no_harm(self, step):
         """Whatever is visible is the whole old file or the whole new one, and nothing went too early."""
-        found = self.dst.read()
+        # A move between buckets may be stopped with its probe in one. The next run removes it.
+        found = {name: data for name, data in self.dst.read().items() if not trees.is_hidden(name)}
         wrong = [name for name, data in found.items() if data not in (SOURCE.get(name), BEFORE.get(name))]
         assert wrong == [], step
         assert {"d/changed", "d/large"} <= found.keys(), step
