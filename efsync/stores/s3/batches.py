@@ -6,7 +6,7 @@ words the error.
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Self
 
 from efsync.config.options import Options
@@ -14,6 +14,7 @@ from efsync.core.errors import ItemError
 from efsync.core.model import Entry, Kind
 from efsync.core.quantities import MIB
 from efsync.stores.base import Folder
+from efsync.stores.buffers import Buffers
 from efsync.stores.capabilities import BatchResult
 from efsync.stores.joint import RequestBatch
 from efsync.stores.s3.choice import is_native
@@ -63,18 +64,59 @@ class _Batch(RequestBatch):
         self._is_sent = False
 
 
+class _Block:
+    """One pooled buffer for all replies of a batch. It goes back when each of its users has released it."""
+
+    def __init__(self, buffers: Buffers, size: int, users: int) -> None:
+        self._loan = ExitStack()
+        # Few sizes, so that the pool has one that fits.
+        self._rest = self._loan.enter_context(buffers.borrow(1 << size.bit_length()))
+        self._users = users
+
+    def take(self, size: int) -> memoryview:
+        taken, self._rest = self._rest[:size], self._rest[size:]
+        return taken
+
+    def release(self) -> None:
+        self._users -= 1
+        if not self._users:
+            self._loan.close()
+
+
 class Downloads(_Batch):
+    _block: _Block | None = None
+
     def prepare(self, source: Folder, entries: Sequence[Entry]) -> None:
+        self.close()
         self._readers = [ObjectReader(entry, source, self.prefix, True) for entry in self._fitting(entries)]
-        self._calls = [reader.call(0, reader.entry.size, None, WITH_CHECKSUM) for reader in self._readers]
         self._fetched: dict[str, ObjectReader] = {}
+
+    @classmethod
+    def send(cls, batches: Sequence[Self]) -> None:
+        size = sum(reader.entry.size for batch in batches for reader in batch._readers)
+        block = _Block(batches[0].prefix.client.context.buffers, max(0, size - 1), len(batches))
+        for batch in batches:
+            batch._calls = [
+                reader.call(0, reader.entry.size, block.take(reader.entry.size), WITH_CHECKSUM)
+                for reader in batch._readers
+            ]
+        super().send(batches)
+        for batch in batches:  # not after an error: an abandoned request may still write into it
+            batch._block = block
 
     def _take(self, index: int, call: Call, response: Response) -> None:
         reader = self._readers[index]
-        reader.hold(memoryview(response.body), response)
+        assert call.into is not None
+        reader.hold(call.into, response)
         reader.load()
         reader.confirm()
         self._fetched[reader.entry.name] = reader
+
+    def close(self) -> None:
+        """The readers' content is gone after this."""
+        block, self._block = self._block, None
+        if block:
+            block.release()
 
     def fetch(self, source: Folder, entries: Sequence[Entry]) -> dict[str, ObjectReader]:
         """Readers, by name, that hold their whole content and have confirmed it."""

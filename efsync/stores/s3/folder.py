@@ -182,6 +182,8 @@ class S3Folder(Folder, Archive, BatchReader, JoinsBatches, Detailed, Versioned, 
 
     def close(self) -> None:
         self._fetched.clear()
+        if "batch" in vars(self):
+            self.batch.close()
 
     def keeps_old_version(self, name: str) -> bool:
         return keeps_old_version(self.prefix, name)

@@ -11,7 +11,7 @@ from efsync.work.walk.visitor import Visitor
 
 _SIDE_BY_SIDE = 128
 _SIDE_BY_SIDE_ON_A_MOUNT = 16  # there, the files of a batch wait for one another
-_COPIES = 2  # a reply is in memory twice for a moment
+_COPIES = 2  # a batch's buffer is rounded up to a power of two
 
 
 class SideBySide(NamedTuple):
