@@ -9,18 +9,30 @@ Item = tuple[Entry, Entry | None, bool]
 """A source entry, what the destination has, and whether mending is enough."""
 
 
-def pack_items(items: Sequence[Item]) -> bytes:
-    # Plain tuples pickle several times faster than named ones.
-    return pickle.dumps(
-        [(source[:], destination and destination[:], mend) for source, destination, mend in items]
-    )
+class PackedItems:
+    """Items that turn into bytes only when they leave their worker, as a shard runs most of its batches itself."""
+
+    def __init__(self, content: Sequence[Item] | bytes) -> None:
+        self.content = content
+
+    def __reduce__(self) -> tuple[type, tuple[bytes]]:
+        content = self.content
+        if not isinstance(content, bytes):  # plain tuples pickle several times faster than named ones
+            content = pickle.dumps([(ours[:], theirs and theirs[:], mend) for ours, theirs, mend in content])
+        return PackedItems, (content,)
 
 
-def unpack_items(packed: bytes) -> list[Item]:
+def pack_items(items: Sequence[Item]) -> PackedItems:
+    return PackedItems(list(items))
+
+
+def unpack_items(packed: PackedItems) -> Sequence[Item]:
+    if not isinstance(packed.content, bytes):
+        return packed.content
     make = tuple.__new__
     return [
         (make(Entry, source), destination and make(Entry, destination), mend)
-        for source, destination, mend in pickle.loads(packed)
+        for source, destination, mend in pickle.loads(packed.content)
     ]
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from efsync.core.model import Entry, Extent, Listing, OpenTransfer, PartRecord, Place, Span
 from efsync.selection.named import Selection
 from efsync.stores.compare import Verdict
+from efsync.work.packing import PackedItems
 
 Pair = tuple[Entry, Entry | None]
 """An entry of the source, and what the destination has under its name."""
@@ -79,7 +80,7 @@ class Transfer(NamedTuple):
     """Copies or mends a batch. The orchestrator passes the batch on without unpacking it."""
 
     directory: Directory
-    packed: bytes
+    packed: PackedItems
     files: int
     size: int
     memory: int
@@ -171,7 +172,7 @@ class Remove(NamedTuple):
     """Removes entries of the source, for move and rm."""
 
     directory: Directory
-    packed: bytes
+    packed: PackedItems
     files: int
     losses: int = 0
 

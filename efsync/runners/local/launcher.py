@@ -36,7 +36,7 @@ def main(control_descriptor: int, modules: Sequence[str]) -> NoReturn:
     raise_descriptor_limit()
     fit_address_space()
     gc.freeze()  # keeps the imported objects' pages shared
-    gc.set_threshold(20_000)
+    gc.set_threshold(100_000)  # listings make many tuples, and hardly any cycles
     control, forked = socket.socket(fileno=control_descriptor), 0
     with suppress(ConnectionError):
         while descriptors := socket.recv_fds(control, 1, 1)[1]:
