@@ -6,7 +6,7 @@
 use pyo3::prelude::*;
 
 mod batch;
-mod buffer;
+pub mod buffer;
 mod client;
 mod connection;
 mod crc;
