@@ -10,6 +10,7 @@ _MOST_DESCRIPTORS = 16384
 _SPARE_DESCRIPTORS = 48
 _DESCRIPTORS_PER_THREAD = 8  # a directory, its parent and a file on both sides, and a listing
 _ADDRESS_SPACE_PER_THREAD = 40 << 20  # its stack and buffers, with room left for the interpreter
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _M_ARENA_MAX = -8
 
 
@@ -78,6 +79,15 @@ def fit_address_space() -> None:
 
         with suppress(AttributeError):  # another C library
             ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+def reuse_freed_memory() -> None:
+    """glibc gives large blocks back at once. For a stream of them, the page faults then cost more than the work."""
+    import ctypes
+
+    with suppress(AttributeError):  # another C library
+        for parameter in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(parameter, 32 << 20)
 
 
 def raise_descriptor_limit() -> None:

@@ -12,7 +12,7 @@ from efsync.stores.capabilities import Archive
 from efsync.stores.pack.layout import PACKS
 from efsync.stores.pack.repository import Repository
 
-_WINDOW = 2 * MIB
+_WINDOW = MIB
 _MOST_AHEAD = 4  # times what was asked for, so that a few files never cost much more than their size
 _HEADERS = 1536  # lie between two neighbours
 
@@ -25,7 +25,7 @@ class Contents:
         self._packs: dict[str, Entry | None] = {}
         self._thawed: dict[str, bool] = {}
         self._windows: OrderedDict[tuple[str, int], Future[memoryview]] = OrderedDict()
-        self._most_windows = min(16, repository.context.options.max_memory // 8 // _WINDOW)
+        self._most_windows = min(32, repository.context.options.max_memory // 8 // _WINDOW)
         self._credit = 0  # the bytes that may still be read ahead
         self._lock = threading.Lock()
         self._thawing = threading.Lock()

@@ -94,5 +94,7 @@ def write_rows(repository: Repository, writer: str, lines: Iterable[str]) -> Non
 def read_rows(repository: Repository, stored: Entry) -> list[Row]:
     """Empty if the file is unusable, which only means that its pack is sent again."""
     with suppress(ValueError, FatalError):
-        return parse_rows(decompress(repository.read(WRITERS, stored, _ROWS_LIMIT), _ROWS_LIMIT))
+        return parse_rows(
+            decompress(repository.read(WRITERS, stored, _ROWS_LIMIT), _ROWS_LIMIT).split("\n")[:-1]
+        )
     return []

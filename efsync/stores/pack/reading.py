@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any
 
 from efsync.core.checksums import Tally, crc
@@ -20,7 +21,18 @@ from efsync.stores.pack.view import View
 _BATCHED_BELOW = MIB
 _WIDEST_GAP = 64 * KIB  # reading over this much costs less than another request
 _LONGEST_PATH = 64 * KIB
+_PLACE = attrgetter("pack", "offset")
 _CAPABILITY = "security.capability"
+
+
+def _has_content(row: Row) -> bool:
+    return row.kind == "f" and row.size > 0
+
+
+def _is_intact(row: Row, content: memoryview) -> bool:
+    if row.sha256:
+        return hashlib.sha256(content).hexdigest() == row.sha256
+    return crc(ALGORITHM, content) == row.crc
 
 
 class MemberReader(Reader):
@@ -30,7 +42,6 @@ class MemberReader(Reader):
         self._row = row
         self._whole = whole
         self._tally: Tally | None = None
-        self._is_confirmed = False
 
     def load(self) -> Entry:
         row = self._row
@@ -64,14 +75,10 @@ class MemberReader(Reader):
 
     def confirm(self, sums: Sums | None = None) -> None:
         row = self._row
-        if self._is_confirmed:
-            return
         if self.held is None or sums:
             is_intact = Tally(Checksum(ALGORITHM, row.crc), self.sums() if sums is None else sums).matches()
-        elif row.sha256:
-            self._is_confirmed = is_intact = hashlib.sha256(self.held).hexdigest() == row.sha256
         else:
-            is_intact = crc(ALGORITHM, self.held) == row.crc
+            is_intact = _is_intact(row, self.held)
         if not is_intact:
             self._contents.forget()
             raise Corrupted(f"it is damaged: its bytes in the pack {row.pack} do not match their checksum")
@@ -87,7 +94,9 @@ class PackFolder(Folder, Archive, BatchReader):
 
     def scan(self, span: Span, hint: Any = None) -> Listing:
         index = self.view.index
-        keys = sorted(row.name + "/" if row.kind == "d" else row.name for row in index.listing(self.path))
+        short = index.short_directory(self.path)
+        rows = index.listing(self.path) if short is None else short.values()
+        keys = sorted([row.name + "/" if row.kind == "d" else row.name for row in rows])
         # A destination's directory may be one that this run has made, and has yet to commit.
         if not keys and self.path and self.store.is_source:
             row = index.get(self.path)
@@ -101,8 +110,11 @@ class PackFolder(Folder, Archive, BatchReader):
         return [self._entry(self._rows[name]) for name in names if name in self._rows]
 
     def _look_up(self, names: Sequence[str]) -> None:
+        index = self.view.index
         if names:
-            self._rows = {row.name: row for row in self.view.index.listing(self.path, min(names), max(names))}
+            self._rows = index.short_directory(self.path) or {
+                row.name: row for row in index.listing(self.path, min(names), max(names))
+            }
 
     def _row(self, name: str) -> Row | None:
         return self._rows.get(name) or (self.view.index.get(join(self.path, name)) if name else None)
@@ -126,28 +138,26 @@ class PackFolder(Folder, Archive, BatchReader):
         row = self._row(entry.name)
         if row is None:
             raise Vanished
-        if row.kind != "f" or not row.size:
+        if not _has_content(row):
             return MemoryReader(entry, self, os.fsencode(entry.target or ""))
         return MemberReader(entry, self, self.view.contents, row, whole)
 
     def fetch_batch(self, entries: Sequence[Entry]) -> Sequence[Reader | None]:
-        small = {
-            entry.name: entry for entry in entries if entry.kind is Kind.FILE and entry.size < _BATCHED_BELOW
-        }
-        self._look_up(list(small))
-        rows = filter(None, map(self._rows.get, small))
-        self._fetched = {}
-        for neighbours in _stretches(sorted((row for row in rows if row.size), key=lambda row: row[-2:])):
-            first = neighbours[0]
+        small = {entry.name: entry for entry in entries if entry.size < _BATCHED_BELOW}
+        if len(small) > 1:
+            self._look_up(list(small))
+        rows = [row for name in small if (row := self._row(name))]
+        fetched = {row.name: self.open(small[row.name]) for row in rows if not _has_content(row)}
+        for neighbours in _stretches(sorted(filter(_has_content, rows), key=_PLACE)):
+            first, end = neighbours[0], max(row.offset + row.size for row in neighbours)
             with suppress(OSError, ItemError):  # the general path meets it again, and reports it by name
-                end = max(row.offset + row.size for row in neighbours)
                 data = self.view.contents.read(first.pack, first.offset, end - first.offset)
                 for row in neighbours:
-                    reader = MemberReader(small[row.name], self, self.view.contents, row, True)
-                    reader.held = data[row.offset - first.offset :][: row.size]
-                    reader.confirm()
-                    self._fetched[row.name] = reader
-        return [self._fetched.get(entry.name) for entry in entries]
+                    start = row.offset - first.offset
+                    if _is_intact(row, content := data[start : start + row.size]):
+                        fetched[row.name] = MemoryReader(small[row.name], self, content)
+        self._fetched = fetched
+        return [fetched.get(entry.name) for entry in entries]
 
     def close(self) -> None:
         self._fetched.clear()

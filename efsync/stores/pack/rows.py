@@ -10,7 +10,7 @@ from types import NoneType
 from typing import Any, NamedTuple
 
 from efsync.core import hidden
-from efsync.core.model import Checksum, Entry, Kind, Times, join, split
+from efsync.core.model import Entry, Kind, Times, join, split
 from efsync.core.quantities import MIB
 from efsync.stores.pack.layout import NAMES, PACKS, from_json, to_json
 
@@ -20,6 +20,7 @@ FILE_TYPES = {Kind.FILE: stat.S_IFREG, Kind.DIRECTORY: stat.S_IFDIR, Kind.SYMLIN
 LETTERS = {Kind.FILE: "f", Kind.DIRECTORY: "d", Kind.SYMLINK: "l"}
 REMOVED = "-"
 _KINDS = {letter: kind for kind, letter in LETTERS.items()}
+_TIMES = (Times.EXACT, Times.UPLOADED)
 
 
 class Row(NamedTuple):
@@ -114,26 +115,33 @@ def linked(first: Row, path: str, pack: str) -> list[Row]:
 
 
 def entry_of(row: Row) -> Entry:
-    kind, more = _KINDS[row.kind], row.more
-    entry = Entry(
-        row.name,
-        kind,
-        row.size,
-        row.mtime_ns or 0,
-        None if row.permissions is None else FILE_TYPES[kind] | row.permissions,
-        row.uid,
-        row.gid,
-        inode=_pack_number(row.pack) << 27 | row.offset >> 9,  # hard links share one member
-        links=row.links,
-        xattrs={},
-        times=Times.UPLOADED if row.mtime_ns is None else Times.EXACT,
-        checksum=Checksum(ALGORITHM, row.crc) if kind is Kind.FILE else None,
-        storage_class="" if kind is Kind.DIRECTORY else row.storage_class,
+    """This runs for every file of a walk, so it builds the entry in one go."""
+    _, name, letter, size, mtime, permissions, uid, gid, links, _, _, _, more, storage_class, pack, offset = (
+        row
     )
+    kind = _KINDS[letter]
+    mode = None if permissions is None else FILE_TYPES[kind] | permissions
+    inode = _pack_number(pack) << 27 | offset >> 9  # the names of a hard-linked file share one member
+    target, xattrs = None, {}
     if more:
-        xattrs = {name: base64.b64decode(value) for name, value in more.get("xattrs", {}).items()}
-        return entry._replace(target=more.get("target"), xattrs=xattrs)
-    return entry
+        target = more.get("target")
+        xattrs = {key: base64.b64decode(value) for key, value in more.get("xattrs", {}).items()}
+    return Entry(
+        name,
+        kind,
+        size,
+        mtime or 0,
+        mode,
+        uid,
+        gid,
+        0,
+        inode,
+        links,
+        target,
+        xattrs=xattrs,
+        times=_TIMES[mtime is None],
+        storage_class="" if letter == "d" else storage_class,
+    )
 
 
 @lru_cache(maxsize=1024)
@@ -150,10 +158,10 @@ _SHAPES = {
 _LATEST_NS = 1 << 63
 
 
-def parse_rows(text: str) -> list[Row]:
+def parse_rows(lines: Iterable[str]) -> list[Row]:
     """Raises ValueError unless every line is a row that is safe to act on."""
     rows = []
-    for fields in from_json("[" + text.rstrip("\n").replace("\n", ",") + "]"):
+    for fields in from_json(f"[{','.join(lines)}]"):
         shape = tuple(map(type, fields)) if type(fields) is list else ()
         if shape in _SHAPES:
             rows.append(row := tuple.__new__(Row, fields))
@@ -168,7 +176,10 @@ def parse_rows(text: str) -> list[Row]:
 
 def check_row(row: Row) -> None:
     directory, name, kind, size, mtime, permissions, uid, gid, links, _, crc, _, more, _, pack, offset = row
-    if not (is_safe_name(name) or (not name and not directory and kind == "d")):
+    is_usual = name.isascii() and name[:1] not in "." and "/" not in name and "\0" not in name
+    if "\0" in directory or not (
+        is_usual or is_safe_name(name) or (not name and not directory and kind == "d")
+    ):
         raise ValueError(f"{name!r} is no safe name for a file")
     if not (
         kind in _KINDS

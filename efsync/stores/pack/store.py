@@ -8,6 +8,8 @@ from efsync.config.locations import Location
 from efsync.core.errors import SourceNotFoundError, UsageError
 from efsync.core.model import Entry, Kind, Place, Times, join, split
 from efsync.core.quantities import KIB, MIB, nanoseconds
+from efsync.host import process
+from efsync.host.limits import reuse_freed_memory
 from efsync.stores import walker
 from efsync.stores.base import Identity, Remarks, Store, Traits
 from efsync.stores.capabilities import MultipartStore
@@ -46,6 +48,8 @@ class PackStore(MultipartStore, Transactional, walker.Packing):
             read_buffer=min(_LARGEST_MEMBER, max(256 * KIB, options.max_memory // 4)),
             keeps_snapshots=True,
         )
+        if process.is_ours():
+            reuse_freed_memory()
         if options.backup_dir and not is_source:
             raise UsageError("--backup-dir cannot go with pack:, whose snapshots keep what a run replaces")
 

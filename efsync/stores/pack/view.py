@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 from efsync.config.locations import Location
 from efsync.core import acl
-from efsync.core.model import Entry, join
+from efsync.core.model import Checksum, Entry, join
+from efsync.core.quantities import KIB
 from efsync.stores.pack.contents import Contents
 from efsync.stores.pack.index import Index, Level
 from efsync.stores.pack.repository import Repository
-from efsync.stores.pack.rows import Row, entry_of
+from efsync.stores.pack.rows import ALGORITHM, Row, entry_of
 from efsync.stores.stored import as_stored, mapped
 
 
@@ -34,6 +35,9 @@ class View:
         """`inner` is the path in the archive that the store has as its root."""
         self.repository = repository
         self.options = repository.context.options
+        # Only a manifest and a file that goes in parts have a use for an entry's checksum.
+        may_cut_small = self.options.multipart_threshold is not None or self.options.part_size
+        self._checksums_from = 0 if self.options.manifest or may_cut_small else 256 * KIB
         self.inner = inner
         self.index = Index(repository, levels)
         self.contents = Contents(repository)
@@ -45,6 +49,8 @@ class View:
 
     def entry(self, row: Row) -> Entry:
         entry = entry_of(row)
+        if row.kind == "f" and row.size >= self._checksums_from:
+            entry = entry._replace(checksum=Checksum(ALGORITHM, row.crc))
         if self.options.xattrs:
             return entry
         # An ACL is still needed to find a mode that is safe without it.
