@@ -227,7 +227,8 @@ impl Walk {
         } else if let (Some(made), Some(plan)) = (made.get(), &plan) {
             let (at, item) =
                 (self.target(parent)?, Item { name, plan, mtime: source.version.mtime, replaces: false });
-            is_finished = is_finished && self.writer.seal(at, &item, made.as_fd(), flushes).is_ok();
+            let seal = |born| self.writer.seal(at, &item, (made.as_fd(), born), flushes);
+            is_finished = is_finished && fs::fstat(made).and_then(seal).is_ok();
             // A stage stays hidden until all in it is done. Any other directory hides only to save renames.
             if hides && (is_finished || !(rules.stages || rest.has_unfinished_files())) {
                 let is_published = self.publish_directory(at, &working, &item, made.as_fd());

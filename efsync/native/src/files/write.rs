@@ -129,8 +129,9 @@ impl Writer {
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         self.entry(target, item, |working| {
             let file = fs::openat(target.directory, working, flags, target.first_mode(item.plan))?;
+            let born = fs::fstat(&file)?; // after a write, this would cost a network mount a request
             fill(&file)?;
-            self.seal(target, item, file.as_fd(), self.settings.is_remote)?;
+            self.seal(target, item, (file.as_fd(), born), self.settings.is_remote)?;
             self.check_time_step(item.mtime, file.as_fd())?;
             // Dropping the descriptor would hide a write error that NFS reports only now.
             nix::unistd::close(file).map_err(|error| Errno::from_raw_os_error(error as i32))
@@ -171,8 +172,14 @@ impl Writer {
     }
 
     /// Sets the mtime last: in a stage, a file with the right size and mtime counts as complete.
-    pub fn seal(&self, parent: &Target, item: &Item, file: BorrowedFd, flush_first: bool) -> Result<()> {
-        let (born, plan @ Plan(_, mode, _, _, xattrs)) = (fs::fstat(file)?, item.plan);
+    pub fn seal(
+        &self,
+        parent: &Target,
+        item: &Item,
+        (file, born): (BorrowedFd, Stat),
+        flush_first: bool,
+    ) -> Result<()> {
+        let plan @ Plan(_, mode, _, _, xattrs) = item.plan;
         let mode = mode | (born.st_mode & self.settings.kept_bits);
         let mut needs_chmod = born.st_mode & 0o7777 != mode;
         if let Some((uid, gid)) = plan.owner_change(&born) {
