@@ -7,11 +7,12 @@ use rustix::fs::{self, AtFlags, FileType};
 use rustix::io::{Errno, Result};
 
 use super::data::{Hash, Reader};
+use super::directory::Folder;
 use super::found::{Action, Found};
 use super::listing::join;
 use super::status::{Status, Version};
 use super::threads::side_by_side;
-use super::walk::{Folder, Key, Walk};
+use super::walk::{Key, Walk};
 use super::write::{Failure, Item};
 use super::{SECOND, UNUSUAL};
 

@@ -11,6 +11,7 @@ use pyo3::prelude::*;
 use rustix::io::Errno;
 
 mod data;
+mod directory;
 mod file;
 mod found;
 mod listing;
