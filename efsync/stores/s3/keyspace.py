@@ -57,6 +57,8 @@ def guess_cuts(names: Sequence[str], until: str | None, pages: float = 1) -> lis
         values = [here + (end - here) * number // count for number in range(1, count)]
     else:  # The keys may end anywhere. Each part that turns out to hold keys is cut again.
         values = [here + (step << doubling) for doubling in range(_DOUBLINGS) if 1 << doubling < spans]
+        if 4 < spans < 1 << _DOUBLINGS:  # so that the longest part has a known end
+            values.append(end - step)
     cuts = {numbers.name_of(value).partition("/")[0] for value in values}
     return sorted(cut for cut in cuts if cut > last and (until is None or cut < until))
 

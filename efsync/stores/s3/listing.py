@@ -172,7 +172,7 @@ class Lister:
             if is_unfinished and len(rows) >= longest and rows[-longest][0].startswith(last):
                 return self._past_large_subdirectory(span, group(rows, directories))
             # Most directories that fill one page end on the next, and need no cuts.
-            if pages == 1 + (span.until is None) or pages > PAGES_A_SPAN:
+            if pages == 1 + (span == WHOLE) or pages > PAGES_A_SPAN:
                 listing = _without_unfinished(group(rows, directories))
                 cuts = self._cuts(span, listing, (len(rows) + len(directories)) / page_size, deep)
                 if (cuts or pages > PAGES_A_SPAN) and len(listing.keys) > 1:
