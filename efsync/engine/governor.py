@@ -20,7 +20,8 @@ def starting_range(context: Context, processes: int) -> tuple[int, int]:
         return min(processes, usable_cpus()), max(processes, 32)
     if context.between_file_systems:
         return max(processes, 96), max(processes, 128)  # an NFS mount has 64 slots
-    return max(processes, 16), max(256, 64 * min(processes, usable_cpus()))
+    start = 64 if context.surveys_objects else 16  # a page of a listing takes a server long, and us little
+    return max(processes, start), max(256, 64 * min(processes, usable_cpus()))
 
 
 class Governor:
