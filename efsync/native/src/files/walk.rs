@@ -82,6 +82,9 @@ impl Walk {
                     .push(Key { name, is_paired });
             }
         }
+        if self.rules.packs_below.is_some() {
+            directories.sort_by_key(|key| key.name); // a restore goes by name, and reads its neighbours ahead
+        }
         if self.writer.settings.is_remote
             && !self.source_is_remote
             && folder.old.is_none_or(|_| old_keys.is_empty())
