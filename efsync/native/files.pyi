@@ -30,7 +30,7 @@ _Packed: TypeAlias = tuple[bytes, list[tuple[str, str, int, int]], list[tuple[st
 def walk(top: _Top, rules: Any, settings: Any, policy: Any) -> tuple[_Done, _Rest, _Packed] | None:
     """None if it could not start. stores/posix/walking.py makes the arguments."""
 
-_Download: TypeAlias = tuple[str, bool, int, _Plan, bytes | str]
+_Download: TypeAlias = tuple[str, bool, int, _Plan, memoryview | str]
 """The name, whether it replaces a file, mtime_ns, the plan, and the data or a symlink's target."""
 
 def put(directory: int, is_staged: bool, downloads: Sequence[_Download], settings: Any) -> tuple[int, str | None]:

@@ -58,7 +58,7 @@ def _choose(
         takes_from_old = target.root.attributes.heeds_old or None in (mode, uid)
         if name in existing and (target.place.staged or takes_from_old):
             continue  # only the general path looks at the old file, and removes one from a stage safely
-        content = entry.target if kind is Kind.SYMLINK else bytes(reader.held or b"")
+        content = entry.target if kind is Kind.SYMLINK else reader.held
         if (key := (mode, uid, gid, (entry.xattrs and tuple(entry.xattrs.items())) or ())) not in plans:
             plans[key] = calls.plan(target, entry, None)
         if (plan := plans[key]) and content is not None and abs(mtime) < _TIME_LIMIT_NS:

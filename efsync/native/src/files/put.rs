@@ -4,15 +4,15 @@ use std::ffi::OsString;
 use std::os::fd::RawFd;
 
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedBytes;
 
 use super::data::write_at;
 use super::write::{Failure, Item, Plan, Settings, Target, Writer};
 use super::{borrow, detached};
+use crate::http::buffer::Buffer;
 
 #[derive(FromPyObject)]
 enum Content {
-    Bytes(PyBackedBytes),
+    Bytes(Buffer),
     Symlink(OsString),
 }
 
@@ -34,7 +34,9 @@ pub fn put(
         for (place, Download(name, replaces, mtime, plan, content)) in downloads.iter().enumerate() {
             let item = Item { name, plan, mtime: *mtime, replaces: *replaces };
             let written = match content {
-                Content::Bytes(bytes) => writer.file(&target, &item, |file| write_at(file, bytes, 0)),
+                Content::Bytes(bytes) => {
+                    writer.file(&target, &item, |file| write_at(file, bytes.as_ref(), 0))
+                }
                 Content::Symlink(to) => writer.symlink(&target, &item, to),
             };
             if let Err(Failure(working)) = written {
