@@ -18,7 +18,7 @@ from efsync.core.quantities import KIB, MIB
 
 _ALIGNMENT = max(4 * KIB, mmap.PAGESIZE)
 _LEAST = 4 * MIB  # a direct call waits for the disk, so shorter ranges do better with the cache's read-ahead
-_EXT4, _XFS, _NFS, _OVERLAY = 0xEF53, 0x58465342, 0x6969, 0x794C7630
+_EXT4, _XFS, _NFS, _OVERLAY, _FUSE = 0xEF53, 0x58465342, 0x6969, 0x794C7630, 0x65735546
 _WORTH_IT = {_EXT4, _XFS, _NFS, _OVERLAY}  # tmpfs and FUSE may take the flag, but are no faster with it
 
 
@@ -35,6 +35,11 @@ def _file_system(file: int) -> int:
 
     answer = (ctypes.c_long * 32)()  # larger than struct statfs, whose first field this is
     return answer[0] if sys.platform == "linux" and _libc().fstatfs(file, answer) == 0 else 0
+
+
+def each_write_waits(file: int) -> bool:
+    """FUSE passes each write on to its server, so writes must be long there even through the cache."""
+    return _file_system(file) == _FUSE
 
 
 def _set_direct(file: int, is_on: bool) -> None:

@@ -88,7 +88,11 @@ class Copier:
                 break  # the plain read below finds out why
             offset += moved
         make_holes = self._make_holes or (reader.entry.has_holes and reader.descriptor is None)
-        if offset >= end or (not make_holes and reader.write_to(target, offset, end - offset, pace)):
+        if offset >= end:
+            return
+        # `write_to` writes the pieces as they arrive, however short.
+        needs_chunks = make_holes or (end - offset > MIB and direct.each_write_waits(target))
+        if not needs_chunks and reader.write_to(target, offset, end - offset, pace):
             return
         for chunk in reader.chunks(offset, end - offset):
             pace(len(chunk))

@@ -10,7 +10,7 @@ from efsync.core import checksums
 from efsync.core.checksums import Md5Tally
 from efsync.core.errors import ItemError, SourceChanged, Vanished
 from efsync.core.model import Checksum, Entry, Kind, Sums
-from efsync.core.quantities import KIB, MIB
+from efsync.core.quantities import KIB
 from efsync.stores.base import Folder, Reader
 from efsync.stores.context import Pace
 from efsync.stores.s3 import replies
@@ -22,8 +22,8 @@ from efsync.stores.s3.transport import Body, Response, has_more
 
 _MAX_LINK_TARGET = 4095
 _CHUNK = 512 * KIB
-_SAVE_STEP = 5 * _CHUNK  # a request that is cut is taken up at the start of its last step
-_ARRIVING_STEP = 4 * MIB  # a direct write waits for the disk, so each must be long
+# A direct write waits for the disk, so a step must be long. A request that is cut is taken up at its last step.
+_STEP = 5 * _CHUNK
 _OTHER_BYTES = "the server sent other bytes than were asked for; it may not support ranges"
 T = TypeVar("T")
 
@@ -173,13 +173,12 @@ class ObjectReader(Reader):
     def _arriving(self, offset: int, end: int) -> Iterator[memoryview]:
         """One request for all of it, through one buffer. That is aligned, so a direct write can take it."""
         context, most = self.folder.store.context, self.folder.store.traits.read_buffer
-        step = _CHUNK if context.options.bwlimit else _ARRIVING_STEP
+        step = _CHUNK if context.options.bwlimit else _STEP
         step = min(step, most - most % (64 * KIB))
         with context.buffers.borrow(step) as buffer, closing(_Range(self._open_range, end)) as arriving:
             for start in range(offset, end, step):
                 view = buffer[: end - start]
-                for at in range(0, len(view), _CHUNK):  # a request that is cut is taken up at its last chunk
-                    self._retrying(partial(arriving.fill, view[at : at + _CHUNK], start + at))
+                self._retrying(partial(arriving.fill, view, start))
                 if self._tally:
                     self._tally.add(start, view)
                 yield view
@@ -195,8 +194,8 @@ class ObjectReader(Reader):
             tally = None  # `confirm_copy` hashes this range
         algorithm = self.entry.checksum.algorithm if tally and self.entry.checksum else ""
         with closing(_Range(self._open_range, end)) as arriving:
-            for step in range(offset, end, _SAVE_STEP):
-                whole = step, min(_SAVE_STEP, end - step)
+            for step in range(offset, end, _STEP):
+                whole = step, min(_STEP, end - step)
                 for start, size in tally.stretches(*whole) if tally else [whole]:
                     pace(size)
                     crc = self._retrying(partial(arriving.save, descriptor, start, size, algorithm))

@@ -24,6 +24,8 @@ use super::failure::Failure;
 
 /// An object's 2 KiB of user metadata can be several hundred headers.
 const MAX_HEADERS: usize = 1000;
+/// Each byte of a reply passes through this buffer. hyper's 400 KiB do not stay in the CPU's cache.
+const BUFFER: usize = 64 << 10;
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
@@ -43,6 +45,7 @@ impl Connection {
     pub async fn over(stream: Box<dyn Stream>, traffic: Arc<Traffic>) -> Result<Self, Failure> {
         let mut builder = Builder::new();
         builder.writev(true).max_headers(MAX_HEADERS).allow_obsolete_multiline_headers_in_responses(true);
+        builder.max_buf_size(BUFFER);
         let (sender, driver) = builder.handshake(TokioIo::new(stream)).await?;
         let driver = tokio::spawn(driver).abort_handle();
         Ok(Self { sender, driver, traffic, last_used: Instant::now(), is_reusable: true })
