@@ -33,7 +33,7 @@ def test_they_are_mirrored(data_path, copy, small, dst):
 def test_each_costs_three_changing_requests_in_a_stage(data_path, copy, small, efs):
     efs.counts()
     copy(small, efs.path, "--exclude=/old", *ONE_BY_ONE)
-    directories = 4  # mkdir, mtime and rename of the stage, and the root's mtime
+    directories = 5  # mkdir, mtime and rename of the stage, and the root's mode and mtime
     assert efs.changing_requests() <= 3 * 8 + directories
 
 
@@ -110,7 +110,8 @@ def test_an_unchanged_file_is_statted_once_on_each_side_and_never_by_python(exte
     copy(src, dst)
     trees.write(src, {"old/f3": "changed", "old/added": "new"})  # so only "new" is equal all the way down
     with intercept([src, dst]) as watch:
-        assert copy(src, dst, "--dry-run", env=watch.env).counts("copied", "skipped") == (2, len(FILES))
+        result = copy(src, dst, "--dry-run", *ONE_BY_ONE, env=watch.env)
+    assert result.counts("copied", "skipped") == (2, len(FILES))
     stats = [call for call in watch.calls if call.kind == "stat" and not call.path.is_dir()]
     assert all(call.native for call in stats)
     assert sorted(call.path for call in stats) == sorted([*src.glob("*/*"), *dst.glob("*/*")])
