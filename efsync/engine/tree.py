@@ -48,7 +48,9 @@ class RunDirectories(OpenDirectories):
 
     def note_lost(self, unit: Unit) -> None:
         """Its worker died, and may have left temporaries."""
-        self._hold_for_sweep(self._node_of(unit))
+        # Nothing is written to an extra directory. Holding it would put off the file that is to take its name.
+        if not unit.directory.extra:
+            self._hold_for_sweep(self._node_of(unit))
 
     def sweep(self, tokens: list[str], stages: bool) -> None:
         """Submits a Sweep for each directory with temporaries. It spares `tokens` and the open stages."""

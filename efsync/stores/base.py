@@ -157,6 +157,10 @@ class Folder(ABC):
     @abstractmethod
     def stat(self, name: str) -> Entry | None: ...
 
+    def forget(self, name: str) -> None:
+        """Drops what this host has cached of a name that another host of the run may have replaced."""
+        return None
+
     def describe(self, entry: Entry) -> Entry:
         """Fetches the stored metadata of an entry whose times are LISTED."""
         return entry

@@ -1,5 +1,6 @@
 """On a cluster a unit may run twice, or long after it was given up."""
 
+import shutil
 import stat
 from contextlib import closing
 
@@ -62,6 +63,12 @@ def test_a_unit_that_ran_but_was_lost_runs_again(mirror, kind):
     runner = Forgetful(getattr(units, kind))
     mirror(runner)
     assert runner.lost is not None
+
+
+def test_a_lost_delete_does_not_put_off_the_link_that_replaces_its_directory(mirror, tmp_path):
+    shutil.rmtree(tmp_path / "dst/gone")  # so that the one Delete is that in d1/first
+    mirror(runner := Forgetful(units.Delete))
+    assert runner.units[runner.lost].directory.place.path == "d1/first"
 
 
 def test_no_late_unit_harms_a_published_file(mirror):

@@ -14,7 +14,7 @@ from efsync.core.model import NAMELESS, SECOND, Entry, Kind, Listing, Span
 from efsync.stores import direct
 from efsync.stores.base import Folder, Reader, Store
 from efsync.stores.memory import MemoryReader
-from efsync.stores.posix import walking
+from efsync.stores.posix import names, walking
 from efsync.stores.posix.directory import Directory
 from efsync.stores.posix.syscalls import close_unwritten, revalidate
 from efsync.stores.posix.xattrs import XattrReader, Xattrs
@@ -203,6 +203,10 @@ class PosixFolder(Folder, Walker):
             return self.directory.past_caches(self.fd, name, lambda: self._entry(self.fd, name))
         except _GONE:
             return None
+
+    def forget(self, name: str) -> None:
+        if self.store.context.other_hosts:
+            names.look_up_again(self.fd, name)
 
     def _entry(self, directory: int, name: str) -> Entry:
         info = os.lstat(name, dir_fd=directory)

@@ -65,8 +65,9 @@ def _just_copied(first: Visit, member: Member) -> Member | None:
     if first.context.destination.traits.keeps_snapshots:  # no other writer can reach it before the commit
         return member
     with first.other(member.directory) as visit, suppress(SourceChanged, Vanished):
-        source = member.source
-        now = visit.retry(visit.destination.stat, visit.name_for(source, member.destination))
+        source, name = member.source, visit.name_for(member.source, member.destination)
+        visit.destination.forget(name)
+        now = visit.retry(visit.destination.stat, name)
         verdict = decide(source, now, _BY_CONTENT) if now else Verdict.COPY
         if now and verdict is Verdict.READ:
             is_timed = same_time(source, now, visit.context.destination.time_resolution())
