@@ -109,8 +109,8 @@ class Command(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Where a flag of another tool is the cause of an error, the message gives efsync's way."""
-        own = [*ctx.help_option_names, *(each for parameter in self.params for each in parameter.opts)]
-        if advice := habits.advice_on_cluster(args, own):
+        targets = [each for parameter in self.params if parameter.name == "into" for each in parameter.opts]
+        if advice := habits.advice_on_cluster(args, [*ctx.help_option_names, *targets]):
             ctx.fail(advice)
         ctx.allow_extra_args = True
         try:

@@ -82,3 +82,8 @@ def test_a_user_with_no_home_and_no_passwd_entry_still_has_a_place_for_the_journ
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
     assert state_directory(None) == "/.local/state/efsync"
+
+
+def test_h_in_a_cluster_is_no_call_for_help_where_it_means_readable_sizes(efsync, src):
+    trees.write(src, {"f": bytes(2048)})
+    assert "2.0 KiB" in efsync("ls", "-lh", src, "--scheduler=inline").stdout
