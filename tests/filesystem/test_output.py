@@ -50,7 +50,7 @@ def test_json_runs_from_start_to_summary(copy, src, dst):
     times = [datetime.fromisoformat(event.pop("time")) for event in result.events]
     assert times == sorted(times) and abs(datetime.now(UTC) - times[0]) < timedelta(minutes=5)
     nothing = ["skipped", "deleted", "failed", "bytes_resumed", "mended", "unchecked", "exit_code"]
-    nothing += ["unsupported", "pending", "pending_bytes"]
+    nothing += ["unsupported", "pending", "pending_bytes", "verified"]
     expected = {"event": "summary", "copied": 2, "bytes": 8, "dry_run": False, "interrupted": False}
     assert summary == expected | dict.fromkeys(nothing, 0)
     assert result.of("file") == []

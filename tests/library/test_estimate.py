@@ -35,7 +35,7 @@ def test_it_comes_last_even_when_quiet_and_no_file_is_read(efsync, bucket, tmp_p
 
 
 def estimate_of(kinds, files, staging=False, **options):
-    estimator = Estimator(read_options(options))
+    estimator = Estimator(read_options(options | {"dry_run": True}))
     estimator(Start("job", "src", "dst", *kinds, 1, 1, staging, True))
     for path, size in files:
         estimator(File("copied", path, size))
