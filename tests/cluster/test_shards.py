@@ -15,6 +15,7 @@ from efsync.work import units
 from efsync.work.context import Context
 from efsync.work.execute import execute
 from efsync.work.outcome import Outcome
+from efsync.work.walk import native
 from tests.cluster.samples import FILES, varied_tree
 from tests.support import trees
 
@@ -72,7 +73,8 @@ def test_a_whole_subtree_takes_one_ticket(mirror, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_shard_may_end_or_be_lost_at_any_step(mirror, tmp_path, seed):
+def test_a_shard_may_end_or_be_lost_at_any_step(mirror, tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(native, "walks_natively", lambda context: False)  # it would leave too few steps
     src = varied_tree(tmp_path / "src")
     trees.write(tmp_path / "dst", {"d1/gone/x": b"x", "d2/e0/extra": b"y"})
     result = mirror(Sharding(seed, cut=0.15), src)

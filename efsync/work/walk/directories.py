@@ -23,6 +23,7 @@ _NOTHING = Listing()
 _SPAN_KEYS = 900  # a little under a page of S3, so that one request lists the other side
 _NAMED_PER_SPAN = 16  # each costs the general path a request on both sides
 _FILES_A_PIECE = 32
+_PIECES_ON_A_CLUSTER = 16  # a walk cannot tell when other hosts are idle, so it always leaves them a share
 _MOST_PIECES = 4  # into which the rest of one directory is cut
 
 
@@ -91,10 +92,11 @@ def _enter(parent: Visitor, unit: Enter, entry: Entry) -> None:
 
 def _shares_of_root(context: Context, root: Listing) -> list[str]:
     """On a network mount, each process gets a span at once. Cutting up a walk that is under way costs more."""
-    if not (context.waits and native.walks_natively(context)):
+    if not ((context.waits or context.job.on_cluster) and native.walks_natively(context)):
         return []
     directories = [key for key in root.keys if key[-1] == "/"]
-    step = -(-len(directories) // context.job.processes) or 1
+    shares = _PIECES_ON_A_CLUSTER if context.job.on_cluster else context.job.processes
+    step = -(-len(directories) // shares) or 1
     return directories[step - 1 : -1 : step]
 
 
@@ -209,7 +211,9 @@ def _take_rest(visitor: Visitor, unit: Scan, rest: Rest) -> None:
         return unit._replace(source=Listing(keys), destination=Listing(sorted(theirs)))
 
     worth = len(later) // _FILES_A_PIECE + sum(key[-1] == "/" for key in later)
-    step = -(-len(later) // max(1, min(visitor.context.job.processes, _MOST_PIECES, worth))) or 1
+    job = visitor.context.job
+    most = _PIECES_ON_A_CLUSTER if job.on_cluster else min(job.processes, _MOST_PIECES)
+    step = -(-len(later) // max(1, min(most, worth))) or 1
     for keys in (later[start : start + step] for start in range(0, len(later), step)):
         result.follow.append(narrowed_to(keys, old_keys.intersection(keys)))
     for entered in rest.below:
