@@ -65,7 +65,7 @@ class Index:
                 break
             found[item] = True
         body = f"<ListBucketResult><EncodingType>url</EncodingType>{more}{''.join(found)}</ListBucketResult>"
-        return SimpleNamespace(body=body.encode())
+        return SimpleNamespace(body=body.encode(), headers={})
 
     def scan(self, span, deep=True):
         return Lister(self, "", Remarks()).scan(span, deep, is_source=True)

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from tests.support import trees
+from tests.support.buckets import Bucket
 from tests.support.lister import lister, size_of
 
 ODD = ["a", "b", "0", "9", "-", ".", " ", "+", "%2F", "&", "<", "é", "日", "😀", "\t", "~", "/", "/"]
@@ -77,3 +78,19 @@ def test_delete_takes_exactly_the_files_that_the_bucket_lacks(efsync, tmp_path, 
     deleted = {event["path"] for event in result.of("file") if event["action"] == "deleted"}
     assert {path for path in deleted if path.endswith(".")} == extra
     assert result.summary["copied"] == len(names) - len(extra)
+
+
+@pytest.mark.parametrize("kind", ["minio", "seaweedfs"])
+def test_a_real_server_loses_no_key_at_a_cut(request, efsync, kind):
+    """Neither server starts a listing after every name as S3 does."""
+    server = request.getfixturevalue(kind)
+    stored = Bucket.create(server)
+    endings = "/a", "/b/c", "/e", "-x", "0"
+    keys = [f"top/d{number:02}{ending}" for number in range(30) for ending in endings[: 2 + number % 4]]
+    stored.write(dict.fromkeys(keys, b""))
+    for page_size in (2, 7):
+        result = efsync(
+            "ls", "-r", stored.url(), f"--page-size={page_size}", "--json", env=server.environment()
+        )
+        assert sorted(event["path"] for event in result.of("entry")) == sorted(keys)
+    stored.empty()

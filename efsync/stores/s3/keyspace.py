@@ -43,6 +43,11 @@ class CutBudget:
         return [cuts[(2 * number + 1) * len(cuts) // (2 * count)] for number in range(count)]
 
 
+def cut_after(name: str) -> str:
+    """A cut that is not inside the subdirectory `name`, nor its very name. Some servers lose keys after either."""
+    return name.partition("/")[0] + "~"
+
+
 def guess_cuts(names: Sequence[str], until: str | None, pages: float = 1) -> list[str]:
     """Sorted keys above the last of `names` and below `until`. `pages` is how many pages those names filled."""
     if len(names) < 2:
@@ -59,7 +64,7 @@ def guess_cuts(names: Sequence[str], until: str | None, pages: float = 1) -> lis
         values = [here + (step << doubling) for doubling in range(_DOUBLINGS) if 1 << doubling < spans]
         if 4 < spans < 1 << _DOUBLINGS:  # so that the longest part has a known end
             values.append(end - step)
-    cuts = {numbers.name_of(value).partition("/")[0] for value in values}
+    cuts = {cut_after(numbers.name_of(value)) for value in values}
     return sorted(cut for cut in cuts if cut > last and (until is None or cut < until))
 
 

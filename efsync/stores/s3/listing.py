@@ -19,7 +19,7 @@ from efsync.core.model import NAMELESS, SECOND, WHOLE, Entry, Kind, Listing, Spa
 from efsync.stores.base import Remarks
 from efsync.stores.s3 import replies
 from efsync.stores.s3.client import Call, Client
-from efsync.stores.s3.keyspace import PAGES_A_SPAN, guess_cuts
+from efsync.stores.s3.keyspace import PAGES_A_SPAN, cut_after, guess_cuts
 from efsync.stores.summing import Admits, Summed
 
 Row = tuple[str, int, str, int, str, str]
@@ -96,9 +96,15 @@ class Lister:
             {"continuation-token": token} if token else {"start-after": self._prefix + after} if after else {}
         )
         call = Call("ListObjectsV2", "GET", query=query)
-        return self._client.retrying(
-            lambda: parse_page(self._client.attempt(call).body, self._prefix), self._remarks
-        )
+
+        def attempt() -> Page:
+            response = self._client.attempt(call)
+            if response.headers.get("server", "").startswith("SeaweedFS"):
+                # It sorts the directory `a/` as `a`, so a listing that starts after `a` or `a-b` leaves it out.
+                self._client.lists_in_order = False
+            return parse_page(response.body, self._prefix)
+
+        return self._client.retrying(attempt, self._remarks)
 
     def _below(self, key: str) -> Self:
         return type(self)(self._client, self._prefix + key, self._remarks)
@@ -160,6 +166,8 @@ class Lister:
             rows += page.rows
             directories += page.directories
             token, pages, longest = page.token, pages + 1, max(longest, len(page.rows))
+            if not (self._client.lists_in_order or (not token and pages == 1 and not start)):
+                return None
             if not token:
                 return group(rows, directories), True
             last = max(["".join(rows[-1][0].partition("/")[:2]) if rows else "", *directories])
@@ -191,12 +199,14 @@ class Lister:
             page = self._page(deep=False, after=_start_for(keys[-1]))
             names = sorted(key for key in page.directories if key > keys[-1] and span.holds(key))
             step = math.ceil(len(keys) * PAGES_A_SPAN / pages)
-            cuts = [key[:-1] for key in names[step - 1 : len(names) - step // 2 : step]]
-        return self._affordable(cuts, keys[-1])
+            cuts = [cut_after(key) for key in names[step - 1 : len(names) - step // 2 : step]]
+        return self._affordable(cuts, keys[-1], span)
 
-    def _affordable(self, cuts: list[str], last: str) -> list[str]:
+    def _affordable(self, cuts: list[str], last: str, span: Span) -> list[str]:
         page_size = self._client.context.options.page_size
-        usable = {cut for cut in cuts if cut > last and not may_overrun_page(cut, page_size)}
+        usable = {
+            cut for cut in cuts if cut > last and span.holds(cut) and not may_overrun_page(cut, page_size)
+        }
         return self._client.cut_budget.afford(sorted(usable))
 
     def _past_large_subdirectory(self, span: Span, listing: Listing) -> _Found | None:
@@ -215,8 +225,8 @@ class Lister:
         if len(later) <= _FEW:
             return names._replace(details={**details, **names.details}), complete
         # These are too many to give each a request unseen, as they may be small. Each part finds that out.
-        cuts = [key[:-1] for key in later[_FEW // 2 :: _FEW // 2]]
-        return listing._replace(cuts=self._affordable(cuts, last)), False
+        cuts = [cut_after(key) for key in later[_FEW // 2 :: _FEW // 2]]
+        return listing._replace(cuts=self._affordable(cuts, last, span)), False
 
     def _start_after(self, key: str) -> tuple[str, list[Row]]:
         """Where a listing of what follows `key` starts, and the object that such a start passes over.
@@ -265,9 +275,10 @@ def _reached(listing: Listing, span: Span) -> str | None:
         return None
     if isinstance(listing.details.get(keys[-1]), Begun) or len(keys) < 2 or keys[-2] <= span.after:
         return keys[-1]
-    # The last key stays for the next page: it shows that the one before has no directory twin. And a name
-    # between the two is a better start than a subdirectory, which takes a request more to get past.
-    return max(keys[-2], keys[-1][:-1])
+    # The last key stays for the next page: it shows that the one before has no directory twin.
+    # A subdirectory takes a request more to get past than the name after it, if that is known to be unused.
+    following = keys[-2][:-1] + "0"
+    return following if keys[-2][-1] == "/" and following < keys[-1].rstrip("/") else keys[-2]
 
 
 def from_hint(rows: list[Row], is_source: bool) -> Listing:
@@ -336,7 +347,9 @@ def sum_up(listing: Listing, subdirectories: bool, admits: Admits | None) -> Sum
                 rest.append(key)
                 continue
             nested = [row for row in detail if "/" in row[0] or not row[0]]
-            if nested and [row for row in nested if row[0][-1:] in "/" and row[1]]:  # a marker that holds data
+            if nested and [
+                row for row in nested if row[0][-1:] in "/" and row[1]
+            ]:  # a marker that holds data
                 rest.append(key)
             elif admits and not admits(path + (key[:-1] or NAMELESS), True):
                 left_out += 1
