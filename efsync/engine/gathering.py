@@ -7,16 +7,15 @@ from functools import partial
 from efsync.config.locations import STREAM, URL, Location, parse_location
 from efsync.config.options import Options
 from efsync.core.errors import EfsyncError, SourceNotFoundError, UsageError
-from efsync.core.events import Event, Listed
 from efsync.core.model import Kind
 from efsync.engine import sources
+from efsync.engine.collisions import refuse_collisions
 from efsync.engine.control import Control
 from efsync.engine.plan import job_id
 from efsync.engine.report import Report
 from efsync.engine.resume import record_only, retry_failed
 from efsync.engine.run import run_job
 from efsync.engine.sources import Part
-from efsync.engine.survey import list_entries
 from efsync.journal.journal import JobRecord, Journal
 from efsync.work.job import Command
 from efsync.work.outcome import Outcome
@@ -36,7 +35,7 @@ def gather(
     parts = list(_placed(sources.parts_of(given, options), options, report))
     join_batch, is_alone = partial(_join_batch, job_id([*given, into])), len(parts) == 1
     if not is_alone:
-        _refuse_collisions(parts, options, control)
+        refuse_collisions(parts, into, options, control, command)
         parts = _register(parts, into, options, report, control, command, join_batch)
     for part, its_options, own in sources.each_part(parts, options, report, control):
         if options.delete and (report.total.failed or options.max_delete is not None):
@@ -93,30 +92,6 @@ def _within_limit(options: Options, report: Report) -> Options:
 def _prefix_rows(prefix: str, out: Outcome) -> None:
     if prefix:
         out.rows = [row._replace(path=prefix + row.path) for row in out.rows]
-
-
-def _refuse_collisions(parts: Sequence[Part], options: Options, control: Control) -> None:
-    """Two wildcards may fill one directory. Any other path belongs to the first source that lands on it."""
-    owners: dict[str, tuple[str, bool]] = {}  # the source, and whether it only leads through this path
-
-    def claim(path: str, source: str, leads_through: bool = False) -> None:
-        first, first_leads_through = owners.setdefault(path, (source, leads_through))
-        if first != source and not (leads_through and first_leads_through):
-            raise UsageError(f"{first} and {source} would both land on '{path}'; copy them apart")
-
-    def claim_match(source: Location, event: Event) -> None:
-        if isinstance(event, Listed):  # a directory that matches is listed by itself, and claimed whole
-            claim(path := event.path, source.as_typed)
-            while path := path.rpartition("/")[0]:
-                claim(path, source.as_typed, leads_through=True)
-
-    for source, _ in parts:
-        if source.wildcard:
-            list_entries([source], False, options, Report(partial(claim_match, source)), control)
-        for name in source.names:
-            claim(name, str(source.below(name)))
-        if not source.is_gathered:
-            claim(sources.landing_name(source), str(source))
 
 
 def _register(

@@ -75,26 +75,28 @@ def refuse_overlap(source: Store, destination: Store, options: Options, command:
         )
 
 
+def takes(source: Store, directory: str) -> bool:
+    """Whether a directory below the root is searched. A root may hold much besides the sources."""
+    location = source.location
+    if location.wildcard:
+        from efsync.selection.wildcards import Wildcard
+
+        return Wildcard(location.wildcard).leads_on(directory)
+    return not location.names or directory.partition("/")[0] in location.names
+
+
 def refuse_gathered_overlap(source: Store, destination: Store, options: Options) -> None:
     """As `refuse_overlap`, where the source's root only holds the sources."""
-    from efsync.selection.wildcards import Wildcard
-
-    location = source.location
-
-    def is_taken(path: str) -> bool:
-        if location.wildcard:
-            return Wildcard(location.wildcard).leads_on(path)
-        return path.partition("/")[0] in location.names
-
     inside = below(source, destination)
     if inside == "" and not options.as_of:
         raise UsageError(f"the sources are in the destination already: {source.address()}")
-    if inside and is_taken(inside) and not _kept_out(source, destination, inside, options):
+    if inside and takes(source, inside) and not _kept_out(source, destination, inside, options):
         raise UsageError(
             f"the destination is inside one of the sources in {source.address()}; "
             f"add {exclude_flag(inside)} to allow that"
         )
-    if (around := below(destination, source)) and is_taken(around):
+    around = below(destination, source)
+    if around and takes(source, around) and look_up(source, around.partition("/")[0]):
         raise UsageError(f"the copy of a source could land on {source.address()}, which holds the sources")
     if options.delete and source.identity().container:
         _refuse_deleting_archive(os.path.realpath(source.identity().container), destination, options)
@@ -177,6 +179,8 @@ def refuse_misplaced_backup(source: Store, destination: Store, backup: Store, is
         inside = below(side, backup)
         if inside == "" or (is_tree and below(backup, side)):
             raise UsageError(f"--backup-dir {where} is or holds the {name}; choose a directory beside it")
+        if side is source and inside and not takes(source, inside):
+            continue
         if is_tree and inside and not Filter(options.exclude, options.include).excludes(inside, True):
             top = inside.partition("/")[0]
             raise UsageError(

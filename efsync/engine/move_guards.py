@@ -6,7 +6,7 @@ import re
 from efsync.config.locations import PATH
 from efsync.core.errors import FatalError, ItemError, UsageError, explain
 from efsync.core.model import WHOLE, Kind, Place
-from efsync.engine.guards import look_up
+from efsync.engine.guards import look_up, takes
 from efsync.engine.plan import Sides, last_name
 from efsync.host.mounts import is_s3_files, is_within, mount_of, mounts
 from efsync.journal.journal import Journal
@@ -81,7 +81,7 @@ def _refuse_disguised_overlap(source: Store, destination: Store) -> None:
             if _share_a_name(one, other) and are_one_directory(one, other):
                 if ours and not _is_searched(source, ours):
                     continue
-                if theirs and not look_up(source, theirs):
+                if theirs and not (takes(source, theirs) and look_up(source, theirs)):
                     continue  # nothing is copied onto the source
                 raise UsageError(
                     f"{source.address(ours)} and {destination.address(theirs)} are one directory under two "
@@ -108,7 +108,7 @@ def _share_a_name(one: Folder, other: Folder) -> bool:
 
 def _is_searched(source: Store, path: str) -> bool:
     options = source.context.options
-    return not Filter(options.exclude, options.include).excludes(path, True)
+    return takes(source, path) and not Filter(options.exclude, options.include).excludes(path, True)
 
 
 def finish_if_moved(source: Store, destination: Store, journal: Journal) -> bool:

@@ -5,7 +5,7 @@ directory, with their `names` or a `wildcard`.
 """
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from efsync.core.quantities import MIB
 from efsync.engine.control import Control
 from efsync.engine.plan import last_name
 from efsync.engine.report import Report
+from efsync.host.mounts import mounts, unmounted_fstab_points
 from efsync.selection.wildcards import has_wildcard, split_fixed
 from efsync.stores import open_store
 from efsync.stores.context import StoreContext
@@ -71,21 +72,25 @@ def parts_of(sources: Sequence[Location], options: Options, both_kinds: bool = F
         if getattr(options, name) not in (None, False):
             raise UsageError(f"{flag(name)} needs one source with no wildcard")
     parts: dict[Location, list[str]] = {}
+    # A job treats a mount point below its root as foreign, so one that is named is a root itself.
+    points = {mount.point for mount in mounts()}.union(unmounted_fstab_points())
     for source in dict.fromkeys(sources):
         if source.scheme == STREAM:
             raise UsageError(f"{source} is a stream, which cannot be one of several sources")
         source = expanded(source, options)
-        if shared := None if both_kinds and source.scheme == S3 else _in_its_directory(source):
+        if shared := None if both_kinds and source.scheme == S3 else _in_its_directory(source, points):
             parts.setdefault(shared[0]._replace(names=("",)), []).append(shared[1])
         else:
             parts[source] = []
     return [Part(source._replace(names=tuple(sorted(set(names))))) for source, names in parts.items()]
 
 
-def _in_its_directory(source: Location) -> tuple[Location, str] | None:
+def _in_its_directory(source: Location, mount_points: Container[str]) -> tuple[Location, str] | None:
     """The directory that holds a source, and its name there. None if only a job of its own can read it."""
     path = source.path
     if source.scheme == PATH and not os.path.islink(path.rstrip("/")) and os.path.isdir(path):
+        if os.path.realpath(path) in mount_points or os.path.ismount(path):
+            return None
         path = path.rstrip("/")
     above, slash, name = path.rpartition("/")
     if source.wildcard or source.scheme in (URL, PACK) or name in ("", ".", ".."):

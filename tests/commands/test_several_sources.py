@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 from efsync.selection.wildcards import Wildcard
-from tests.support import trees
+from tests.support import mounts, needs, trees
 from tests.support.command import PATIENCE, executable
 from tests.support.intercept import is_a, kill_at
 
@@ -77,6 +77,49 @@ def test_move_takes_what_is_named_and_a_missing_source_fails_alone(efsync, src, 
     assert [error["path"] for error in result.of("error")] == ["gone"]
     assert trees.read(dst) == {"a": b"a", "dir/x": b"x", "deep/er/y": b"y"}
     assert trees.read(src) == {"one/unnamed": b"stays", "two/b": b"b"}
+
+
+def test_no_source_is_copied_over_another(efsync, bucket, src, dst):
+    trees.write(src, HERE)
+    trees.write(dst, {"dir/x": "the only copy"})
+    bucket.write({"p/dir/x": b"1"})
+    for first in (src / "one/dir", f"{src}/one/dir/.", bucket.url("p/*/x")):
+        assert (
+            "another of the sources" in efsync("copy", first, dst / "dir/x", dst, "--delete", code=2).stderr
+        )
+    assert trees.read(dst) == {"dir/x": b"the only copy"}
+
+
+def test_what_lies_beside_the_sources_is_no_part_of_them(efsync, bucket, src):
+    trees.write(src, {"a": "new", "b": "b", "into/a": "old"})
+    efsync("move", "a", "b", "into", "--backup-dir=kept", cwd=src)
+    assert trees.read(src) == {"into/a": b"new", "into/b": b"b", "kept/a": b"old"}
+    bucket.write({"p/a": b"1", "q/q/b": b"2"})
+    efsync("move", bucket.url("p/*"), bucket.url())
+    assert "holds the sources" in efsync("move", bucket.url("q/*"), bucket.url(), code=2).stderr
+    assert bucket.contents() == {"a": b"1", "q/q/b": b"2"}
+
+
+def test_a_source_that_is_a_mount_point_is_entered_under_x(copy, src, dst):
+    needs.mounting()
+    trees.write(src, {"a": "a"})
+    with mounts.tmpfs(src / "volume") as volume, mounts.tmpfs(src / "volume/foreign") as foreign:
+        trees.write(volume, {"b": "b"})
+        trees.write(foreign, {"c": "c"})
+        copy("-x", src / "a", volume, dst)
+    assert trees.read(dst) == {"a": b"a", "volume/b": b"b"}
+
+
+def test_names_that_differ_in_case_need_a_destination_that_tells_them_apart(efsync, src, dst, tmp_path):
+    needs.fuse()
+    trees.write(src, {"one/README": "1", "two/readme": "2"})
+    efsync("copy", "one/README", "two/readme", dst, cwd=src)
+    assert trees.read(dst) == {"README": b"1", "readme": b"2"}
+    with mounts.slowfs(tmp_path / "backing", tmp_path / "mount", 0, 0, habit="nocase") as mount:
+        assert (
+            "ignores case" in efsync("copy", "one/README", "two/readme", mount.path, cwd=src, code=2).stderr
+        )
+        assert os.listdir(mount.backing) == []
 
 
 def test_a_bare_resume_finishes_the_sources_that_had_not_begun(efsync, src, efs):

@@ -6,6 +6,7 @@ system. So a hidden empty file is put into one folder and looked for in the othe
 
 import stat
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from efsync.core import hidden
@@ -44,17 +45,21 @@ def are_one_directory(source: Folder, destination: Folder) -> bool:
     return False
 
 
+def ignores_case(folder: Folder) -> bool:
+    return _shows_in(folder, folder, str.upper)
+
+
 def _on_disk(folder: Folder) -> bool:
     return folder.store.traits.is_file_system
 
 
-def _shows_in(written: Folder, searched: Folder) -> bool:
+def _shows_in(written: Folder, searched: Folder, spelled: Callable[[str], str] = str) -> bool:
     context, writer = written.store.context, written.store.writer(written)
     probe = Entry(hidden.temporary_name(context.job), Kind.FILE, 0, time.time_ns(), stat.S_IFREG | 0o600)
     unchecked = written.remarks.unchecked
     try:
         writer.put(probe.name, MemoryReader(probe, written, b""), None, Pace(context))
-        if searched.stat(probe.name):
+        if searched.stat(spelled(probe.name)):
             return True
         if not written.stat(probe.name):
             raise ItemError("the file that was to show it has been removed")
