@@ -64,6 +64,18 @@ def test_a_mend_changes_only_the_mode(efsync, proxy, bucket, tmp_path):
     assert datetime.fromisoformat(copies["held"]["x-amz-object-lock-retain-until-date"]) == until
 
 
+def test_a_move_keeps_a_file_whose_copy_cannot_take_its_mode(efsync, proxy, bucket, tmp_path):
+    src = trees.write(tmp_path / "src", dict.fromkeys(("cold", "closed", "plain"), b"data"))
+    for name, storage_class in (("cold", "DEEP_ARCHIVE"), ("closed", "STANDARD"), ("plain", "STANDARD")):
+        bucket.put(name, b"data", Metadata=stored(src / name), StorageClass=storage_class)
+        (src / name).chmod(0o600)
+    proxy.always(faults.deny, "GetObjectAcl", key="closed")
+    assert efsync("move", src, bucket.url(), "--json").counts("removed", "kept") == (1, 2)
+    assert sorted(trees.read(src)) == ["closed", "cold"]
+    assert efsync("move", src, bucket.url(), "--json", "--ignore-times").counts("removed") == (2,)
+    assert bucket.head("closed")["Metadata"]["file-permissions"] == "0100600"
+
+
 def test_a_copy_within_a_bucket_keeps_encryption_redirects_and_data_in_markers(efsync, proxy, bucket):
     files = {"small": b"small", "large": LARGE[: PART + 9]}
     bucket.write(files, "src/", WebsiteRedirectLocation="/new", **KMS)

@@ -1,8 +1,10 @@
 """Reports what became of a file: in the counts, the listing, the manifest, and for move in a receipt."""
 
 from efsync.core.model import Entry, Kind, Times
+from efsync.stores.unmendable import Unmendable
 from efsync.work.content import checksum_of
 from efsync.work.outcome import FEW_FILES
+from efsync.work.removing import count_kept
 from efsync.work.results import Receipt
 from efsync.work.visit import ARRIVED, Visit
 
@@ -56,6 +58,20 @@ def _find_checksum(visit: Visit, source: Entry) -> None:
 def count_unchanged(visit: Visit, source: Entry, result: str = "unchanged") -> None:
     visit.counts.skipped += 1
     _arrived(visit, source, result)
+
+
+def count_unmended(visit: Visit, source: Entry, old: Entry) -> None:
+    """The copy has the right content, and stays as it is. A move must not lose who may read the file."""
+    folder = visit.destination
+    if (
+        visit.context.job.command == "move"
+        and isinstance(folder, Unmendable)
+        and {"mode", "owner"}.intersection(folder.metadata_differences(source, old))
+    ):
+        visit.warn(source.name, "it stays, because its copy keeps another mode or owner")
+        count_kept(visit, source, "with another mode or owner in DST")
+    else:
+        count_unchanged(visit, source)
 
 
 def count_skipped(visit: Visit, source: Entry) -> None:

@@ -10,7 +10,13 @@ from efsync.stores.walker import Action
 from efsync.work.admission import can_arrive
 from efsync.work.content import checksum_of, same_content
 from efsync.work.copy.batcher import Batcher
-from efsync.work.copy.counting import count_copied, count_skipped, count_unchanged, origin_scope
+from efsync.work.copy.counting import (
+    count_copied,
+    count_skipped,
+    count_unchanged,
+    count_unmended,
+    origin_scope,
+)
 from efsync.work.copy.rechecking import may_be_torn, prepare_recheck
 from efsync.work.copy.transfer import leave_alone
 from efsync.work.packing import pack_names
@@ -119,7 +125,7 @@ class CopyPlanner(Visitor):
         elif visit.destination.differences(source, destination):
             self.batcher.mend(source, destination)
         else:
-            count_unchanged(visit, source)
+            count_unmended(visit, source, destination)
 
     def walked(self, action: int, source: Entry) -> None:
         if action == Action.COPIED:

@@ -7,7 +7,7 @@ from efsync.core.model import Entry, Kind, join
 from efsync.stores.capabilities import BatchResult, BatchWriter
 from efsync.work.admission import skip_unsupported
 from efsync.work.context import TRIES
-from efsync.work.copy.counting import count_copied, count_skipped, count_unchanged
+from efsync.work.copy.counting import count_copied, count_skipped, count_unchanged, count_unmended
 from efsync.work.copy.growing import has_grown, open_source
 from efsync.work.packing import Item, unpack_items
 from efsync.work.removing import count_kept
@@ -94,10 +94,12 @@ class Copier:
         if changed is None:
             visit.counts.found_bytes += source.size
             return False
-        count_unchanged(visit, source, "mended" if changed else "unchanged")
         if changed:
+            count_unchanged(visit, source, "mended")
             visit.counts.mended += 1
             visit.list_file("mended", source.name)
+        else:
+            count_unmended(visit, source, destination)
         return True
 
     def copy(self, source: Entry, destination: Entry | None, whole: bool) -> None:
