@@ -73,6 +73,10 @@ def walk(visitor: Visitor, unit: Scan) -> Rest | None:
         levels=max(0, min(rules.levels * visitor.enters_all, MAX_DEPTH - 1 - visit.path.count("/"))),
         suspect_since=(NEVER if suspect is None else suspect, rules.suspect_since[1]),
     )
+    if context.job.on_cluster and context.stores.thread_is_idle and rules.copies:
+        rules = rules._replace(
+            levels=0
+        )  # the hosts are short of work, so they get the subdirectories at once
     exists = not (one_sided or directory.unmade or (directory.place.new and context.read_only))
     try:
         destination = None if one_sided else visit.destination
