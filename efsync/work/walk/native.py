@@ -74,9 +74,8 @@ def walk(visitor: Visitor, unit: Scan) -> Rest | None:
         suspect_since=(NEVER if suspect is None else suspect, rules.suspect_since[1]),
     )
     if context.job.on_cluster and context.stores.thread_is_idle and rules.copies:
-        rules = rules._replace(
-            levels=0
-        )  # the hosts are short of work, so they get the subdirectories at once
+        # The hosts are short of work, so they get the subdirectories at once.
+        rules = rules._replace(levels=0)
     exists = not (one_sided or directory.unmade or (directory.place.new and context.read_only))
     try:
         destination = None if one_sided else visit.destination
