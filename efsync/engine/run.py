@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from efsync.config.locations import PACK, PATH, STREAM, Location, parse_location
 from efsync.config.options import Options
 from efsync.core.errors import SourceNotFoundError, UsageError
-from efsync.engine import guards, move_guards, plan, registry
+from efsync.engine import guards, plan, registry
 from efsync.engine.control import Control
 from efsync.engine.pauses import Pauses
 from efsync.engine.report import Report
@@ -87,7 +87,9 @@ def _run_once(
             sides.backup.context.job = record.id
         shared.recall = stack.enter_context(closing(IndexReader(journal.database.path))).recall
         if command == "move":
-            move_guards.refuse_unsafe_move(sides)
+            from efsync.engine.move_guards import refuse_unsafe_move
+
+            refuse_unsafe_move(sides)
         if options.manifest:
             from efsync.engine.manifest import keeping_manifest
 
@@ -108,8 +110,10 @@ def _open_sides(
         sides = plan.resolve(ours, theirs, options, command)
     except SourceNotFoundError:
         if command == "move" and not options.dry_run:
+            from efsync.engine.move_guards import finish_if_moved
+
             with Journal(options.state_dir, lambda warning: None, create=False) as journal:
-                if move_guards.finish_if_moved(ours, theirs, journal):
+                if finish_if_moved(ours, theirs, journal):
                     return None
         raise
     if options.verify and theirs.traits.keeps_snapshots:
