@@ -112,15 +112,15 @@ def _how_to_resume(spelling: str) -> str:
 
 
 def _copy(spelling: str, src: str | list[str], dst: str, flags: dict[str, Any], output: Output) -> None:
-    source, destination = locate(src if isinstance(src, str) else src[0]), locate(dst)
-    for name, side, location in (("upload", "DST", destination), ("download", "SRC", source)):
+    sources, destination = [locate(one) for one in ([src] if isinstance(src, str) else src)], locate(dst)
+    for name, side, location in (("upload", "DST", destination), *(("download", "SRC", s) for s in sources)):
         if spelling == name and not location.is_remote:
             raise UsageError(
                 f"{name} needs a remote {side} such as s3://bucket/prefix; for {location} use `efsync copy`"
             )
     if output.json and _is_stdout(dst):
         raise UsageError("--json and the data cannot both go to standard output")
-    is_stream = STREAM in (source.scheme, destination.scheme)
+    is_stream = STREAM in (sources[0].scheme, destination.scheme)
     output.advice = _STREAM_ADVICE if is_stream else _how_to_resume(spelling)
     efsync.copy(src, dst, on_event=output, control=output.control, **library_keywords(flags))
 
