@@ -25,7 +25,8 @@ def test_the_reference_has_exactly_the_commands_and_flags_of_help(efsync):
     assert set(commands) == set(re.findall(r"`efsync ([a-z]+)", REFERENCE))
     helps = [top, *(efsync(command, "--help").stdout for command in commands)]
     offered = {flag for text in helps for row in listed(text) for flag in re.findall(FLAG, row)}
-    documented = {flag for code in re.findall(r"`([^`]+)`", REFERENCE) for flag in re.findall(FLAG, code)}
+    prose = re.sub(r"```.*?```", "", REFERENCE, flags=re.S)
+    documented = {flag for code in re.findall(r"`([^`]+)`", prose) for flag in re.findall(FLAG, code)}
     assert offered | set(ALWAYS_ON) == documented
 
 

@@ -1,4 +1,4 @@
-"""Runs the manual's ```sh blocks, page by page, in a sandbox.
+"""Runs the manual's ```sh and ```python blocks, page by page, in a sandbox.
 
 The sandbox has its own network, with nothing on it but moto, and its /mnt, /data and /var are temporary.
 Every command must exit 0, unless its comment says "exits N". A comment that starts with "Needs" marks
@@ -26,14 +26,28 @@ NEEDS = re.compile(r"(^|\s)# Needs ")
 RUN_BY_CI = re.compile(r"(\w+=\S* |sudo |bash )*(pip |scripts/|\.ci/)")
 PRIVATE = ("mnt", "data", "var", "srv")
 # To keep it quick, /data stands in for /usr, and bench gets little data and no bucket.
+# A watch is stopped after its first pass, and two functions stand in for PostgreSQL.
 PRELUDE = r"""
 efsync() {
     { local -; set +x; } 2>/dev/null
     local word words=()
     for word; do [[ $1 == bench && $word == *s3://* ]] || words+=("${word/#\/usr//data}"); done
     [[ $1 != bench ]] || words+=(--quick --files 2 --size 1K --repeats 1)
-    "$EFSYNC" "${words[@]}"
+    if [[ $1 == copy && " $* " == *" --watch "* ]]; then one_pass "$@"; else "$EFSYNC" "${words[@]}"; fi
 }
+one_pass() {
+    local line output pid
+    exec {output}< <(exec "$EFSYNC" "$@" 2>&1)
+    pid=$!
+    while read -r -u $output line; do
+        echo "$line"
+        [[ $line != "Pass 1:"* ]] || kill $pid
+    done
+    wait $pid
+}
+pg_dump() { echo "the dump of $1"; }
+psql() { grep -x "the dump of $1"; }
+export -f pg_dump
 PS4='$ '
 set -eux -o pipefail
 """
@@ -57,6 +71,8 @@ def script_of(page):
                 continue
             code = re.search(r"\s#.*\bexits (\d+)", line)
             script.append(f"code=0; {{ {line}\n}} || code=$?; test $code = {code[1]}" if code else line)
+    if program := "\n".join(blocks(page, "python")):
+        script.append(shlex.join([sys.executable, "-c", program]))
     return "\n".join(script + scheduled_commands(page)).strip()
 
 
