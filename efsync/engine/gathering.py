@@ -34,9 +34,10 @@ def gather(
         raise UsageError(f"{into} is a stream, so it can take only one file; `efsync cat` shows several")
     parts = list(_placed(sources.parts_of(given, options), options, report))
     join_batch, is_alone = partial(_join_batch, job_id([*given, into])), len(parts) == 1
+    queued: dict[Part, str] = {}
     if not is_alone:
         refuse_collisions(parts, into, options, control, command)
-        parts = _register(parts, into, options, report, control, command, join_batch)
+        parts, queued = _register(parts, into, options, report, control, command, join_batch)
     for part, its_options, own in sources.each_part(parts, options, report, control):
         if options.delete and (report.total.failed or options.max_delete is not None):
             its_options = _within_limit(its_options, report)
@@ -48,6 +49,9 @@ def gather(
             if is_alone:
                 raise
             own.fail(str(error))  # earlier parts have changed something, so this is no refusal
+            if isinstance(error, SourceNotFoundError) and part in queued:  # an earlier part may have moved it
+                with Journal(options.state_dir, report.warn) as journal:
+                    journal.drop_job(queued[part])
         if part.source.wildcard and not (
             own.total.found_files or own.total.failed or own.fatal or control.signal
         ):
@@ -102,8 +106,12 @@ def _register(
     control: Control,
     command: Command,
     join_batch: Callable[[JobRecord], None],
-) -> list[Part]:
-    """Meets every part's refusals first. Then journals them all, so that a bare --resume knows those not begun."""
+) -> tuple[list[Part], dict[Part, str]]:
+    """Meets every part's refusals first. Then journals them all, so that a bare --resume knows those not begun.
+
+    Returns the parts to run, and the job ids of those that are new to the journal.
+    """
+    queued: dict[Part, str] = {}
     records: dict[Part, JobRecord] = {}
     for part in parts:
         try:
@@ -116,9 +124,10 @@ def _register(
         if options.retry_failed:
             return [
                 part for part, record in records.items() if record.id in known and known[record.id].failed
-            ]
-        for record in records.values() if command != "verify" and not options.dry_run else ():
+            ], queued
+        for part, record in records.items() if command != "verify" and not options.dry_run else ():
             if record.id not in known:
                 join_batch(record)
                 journal.queue_job(record)
-    return list(records)
+                queued[part] = record.id
+    return list(records), queued

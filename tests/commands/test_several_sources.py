@@ -79,6 +79,12 @@ def test_move_takes_what_is_named_and_a_missing_source_fails_alone(efsync, src, 
     assert trees.read(src) == {"one/unnamed": b"stays", "two/b": b"b"}
 
 
+def test_a_source_that_went_with_an_earlier_one_leaves_no_job(efsync, src, dst):
+    trees.write(src, HERE)
+    assert "does not exist" in efsync("move", "one", "one/dir/x", dst, cwd=src, code=1).stderr
+    assert trees.read(dst)["one/dir/x"] == b"x" and efsync("status", "--json").of("job") == []
+
+
 def test_no_source_is_copied_over_another(efsync, bucket, src, dst):
     trees.write(src, HERE)
     trees.write(dst, {"dir/x": "the only copy"})
