@@ -40,15 +40,16 @@ class Move(Job):
 
     own_kinds = ("remove", "rename", "sync", "stat", "read")
 
-    def __init__(self, efsync, src, dst, data_path):
-        super().__init__(
-            efsync, ["move", src, dst, "--overwrite", "--part-size=64K", "--threads=1"], data_path
-        )
+    def __init__(self, efsync, src, dst, data_path, overwrite):
+        flags = ["--part-size=64K", "--threads=1", *["--overwrite"] * overwrite]
+        super().__init__(efsync, ["move", src, dst, *flags], data_path)
+        # By default, a move replaces a file only if the source starts with its content.
+        self.old = BEFORE if overwrite else BEFORE | {"old/in disguise": b"sour"}
         self.src, self.dst = self.roots = src, dst
 
     def lay_out(self):
         write_old(self.src, SOURCE)
-        write_old(self.dst, BEFORE)
+        write_old(self.dst, self.old)
         self.original, self.wanted, self.before = trees.snapshot(self.src), *map(contents, self.roots)
 
     def assert_no_harm(self):
@@ -92,8 +93,10 @@ class Remove(Job):
 @pytest.fixture
 def moves(efsync, tmp_path, efs):
     """Onto a network mount, and off it."""
-    ways = [(tmp_path / "src", efs.path / "dst"), (efs.path / "src", tmp_path / "dst")]
-    return [Move(efsync, *way, path) for way, path in zip(ways, DATA_PATHS * 2, strict=False)]
+    return [
+        Move(efsync, tmp_path / "src", efs.path / "dst", DATA_PATHS[0], overwrite=False),
+        Move(efsync, efs.path / "src", tmp_path / "dst", DATA_PATHS[-1], overwrite=True),
+    ]
 
 
 @in_shards
