@@ -32,6 +32,7 @@ class Commits:
                     resumed = store.take_in(out.changes)
                     out.counts.moved -= resumed
                     out.counts.resumed += resumed
+            out.changes.clear()  # megabytes, which must not live as long as the outcome
 
     def commit(self, store: Store, resumable: bool = False) -> None:
         if not (isinstance(store, Transactional) and store in self._open):

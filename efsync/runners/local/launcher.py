@@ -66,6 +66,7 @@ class _Outbox:
                 before, self._cpu_seconds = self._cpu_seconds, time.process_time()
                 outcome.cpu_seconds = self._cpu_seconds - before
             self._send((ticket, outcome))
+            outcome.changes.clear()  # megabytes, which the shard's cycles would hold until a collection
         except BaseException:  # dying gets the units run again; a dead thread would leave them hanging
             os._exit(1)
 
