@@ -4,7 +4,8 @@ import re
 from fnmatch import translate
 from functools import lru_cache
 
-_SPECIAL = re.compile(r"[*?]|\[.+\]")
+# One letter or digit in brackets is no pattern by itself. If `r[1].txt` is gone, rm must not take `r1.txt`.
+_SPECIAL = re.compile(r"[*?]|\[(?:[^]]{2,}|\W)\]")
 _ANY_DEPTH = "**"
 
 
