@@ -166,7 +166,9 @@ def test_metadata_that_is_refused_costs_one_warning(copy, src, with_habit, habit
         result = copy(src, mount.path / "dst", RANGES)
         (warning,) = result.of("warning")
         assert said in warning["message"] and result.counts("copied") == (copied,)
-        trees.assert_mirror(src, mount.backing / "dst", ignore=[lost])
+        trees.assert_mirror(src, mount.backing / "dst", ignore=[lost, "mode"] if lost == "owner" else [lost])
+    if lost == "owner":  # the new group does not get what only the old one had
+        assert (mount.backing / "dst/new").stat().st_mode & 0o777 == 0o700
 
 
 def test_a_file_that_is_someone_elses_is_an_error_and_no_habit(copy, src, local_dst):

@@ -19,7 +19,7 @@ from efsync.stores.base import Remarks
 from efsync.stores.compare import GRANULES, same_time
 from efsync.stores.context import StoreContext
 from efsync.stores.posix import names, syscalls
-from efsync.stores.posix.goals import SET_ID, Goal, Goals
+from efsync.stores.posix.goals import SET_ID, Goal, Goals, without_group
 from efsync.stores.posix.xattrs import UNSUPPORTED, Xattrs
 from efsync.stores.stored import NO_XATTRS
 
@@ -31,7 +31,7 @@ _NOT_KEPT = {
     "mtime": "the destination refuses to set times, so mtimes are not kept, and the next run will copy "
     "the files again; --size-only or --checksum avoids that",
     "owner": "the destination refuses to change owners (root squash or an access point?), so owners, "
-    "setuid and setgid are not kept; --no-owner silences this",
+    "setuid and setgid are not kept, and only the owner can read what only a group could; --no-owner silences this",
     "stored set-id": "a file's stored setuid and setgid are restored only with --owner",
     "set-id": "without CAP_FOWNER, setuid and setgid cannot be set on other users' files, so they are not kept",
 }
@@ -88,7 +88,8 @@ class Attributes:
             owner = (None, None)
             remarks.warnings["owner"] = _NOT_KEPT["owner"]
         is_set_id_file = goal.kind is not Kind.DIRECTORY and (goal.mode or 0) & SET_ID
-        depends_on_creator = is_set_id_file and goal.set_id_owner and None in owner
+        depends_on_creator = bool(is_set_id_file and goal.set_id_owner and None in owner)
+        depends_on_creator |= goal.readers is not None and owner[1] is None
         gives_away = owner[0] not in (None, 0) and self._must_own
         if self.refused or depends_on_creator or gives_away or acl.NFS4 in (xattrs or ()):
             return None
@@ -102,7 +103,7 @@ class Attributes:
     def is_settled(self, entry: Entry, old: Entry, remarks: Remarks) -> bool:
         """Whether `settle` would leave the owner, mode and xattrs of `old`, by the refusals known so far."""
         goal = self.goals.of_existing(entry, old)
-        for what in self._differences(goal, old, remarks):
+        for what in self._differences(goal, entry.gid, old, remarks):
             refused_owner = what == "owner" and goal.owner_change(old.uid, old.gid) in self._refused_owners
             if not (refused_owner or (what, old.kind) in self.refused):
                 return False
@@ -110,13 +111,13 @@ class Attributes:
         return True
 
     def differences(self, entry: Entry, old: Entry, remarks: Remarks) -> list[str]:
-        found = self._differences(self.goals.of_existing(entry, old), old, remarks)
+        found = self._differences(self.goals.of_existing(entry, old), entry.gid, old, remarks)
         return [*found, "mtime"] if self.needs_mtime(entry, old) else found
 
     def needs_mtime(self, entry: Entry, old: Entry) -> bool:
         return _has_mtime(entry) and not same_time(entry, old, self.resolution)
 
-    def _differences(self, goal: Goal, old: Entry, remarks: Remarks) -> list[str]:
+    def _differences(self, goal: Goal, group: int | None, old: Entry, remarks: Remarks) -> list[str]:
         verifying, present = self._context.verifying, self.goals.compared(old.xattrs) if old.xattrs else {}
         wanted = goal.xattrs
         if wanted and not verifying:  # a copy passes over what cannot be kept, but verify reports it
@@ -127,7 +128,9 @@ class Attributes:
         if goal.kind is not Kind.SYMLINK and mode != (right := goal.mode_for(owner, present, mode)):
             lacks_only_acl = mode == goal.mode_for(owner, wanted, mode) and wanted not in (None, present)
             cannot_set_id = mode == right & ~SET_ID and not verifying and self._loses_set_id(goal, old.uid)
-            if not (lacks_only_acl or cannot_set_id):
+            # verify --no-owner is for a copy that could not keep its group, and was narrowed for that.
+            lost_group = verifying and self._context.options.owner is False and mode == without_group(right)
+            if not (lacks_only_acl or cannot_set_id or (lost_group and group != old.gid)):
                 found.append("mode")
         if wanted is not None and wanted != present:
             found.append("xattrs")

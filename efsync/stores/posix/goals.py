@@ -25,6 +25,7 @@ class Goal(NamedTuple):
     acls: Mapping[str, bytes] = {}  # the source's. The mode is narrowed for each that does not arrive
     set_id_owner: tuple[int | None, int | None] | None = None  # the only owner to get a file's set-id bits
     kept_bits: int = 0  # of the present mode
+    readers: int | None = None  # the group, if the mode lets it read what others may not, or the reverse
 
     @classmethod
     def like(cls, entry: Entry) -> "Goal":
@@ -52,7 +53,15 @@ class Goal(NamedTuple):
         if self.acls:
             lost = {key: value for key, value in self.acls.items() if (xattrs or {}).get(key) != value}
             mode = acl.narrowed(mode, lost)
+        if self.readers not in (None, owner[1]) and acl.ACCESS not in (xattrs or ()):
+            mode = without_group(mode)
         return mode
+
+
+def without_group(mode: int) -> int:
+    """For an entry that has another group than the mode was meant for: only what both group and others had."""
+    shared = mode >> 3 & mode & 0o7
+    return mode & ~0o77 | shared << 3 | shared
 
 
 class Goals:
@@ -68,6 +77,8 @@ class Goals:
         self.trusts_privileges = bool(options.owner) or not context.from_objects
         # A directory's setgid bit decides the group of new files, so --no-owner leaves it.
         self.kept_bits = stat.S_ISGID if options.owner is False else 0
+        # A user's downloads are their own, whatever group is stored.
+        self._minds_group = options.owner is not False and (self._keeps_owner or not context.from_objects)
         self.takes_root = options.delete or context.verifying
 
     def of_existing(self, entry: Entry, old: Entry | None) -> Goal:
@@ -127,6 +138,9 @@ class Goals:
             _acls_in(xattrs),
             owner if self.trusts_privileges else None,
             self.kept_bits if kind is Kind.DIRECTORY else 0,
+            entry.gid
+            if self._minds_group and mode is not None and (mode >> 3 ^ mode) & stat.S_IROTH
+            else None,
         )
 
     def _allowed(self, uid: int | None, gid: int | None) -> tuple[int | None, int | None]:
