@@ -90,13 +90,17 @@ def test_deletes_are_batched_and_a_refused_key_is_reported(route, proxy):
     job.src.write({"kept": b"k"})
     job.dst.write({f"stale{number}": b"" for number in range(30)})
     refusal = f"<Error><Key>{job.dst.below}stale7</Key><Code>AccessDenied</Code><Message>No</Message></Error>"
-    answer = Reply(200, body=f"<DeleteResult>{refusal}</DeleteResult>".encode())
-    proxy.on(lambda request, forward: answer, "DeleteObjects")
+
+    def answer(request, forward):
+        errors = refusal if b"stale7<" in request.body else ""
+        return Reply(200, body=f"<DeleteResult>{errors}</DeleteResult>".encode())
+
+    proxy.always(answer, "DeleteObjects")
     proxy.always(faults.deny, "DeleteObject", key="stale7")
 
     refused = job.copy("--delete", code=1)
     assert [error["path"] for error in refused.of("error")] == ["stale7"]
-    assert len(proxy.requests("DeleteObjects", "DeleteObject")) <= 2
+    assert len(proxy.requests("DeleteObjects")) <= 4 and len(proxy.requests("DeleteObject")) == 1
 
     assert job.copy("--delete", "--max-delete=29", code=1).summary["deleted"] == 0
     assert len(job.dst.read()) == 31

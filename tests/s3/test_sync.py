@@ -145,22 +145,24 @@ def test_flat_prefix_of_many_pages_is_copied_once(route, proxy):
 
 def test_downloading_starts_before_the_listing_ends(route, proxy):
     job = route("download")
-    files = {f"d{number}/file": b"x" for number in range(6)}
+    files = {f"d{number:02}/file": b"x" for number in range(16)}  # more pages than one worker lists at a time
     job.src.write(files)
     last_page, first_download = faults.Hold(), faults.Hold()
 
     def hold_the_last_key(request, forward):
         reply = forward(request)
         return (
-            last_page(request, lambda _: reply) if b"d5/file<" in reply.body.replace(b"%2F", b"/") else reply
+            last_page(request, lambda _: reply) if b"d15/file<" in reply.body.replace(b"%2F", b"/") else reply
         )
 
     proxy.always(hold_the_last_key, "ListObjects")
     proxy.on(first_download, "GetObject")
     running = job.start("--page-size=2")
-    first_download.wait()
-    first_download.release()
-    last_page.release()
+    try:
+        first_download.wait()
+    finally:
+        first_download.release()
+        last_page.release()
 
     running.wait()
     job.assert_holds(files)
