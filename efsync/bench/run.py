@@ -18,7 +18,7 @@ from efsync.bench.measure import Measurer
 from efsync.bench.results import VERSION, Plan, Results, TargetResult
 from efsync.bench.scratch import choose_scratch
 from efsync.bench.stored import read_results
-from efsync.bench.targets import Directory, Target, parse_targets
+from efsync.bench.targets import DirectoryTarget, Target, parse_targets
 from efsync.bench.workload import FULL, QUICK, Scale, Tree, Workload, survey
 from efsync.config.options import read_options
 from efsync.core.errors import EfsyncError, FatalError, UsageError, explain
@@ -63,7 +63,7 @@ def run_bench(request: Request, control: Control, emit: Listener) -> Results:
     _refuse_overlap(own_tree, targets, scratch_parent)
     for target in targets:
         with _naming(target, UsageError):
-            shared = isinstance(target, Directory) and mount_of(target.path) == mount_of(scratch_parent)
+            shared = isinstance(target, DirectoryTarget) and mount_of(target.path) == mount_of(scratch_parent)
             target.check(sizes.bytes_held(target.is_bucket) + shared * sizes.scratch_bytes())
     for target in targets:
         bucket = target.is_bucket
@@ -158,7 +158,7 @@ def _earlier(path: str | None, targets: list[Target]) -> Results | None:
 
 
 def _refuse_overlap(own_tree: Tree | None, targets: list[Target], scratch: str) -> None:
-    written = [scratch, *(target.path for target in targets if isinstance(target, Directory))]
+    written = [scratch, *(target.path for target in targets if isinstance(target, DirectoryTarget))]
     for path in written:
         if own_tree and is_within(path, own_tree.path):
             raise UsageError(f"--source: bench writes to {path}, so that may not lie in {own_tree.path}")

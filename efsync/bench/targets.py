@@ -77,7 +77,7 @@ class Target(ABC):
         """Says in words how well `cool` worked, judging by one file."""
 
 
-class Directory(Target):
+class DirectoryTarget(Target):
     is_bucket = False
 
     def __init__(self, label: str, location: Location, options: Options) -> None:
@@ -193,5 +193,5 @@ def parse_targets(words: Sequence[str], options: Options) -> list[Target]:
             raise UsageError(f"bench measures directories and s3:// prefixes, and {location} is neither")
         if label in targets:
             raise UsageError(f"two targets are called {label}; label them apart, as in a=PATH b=PATH")
-        targets[label] = (Prefix if location.scheme == S3 else Directory)(label, location, options)
+        targets[label] = (Prefix if location.scheme == S3 else DirectoryTarget)(label, location, options)
     return list(targets.values())

@@ -56,7 +56,7 @@ def run_audit(proof: str, target: Location, options: Options, report: Report, co
         runner.start(context)
         if (
             walk(context, plan.first_unit(sides), None, runner, journal, report, control)
-            and not sides.renamed
+            and not sides.single_name
         ):
             _report_missing(context, report)
         if unproven := report.total.unproven:

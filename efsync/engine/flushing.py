@@ -28,9 +28,9 @@ class Flushing:
 
     def flush_all(self) -> str:
         """Also what other programs wrote, on which a removal may rely. Returns what went wrong, or ""."""
-        renamed = self._context.job.renamed
+        single_name = self._context.job.single_name
         self._is_due = True
-        self._names = [renamed] if renamed and self._names is not None else None
+        self._names = [single_name] if single_name and self._names is not None else None
         return self._flush()
 
     def finish(self) -> str:

@@ -16,7 +16,7 @@ _OPEN_AHEAD = 8  # large files being begun at once
 
 def starting_range(context: Context, processes: int) -> tuple[int, int]:
     """Operations in flight over all processes: where to start, and the most that can help."""
-    if not context.waits:
+    if not context.crosses_network:
         return min(processes, usable_cpus()), max(processes, 32)
     if context.between_file_systems:
         return max(processes, 96), max(processes, 128)  # an NFS mount has 64 slots
@@ -35,11 +35,13 @@ class Governor:
         self._ceiling = min(self._ceiling, runner.processes * most_threads())
         self._limit = self._floor = min(self._floor, self._ceiling)
         self._throttle = 0  # a lower limit, while the server wants one
-        self._part_weight = _PART_WEIGHT if context.waits and not self._fixed else 1
+        self._part_weight = _PART_WEIGHT if context.crosses_network and not self._fixed else 1
         # A batch's requests are out for about half of its time, and for less beside a network mount.
-        self._files_a_request = 4 if context.source.traits.waits and context.destination.traits.waits else 2
+        self._files_a_request = (
+            4 if context.source.traits.crosses_network and context.destination.traits.crosses_network else 2
+        )
         self._cpus = min(usable_cpus(), runner.processes)
-        self._is_quick = runner.on_this_host and not context.waits
+        self._is_quick = runner.on_this_host and not context.crosses_network
         self._memory_free = self._memory = min(options.max_memory, (address_space() or 1 << 62) // 4)
         self._rate = options.bwlimit
         self._next_bytes_at = self._next_unit_at = 0.0

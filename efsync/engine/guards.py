@@ -192,6 +192,6 @@ def _storage(store: Store) -> object:
     address = store.address()
     if store.traits.is_file_system:
         return mount_of(address)
-    return store.identity().service if store.traits.keeps_markers else urlsplit(address)[
+    return store.identity().service if store.traits.is_object_store else urlsplit(address)[
         :2
     ], store.traits.label

@@ -40,7 +40,7 @@ _OF_CONTENT = {"content", "size", "kind", "target"}
 
 def _refuse_unfit(sides: plan.Sides) -> None:
     source, destination = sides.source.location, sides.destination.location
-    if source.scheme != PATH or sides.renamed:
+    if source.scheme != PATH or sides.single_name:
         raise UsageError(f"--incremental and --watch need a directory on a file system as SRC, not {source}")
     if destination.scheme not in (PATH, S3):
         raise UsageError(f"--incremental and --watch need a file system or S3 as DST, not {destination}")
@@ -138,7 +138,7 @@ class Incremental:
         doubt = self._doubt(before, top)
         if doubt and self._sides.old:
             self._report.emit(Aside(f"this pass is a full one: {doubt}"))
-        slack = _COARSE_NS if self._sides.source.traits.waits else _TICK_NS
+        slack = _COARSE_NS if self._sides.source.traits.crosses_network else _TICK_NS
         changes = Changes(self._started_ns - slack, whole or self._verifies or bool(doubt))
         catalogue.add_pending(self._pending(catalogue, changes, bool(doubt)))
         for path in catalogue.linked_to_pending() if not changes.whole else ():
@@ -238,7 +238,7 @@ class Incremental:
                 return
             unsettled = {split(path)[0] for path in failed + suspects}
             if self._verifies:
-                slack = _COARSE_NS if self._sides.destination.traits.waits else _TICK_NS
+                slack = _COARSE_NS if self._sides.destination.traits.crosses_network else _TICK_NS
                 about = about._replace(checked_ns=self._started_ns - slack)
                 suspects += [_path(each) for each in report.differences if _is_unproven(each)]
             elif total.failed > total.only_changing:  # then nothing was deleted

@@ -20,7 +20,7 @@ def refuse_unsafe_move(sides: Sides) -> None:
     source, location = sides.source, sides.source.location
     if source.identity().container:
         raise UsageError(f"files cannot be removed from the archive {location}; use `efsync copy`")
-    if sides.renamed and location.scheme == PATH and os.path.islink(location.path):
+    if sides.single_name and location.scheme == PATH and os.path.islink(location.path):
         raise UsageError(
             f"{location} is a symlink; to move the file that it points to, name {sides.addresses[0]}"
         )
@@ -28,8 +28,8 @@ def refuse_unsafe_move(sides: Sides) -> None:
     if source.context.read_only:
         return
     try:
-        if sides.renamed:
-            _refuse_same_file(sides, sides.renamed)
+        if sides.single_name:
+            _refuse_same_file(sides, sides.single_name)
         elif sides.old:
             _refuse_disguised_overlap(source, sides.destination)
     except (OSError, ItemError) as error:
@@ -39,7 +39,7 @@ def refuse_unsafe_move(sides: Sides) -> None:
 def _refuse_bucket_and_its_mount(*sides: Store) -> None:
     """Some mounts of a bucket pass a change on only a while later, so no probe can show that they are one place."""
     for on_disk, bucket in (sides, sides[::-1]):
-        if not (on_disk.traits.is_file_system and bucket.traits.keeps_markers):
+        if not (on_disk.traits.is_file_system and bucket.traits.is_object_store):
             continue
         top = on_disk.address()
         for mount in (mount_of(top), *(mount for mount in mounts() if is_within(mount.point, top))):
@@ -118,7 +118,7 @@ def finish_if_moved(source: Store, destination: Store, journal: Journal) -> bool
     """
     origin, target = source.address().rstrip("/"), destination.address().rstrip("/")
     for job in journal.jobs():
-        can_vanish = job.settings.get("single") or source.traits.keeps_markers
+        can_vanish = job.settings.get("single") or source.traits.is_object_store
         ends = (target, f"{target}/{last_name(source.location)}")
         is_ours = job.source.rstrip("/") == origin and job.destination.rstrip("/") in ends
         # engine/receipts.py sets "clearing" once all that is to be removed has arrived.

@@ -34,14 +34,14 @@ class Sides(NamedTuple):
     destination: Store
     entry: Entry  # the source's root, or its one file
     old: Entry | None  # the destination's root
-    renamed: str | None  # that one file's name in the destination
+    single_name: str | None  # that one file's name in the destination
     options: Options  # with --files-from made relative
     backup: Store | None = None
     whole_directories: bool = True  # a directory in --files-from stands for all that it holds
 
     @property
     def addresses(self) -> tuple[str, str]:
-        return self.source.address(self.entry.name), self.destination.address(self.renamed or "")
+        return self.source.address(self.entry.name), self.destination.address(self.single_name or "")
 
     @property
     def job_id(self) -> str:
@@ -99,7 +99,7 @@ def find_source(source: Store) -> Entry:
             f"the source {source.location} is a device or socket, which efsync never opens; "
             f"to copy what it gives, write: efsync copy - DST < {source.location}"
         )
-    return entry if entry.kind is Kind.DIRECTORY else entry._replace(name=source.descend())
+    return entry if entry.kind is Kind.DIRECTORY else entry._replace(name=source.split_off_name())
 
 
 def place_one_file(destination: Store, name: str | None) -> str:
@@ -111,7 +111,7 @@ def place_one_file(destination: Store, name: str | None) -> str:
             raise UsageError(
                 f"{location} is a device or socket, which efsync never opens; - is standard output"
             )
-        return destination.descend()
+        return destination.split_off_name()
     if found and not is_directory:
         raise UsageError(f"{location} ends in / but is no directory")
     if name is None:
@@ -161,7 +161,7 @@ def _resolve_gathered(source: Store, destination: Store, options: Options, comma
 
 
 def refuse_past_of(source: Store, options: Options) -> None:
-    if options.as_of and not (source.traits.keeps_markers or source.traits.keeps_snapshots):
+    if options.as_of and not (source.traits.is_object_store or source.traits.keeps_snapshots):
         raise UsageError(f"--as-of needs a versioned bucket or pack: as the source, not {source.location}")
 
 
@@ -193,7 +193,7 @@ def checked_selection(stores: list[Store], options: Options, command: Command = 
 
 
 def _listed_names(source: Store, listed: tuple[str, ...], command: Command) -> tuple[str, ...]:
-    if source.traits.keeps_markers and command in _REMOVING:  # the key a//b is another object than a/b
+    if source.traits.is_object_store and command in _REMOVING:  # the key a//b is another object than a/b
         listed = tuple(_EMPTY_SEGMENT.sub(NAMELESS, name) for name in listed)
     typed = os.path.normpath(source.location.path)
     roots = [source.address(), os.path.abspath(typed)][: 1 + source.traits.is_file_system]
@@ -210,7 +210,7 @@ def _listed_names(source: Store, listed: tuple[str, ...], command: Command) -> t
 def first_unit(sides: Sides) -> Enter:
     destination = sides.destination
     only: Selection | None = None
-    if sides.renamed:
+    if sides.single_name:
         is_new = destination is sides.source or (
             destination.traits.is_file_system and not destination.anchor()
         )
@@ -220,5 +220,5 @@ def first_unit(sides: Sides) -> Enter:
         only = dict.fromkeys(names)
     if sides.options.files_from is not None:
         only = selection_of(list(sides.options.files_from), sides.whole_directories)
-    is_new = sides.old is None and (destination is sides.source or not destination.traits.keeps_markers)
+    is_new = sides.old is None and (destination is sides.source or not destination.traits.is_object_store)
     return Enter(Directory(Place("", "", is_new)), sides.entry, sides.old, only=only)

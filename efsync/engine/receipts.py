@@ -31,9 +31,9 @@ class Receipts:
         self._journal = Journal(context.options.state_dir, lambda warning: None, create=False)
         self._depth = 0
         self._is_clearing = False
-        self._batch_size = 16 if context.between_file_systems and source.waits else 64
+        self._batch_size = 16 if context.between_file_systems and source.crosses_network else 64
         # Other stores have no checksums, so every copy there is read back.
-        self._never_checked = not (destination.has_inodes or destination.keeps_markers)
+        self._never_checked = not (destination.has_inodes or destination.is_object_store)
         self.files = 0
 
     def close(self) -> None:

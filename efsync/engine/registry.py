@@ -28,7 +28,7 @@ def record_of(sides: Sides, command: Command) -> JobRecord:
         "command": command,
         "mounts": [store.identity().mount for store in stores],
         "service": sides.destination.identity().service,
-        "single": sides.renamed is not None,
+        "single": sides.single_name is not None,
         "obstacle": "its password or storage options were not stored; run its own command again"
         if secret
         else "",
@@ -61,7 +61,7 @@ def narrowed(journal: Journal, record: JobRecord, sides: Sides) -> Sides:
     failed = {each.path or WHOLE_JOB for each in journal.history.failures(record.id)}
     if not failed:
         raise UsageError("--retry-failed: this job has no failures on record; see `efsync status`")
-    if sides.renamed or WHOLE_JOB in failed:
+    if sides.single_name or WHOLE_JOB in failed:
         return sides
     # A path is a key as it is: a//b has a directory with no name. Only a directory's own object ends in a slash.
     failed = {"/".join(name or NAMELESS for name in path.rstrip("/").split("/")) for path in failed}
@@ -107,7 +107,7 @@ def mark_overwritten(journal: Journal, record: JobRecord, sides: Sides) -> None:
         try:
             if is_within(ours, theirs) or (
                 is_within(theirs, ours)
-                and not sides.renamed
+                and not sides.single_name
                 and look_up(sides.source, theirs[len(ours) + 1 :])
             ):
                 overwritten.append(other.id)

@@ -126,7 +126,7 @@ def _open_sides(
     if location.scheme != destination.scheme:
         raise UsageError(f"--backup-dir {location} must be on the same storage as {theirs.address()}")
     backup = stack.enter_context(closing(open_store(location, backup_context(shared), False)))
-    guards.refuse_misplaced_backup(ours, theirs, backup, is_tree=not sides.renamed)
+    guards.refuse_misplaced_backup(ours, theirs, backup, is_tree=not sides.single_name)
     if location.scheme == PATH:  # a later --resume may start in another directory
         sides = sides._replace(options=dataclasses.replace(sides.options, backup_dir=backup.address()))
     return sides._replace(backup=backup)
@@ -157,7 +157,7 @@ def _carry_out(
         stack.enter_context(report.observed_by(incremental.take_in))
         first, recheck_since_ns = incremental.narrowed(first), incremental.rechecks_since(recheck_since_ns)
     if changes:
-        is_mirror = not (sides.renamed or source.location.is_gathered)
+        is_mirror = not (sides.single_name or source.location.is_gathered)
         destination.create_root(sides.entry if is_mirror else None)
         if sides.old and is_mirror:
             destination.adopt_root(sides.entry, remarks := Outcome())

@@ -52,7 +52,9 @@ class Scheduler:
         self._control = control
         self._governor = Governor(context, runner)
         target = context.destination.traits
-        self._backlog = Backlog(4 if context.waits else 1, makes_wait=target.waits and target.is_file_system)
+        self._backlog = Backlog(
+            4 if context.crosses_network else 1, makes_wait=target.crosses_network and target.is_file_system
+        )
         self._tickets = count()
         self._in_flight: dict[int, Unit] = {}
         self._scans = 0

@@ -223,7 +223,9 @@ def _walk(
         runner.start(context)
         addresses = (sides.addresses[0], "") if options.as_of else None
         finished = walk(context, plan.first_unit(sides), addresses, runner, journal, report, control)
-        is_whole = not (context.filters or sides.renamed or target.names or options.files_from is not None)
+        is_whole = not (
+            context.filters or sides.single_name or target.names or options.files_from is not None
+        )
         is_emptied = finished and is_whole and not (report.total.failed or report.total.left_out)
         if command == "rm" and is_emptied and not options.dry_run:
             _remove_root(sides.source, report)
@@ -270,7 +272,7 @@ def _resolve(command: Command, target: Location, open_at: Callable[[Location], S
         options = plan.checked_selection([store], options, command)
         return plan.Sides(store, store, entry, None, None, options, whole_directories=command != "rm")
     plan.refuse_past_of(store, options)
-    if store.traits.keeps_markers:
+    if store.traits.is_object_store:
         entry = as_uploaded(entry)
         if not store.context.shallow and _has_keys_below(store, entry.name):
             raise _AlsoPrefix(options.files_from is None and plan.is_selected(entry, options))
@@ -291,10 +293,10 @@ def _refuse_risky_removal(sides: plan.Sides, recursive: bool) -> None:
         raise UsageError(f"files cannot be removed from the archive {store.location}")
     pattern = store.location.wildcard
     takes_all = not pattern.strip("*/") and (recursive or "**" in pattern)
-    if sides.renamed or store.location.names or (pattern and not takes_all):
+    if sides.single_name or store.location.names or (pattern and not takes_all):
         return
     if not (recursive or pattern):
-        kind = "prefix" if store.traits.keeps_markers else "directory"
+        kind = "prefix" if store.traits.is_object_store else "directory"
         raise UsageError(f"{address} is a {kind}; add -r to remove all that is in it")
     if (what := _top_of(store)) and not sides.options.force:
         raise UsageError(f"{address} is {what}; add --force if you mean it")
@@ -309,14 +311,14 @@ def _top_of(store: Store) -> str:
         return "a whole archive" if address.removeprefix("pack:") == store.holder().address() else ""
     if address.partition("://")[2].partition("/")[2].strip("/"):
         return ""
-    return "a whole bucket" if store.traits.keeps_markers else "the root of its server"
+    return "a whole bucket" if store.traits.is_object_store else "the root of its server"
 
 
 def _remove_root(store: Store, report: Report) -> None:
     """A prefix has gone with its last object. The root of a mount stays, and so does `.`."""
-    if store.traits.keeps_markers or _top_of(store) or os.path.normpath(store.location.path) == ".":
+    if store.traits.is_object_store or _top_of(store) or os.path.normpath(store.location.path) == ".":
         return
-    address, name = store.address(), store.descend()
+    address, name = store.address(), store.split_off_name()
     with store.folder(Place("", ""), Remarks()) as parent:
         for error in store.writer(parent).remove([Entry(name, Kind.DIRECTORY)]).values():
             report.fail(f"the directory {address} could not be removed: {explain(error)}")

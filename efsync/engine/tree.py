@@ -12,11 +12,18 @@ class RunDirectories(OpenDirectories):
     def __init__(
         self, root: Directory, submit: Callable[[Unit], None], fail: Callable[[str, str], None]
     ) -> None:
-        super().__init__(root, submit, fail)
+        super().__init__(root)
+        self._schedule, self._report = submit, fail
         self._to_sweep: set[Node] = set()
         self._deletes: list[Delete] = []
         self._extra: list[Node] = []
         self.links = LinkGroups()
+
+    def _submit(self, unit: Unit) -> None:
+        self._schedule(unit)
+
+    def _fail(self, message: str, path: str) -> None:
+        self._report(message, path)
 
     def release_link(self, directory: Directory) -> None:
         """Call once for each member that was taken from `links`."""

@@ -47,7 +47,7 @@ def job_for(command: Command, sides: plan.Sides, runner: Runner) -> Job:
     source, destination, options = sides.source, sides.destination, sides.options
     traits, local = destination.traits, runner.on_this_host
     # A stage is confirmed from its listing, and a unit on another host may write into it too late.
-    can_stage = traits.is_file_system and traits.waits and local and command in ("copy", "move")
+    can_stage = traits.is_file_system and traits.crosses_network and local and command in ("copy", "move")
     return Job(
         id=destination.context.job,
         source=source.location,
@@ -55,8 +55,8 @@ def job_for(command: Command, sides: plan.Sides, runner: Runner) -> Job:
         destination_address=destination.address(),
         options=dataclasses.replace(options, scheduler=None, files_from=None),
         command=command,
-        renamed=sides.renamed,
-        staging=can_stage and options.stage_dirs and options.files_from is None and not sides.renamed,
+        single_name=sides.single_name,
+        staging=can_stage and options.stage_dirs and options.files_from is None and not sides.single_name,
         rerun=False,
         umask=destination.context.umask,
         processes=runner.processes,
@@ -96,7 +96,7 @@ def walk(
     report.progress(scanning=False, final=True)
     finished = not scheduler.stopping
     if finished:
-        selects = options.include or report.total.left_out or (first.only is not None and not job.renamed)
+        selects = options.include or report.total.left_out or (first.only is not None and not job.single_name)
         report.conclude(bool(selects) and (job.changes is None or job.changes.whole), options.dry_run)
     return finished
 

@@ -83,7 +83,7 @@ def job_store(job: JobRecord, options: Options, is_source: bool) -> Store:
     location = parse_location(job.source if is_source else job.destination)
     store = open_store(location, StoreContext(options, job.id), is_source)
     if job.settings.get("single"):
-        store.descend()
+        store.split_off_name()
     if not is_source and store.identity().service != job.settings.get("service", store.identity().service):
         raise FatalError("its endpoint is not the one that is configured now")
     return store

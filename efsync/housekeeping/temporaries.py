@@ -73,7 +73,7 @@ class TemporaryCollector:
                 return error
 
         level = [top]
-        with ThreadPoolExecutor(_THREADS if store.traits.waits else 1) as pool:
+        with ThreadPoolExecutor(_THREADS if store.traits.crosses_network else 1) as pool:
             while level:
                 paths, level = level, []
                 for path, listing in zip(paths, pool.map(scan, paths), strict=True):

@@ -33,5 +33,7 @@ def walk(top: _Top, rules: Any, settings: Any, policy: Any) -> tuple[_Done, _Res
 _Download: TypeAlias = tuple[str, bool, int, _Plan, memoryview | str]
 """The name, whether it replaces a file, mtime_ns, the plan, and the data or a symlink's target."""
 
-def put(directory: int, is_staged: bool, downloads: Sequence[_Download], settings: Any) -> tuple[int, str | None]:
+def put(
+    directory: int, is_staged: bool, downloads: Sequence[_Download], settings: Any
+) -> tuple[int, str | None]:
     """Returns how many it published before one failed, and the working name that this one may have left."""

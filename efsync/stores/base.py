@@ -36,10 +36,10 @@ class Traits(NamedTuple):
     """What the pipeline needs to know of a store, so that it never asks which kind it is."""
 
     label: str
-    waits: bool = True  # calls cross a network
+    crosses_network: bool = True
     is_file_system: bool = False  # has real directories, hard links and special files
     keeps_symlinks: bool = False
-    keeps_markers: bool = False  # a directory is a key prefix, with or without an object to mark it
+    is_object_store: bool = False  # a directory is a key prefix, with or without an object to mark it
     late_parts_are_safe: bool = True  # a part that arrives after the commit changes nothing
     read_buffer: int = MIB  # the most that a reader holds in memory
     batches_below: int = 0  # smaller files can be got or put side by side, from one thread
@@ -293,7 +293,7 @@ class Store(ABC):
         """What is at the location: a file, a directory or nothing. Raises FatalError if out of reach."""
 
     @abstractmethod
-    def descend(self) -> str:
+    def split_off_name(self) -> str:
         """Takes the location as one file: makes its parent the root, and returns its name."""
 
     @abstractmethod

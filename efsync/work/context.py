@@ -45,14 +45,14 @@ class Context:
         self.read_only = destination.context.read_only
         self.between_file_systems = source.traits.is_file_system and destination.traits.is_file_system
         # An object is hashed from its copy, or by itself, so that it still moves in ranges or on the server.
-        self.hashes_reads = options.hash is not None and not source.traits.keeps_markers
+        self.hashes_reads = options.hash is not None and not source.traits.is_object_store
         self.needs_entries = bool(options.manifest or options.verify) or job.command == "move"
         self.threshold = 1 << 63  # larger files go in parts
         in_one_read = self.hashes_reads and self.between_file_systems  # ranges cannot share a SHA-256
         if isinstance(destination, MultipartStore) and not (self.read_only or in_one_read):
             self.threshold = destination.threshold(source.traits)
-        self.waits = source.traits.waits or destination.traits.waits
-        self.surveys_objects = job.command in ("ls", "du") and source.traits.keeps_markers
+        self.crosses_network = source.traits.crosses_network or destination.traits.crosses_network
+        self.surveys_objects = job.command in ("ls", "du") and source.traits.is_object_store
         self.rule = options  # by which a file counts as unchanged
         if job.command == "move" and not options.dry_run:
             self.rule = replace(options, checksum=True, no_overwrite=False)
@@ -115,7 +115,7 @@ class Context:
         most, size = 256, 32 * MIB
         if self.destination.traits.keeps_snapshots:  # the whole batch travels in its outcome
             size = 4 * MIB
-        if self.waits:  # four batches fill a directory's lock; objects have none, and wait longer
+        if self.crosses_network:  # four batches fill a directory's lock; objects have none, and wait longer
             share = max(6, -(-files // 4)) if self.between_file_systems else max(2, files // 12)
             most, size = min(16, share), 4 * MIB
         return most, min(size, self.options.bwlimit // 8) if self.options.bwlimit else size

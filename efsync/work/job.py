@@ -22,7 +22,7 @@ class Job:
     destination_address: str
     options: Options
     command: Command
-    renamed: str | None  # the name in the destination, when the source is one file
+    single_name: str | None  # the name in the destination, when the source is one file
     staging: bool
     rerun: bool  # an earlier run of this job did not finish
     umask: int

@@ -5,7 +5,7 @@ that must wait for a later phase.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from efsync.work.results import DirectoryResult, Opened
 from efsync.work.units import Abort, Check, Delete, Directory, Enter, Finish, LargeUnit, Prune, Unit, WalkUnit
@@ -39,17 +39,17 @@ class Node:
 
 
 class OpenDirectories(ABC):
-    def __init__(
-        self, above: Directory, submit: Callable[[Unit], None], fail: Callable[[str, str], None]
-    ) -> None:
-        """`above` holds the first unit, and is never finished here.
-
-        `submit` gets each unit that is ready, and must call `hold` for it. `fail` gets a message and a path.
-        """
+    def __init__(self, above: Directory) -> None:
+        """`above` holds the first unit, and is never finished here."""
         self._top = Node(Opened(above, None, None), None)
         self._nodes: dict[str, Node] = {}
-        self._submit = submit
-        self._fail = fail
+
+    @abstractmethod
+    def _submit(self, unit: Unit) -> None:
+        """Gets each unit that is ready, and must see that `hold` is called for it."""
+
+    @abstractmethod
+    def _fail(self, message: str, path: str) -> None: ...
 
     @abstractmethod
     def _postpone(self, node: Node, result: DirectoryResult, deletes: list[Delete]) -> None:

@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Sequence
 
-from efsync.core.model import Entry
+from efsync.core.model import Entry, Listing
 
 Item = tuple[Entry, Entry | None, bool]
 """A source entry, what the destination has, and whether mending is enough."""
@@ -42,3 +42,12 @@ def pack_names(entries: Sequence[Entry]) -> bytes:
 
 def unpack_names(packed: bytes) -> list[Entry]:
     return [Entry(name, kind) for name, kind in pickle.loads(packed)]
+
+
+def pack_keys(listing: Listing | None) -> Listing | None:
+    """A span of a file system with its keys as one string. A million separate ones would take 70 MiB."""
+    return listing._replace(keys="\0".join(listing.keys)) if listing and listing.keys else listing
+
+
+def unpack_keys(listing: Listing) -> Listing:
+    return listing._replace(keys=listing.keys.split("\0")) if isinstance(listing.keys, str) else listing

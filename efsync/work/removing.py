@@ -26,7 +26,7 @@ def count_kept(visit: Visit, entry: Entry, reason: str) -> None:
 def remove_directory(visit: Visit, name: str) -> bool:
     """Removes a subdirectory of the source if it is empty. In a bucket, that is its marker."""
     store = visit.context.source
-    if store.traits.keeps_markers:
+    if store.traits.is_object_store:
         path = join(visit.path, name)
         with store.folder(Place(path, path), visit.out) as folder:
             listing = folder.scan(WHOLE)

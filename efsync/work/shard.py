@@ -29,7 +29,7 @@ class Shard(OpenDirectories):
     """
 
     def __init__(self, context: Context, first: Unit, out: Outcome) -> None:
-        super().__init__(first.directory, self._add, lambda message, path: out.fail(path, message))
+        super().__init__(first.directory)
         self._context = context
         self._stores = stores = context.stores
         self._first = first
@@ -47,9 +47,12 @@ class Shard(OpenDirectories):
         self._handed_back: list[Unit] = []
         self._left: defaultdict[Node, DirectoryResult] = defaultdict(DirectoryResult)
 
-    def _add(self, unit: Unit) -> None:
+    def _submit(self, unit: Unit) -> None:
         self.hold(unit)
         self._waiting.append(unit)
+
+    def _fail(self, message: str, path: str) -> None:
+        self._out.fail(path, message)
 
     def _postpone(self, node: Node, result: DirectoryResult, deletes: list[Delete]) -> None:
         node.holds += 1
@@ -100,7 +103,7 @@ class Shard(OpenDirectories):
         context, stores = self._context, self._stores
         if context.surveys_objects:  # adding up a listing costs less than sending it to another worker
             return _has_listing(unit)
-        if isinstance(unit, Finish) and not context.destination.traits.waits:
+        if isinstance(unit, Finish) and not context.destination.traits.crosses_network:
             return True
         if time.monotonic() - self._began > stores.shard_seconds:
             return False
@@ -113,14 +116,14 @@ class Shard(OpenDirectories):
         if self._joins:
             return self._is_quick(unit) or (isinstance(unit, Transfer) and unit.side_by_side)
         # On one host, the orchestrator is nearer than a server, and knows which directory is most urgent.
-        return not context.waits or context.job.on_cluster
+        return not context.crosses_network or context.job.on_cluster
 
     def _is_quick(self, unit: Unit) -> bool:
         """Whether it waits for no server."""
         source, destination = self._context.source.traits, self._context.destination.traits
-        if not self._limits or (source.waits and destination.waits):
-            return not self._context.waits
-        if isinstance(unit, Enter) and destination.waits:
+        if not self._limits or (source.crosses_network and destination.crosses_network):
+            return not self._context.crosses_network
+        if isinstance(unit, Enter) and destination.crosses_network:
             return unit.only is None and (unit.destination is None or isinstance(unit.hints[1], list))
         return _has_listing(unit) and not (isinstance(unit, Scan) and unit.destination is None)
 

@@ -97,7 +97,7 @@ class Lister(Measurer):
             return True
         # A recursive listing of a bucket shows its objects. A prefix is nothing by itself.
         is_shown = self.context.selects_directory(join(visit.path, source.name))
-        if not recursive or (is_shown and not self.context.source.traits.keeps_markers):
+        if not recursive or (is_shown and not self.context.source.traits.is_object_store):
             self._show(source)
         visit.counts.directories += not recursive
         return recursive
@@ -139,21 +139,21 @@ class Remover(OneSided):
 
     def entered(self, source: Entry, destination: Entry | None, empty: bool) -> Opened:
         context, path = self.context, self.visit.path
-        removes_root = context.source.traits.keeps_markers or context.source.traits.keeps_snapshots
-        if context.job.renamed or context.read_only or not (path or removes_root):
+        removes_root = context.source.traits.is_object_store or context.source.traits.keeps_snapshots
+        if context.job.single_name or context.read_only or not (path or removes_root):
             return Opened(self.visit.directory, source, None)  # the engine removes a real root
         return Opened(self.visit.directory, source, None, context.selects_directory(path), bool(path))
 
     def finish(self, place: Place, source: Entry, destination: Entry | None) -> None:
         was_listed = "files_from" not in self.context.options.given  # else nothing has shown its marker
-        is_bare_prefix = self.context.source.traits.keeps_markers and was_listed and not source.etag
+        is_bare_prefix = self.context.source.traits.is_object_store and was_listed and not source.etag
         self.visit.result.touched |= is_bare_prefix or remove_directory(self.visit, source.name)
 
     def flush(self) -> None:
         super().flush()
         items: list[Item] = [(entry, None, False) for entry in self.files]
         traits = self.context.source.traits
-        step = 1000 if traits.keeps_markers else 16 if traits.waits else 256
+        step = 1000 if traits.is_object_store else 16 if traits.crosses_network else 256
         if len(items) <= step and not self.visit.result.follow:
             self.remove(items)
             return
@@ -182,6 +182,6 @@ class Remover(OneSided):
                 visit.fail(entry.name, error)
 
     def _confirm(self, entry: Entry) -> Entry:
-        if self.context.source.traits.keeps_markers:
+        if self.context.source.traits.is_object_store:
             return entry  # its ETag is the condition of the delete
         return judge.confirm_selected(self.visit, self.visit.source, entry.name)

@@ -82,7 +82,7 @@ class Visit:
 
     def name_for(self, source: Entry, destination: Entry | None) -> str:
         """The name to write to. A destination that ignores case may spell it in another way."""
-        return self.context.job.renamed or (destination or source).name
+        return self.context.job.single_name or (destination or source).name
 
     def list_file(self, action: str, name: str, size: int = 0) -> None:
         if self.context.lists_files:

@@ -96,7 +96,7 @@ def test_a_host_keeps_to_its_memory_and_sheds_load_when_the_server_asks():
         def collect(self, timeout):
             return self.answers
 
-    context = SimpleNamespace(waits=True, destination=SimpleNamespace(traits=Traits("s3")))
+    context = SimpleNamespace(crosses_network=True, destination=SimpleNamespace(traits=Traits("s3")))
     host = Host(context, children := Children())
     batches = [units.Transfer(units.Directory.at(f"d{n}"), b"", 1, 1, memory=10) for n in range(20)]
     host.add(task := Task("key", list(enumerate(batches)), 0))

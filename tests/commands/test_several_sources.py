@@ -203,6 +203,7 @@ def test_ls_du_move_and_rm_take_wildcards(efsync, bucket, dst):
     assert listed == ["shard-1.tar", "shard-2.tar", "shard-3.txt", "shard-dir/"]
     assert efsync("du", bucket.url("ds/shard-*"), "--json").counts("files", "bytes") == (4, 10)
     assert efsync("move", bucket.url("ds/o*.tar"), dst, "--json").counts("removed", "kept") == (2, 0)
+    assert "does not exist" in efsync("rm", bucket.url("ds/shard-[1].tar"), "--yes", code=1).stderr
     assert "--force" in efsync("rm", bucket.url("**"), "--yes", code=2).stderr
 
     ours, theirs = pty.openpty()

@@ -47,7 +47,7 @@ def test_a_location_is_nothing_a_directory_or_a_file(site):
 
     store = site.store("/data/file", is_source=True)
     assert store.inspect()[1:3] == (Kind.FILE, 5)
-    assert store.descend() == "file"
+    assert store.split_off_name() == "file"
     assert store.address("file") == f"{site.url}/data/file"
     folder = site.enter(site.store("/data/file", True, store.handover(True)))
     assert content_of(folder, folder.stat("file")) == b"12345"
@@ -68,7 +68,7 @@ def test_stat_agrees_with_the_listing_on_any_name(site):
 def test_a_missing_directory_is_vanished_or_an_empty_prefix(site):
     site.write({"file": b""})
     folder = site.enter(site.folder(is_source=True).store, Place("gone", "gone"))
-    if folder.store.traits.keeps_markers:
+    if folder.store.traits.is_object_store:
         assert not folder.scan(WHOLE).keys
     else:
         with pytest.raises(Vanished):

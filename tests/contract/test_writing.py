@@ -168,7 +168,7 @@ def test_a_name_is_objected_to_or_kept_exactly(site):
     if not objection:
         put(folder, name, b"x")
         assert site.read() == {name: b"x"}
-    if not folder.store.traits.keeps_markers:  # There, ".." is only a part of a key.
+    if not folder.store.traits.is_object_store:  # There, ".." is only a part of a key.
         assert folder.why_unwritable("..", DIRECTORY, None)
 
 

@@ -10,12 +10,12 @@ from efsync.host.limits import usable_cpus
 from efsync.stores.base import Traits
 
 
-def governed(processes, waits, threads=None):
+def governed(processes, crosses_network, threads=None):
     runner = SimpleNamespace(processes=processes, on_this_host=True, threads=1, working=None)
-    store = SimpleNamespace(traits=Traits("file system", waits))
+    store = SimpleNamespace(traits=Traits("file system", crosses_network))
     context = SimpleNamespace(
         options=Options(threads=threads),
-        waits=waits,
+        crosses_network=crosses_network,
         between_file_systems=True,
         source=store,
         destination=store,
@@ -25,12 +25,12 @@ def governed(processes, waits, threads=None):
 
 
 def test_local_disks_start_with_a_process_for_each_cpu():
-    runner = governed(8 * usable_cpus(), waits=False)
+    runner = governed(8 * usable_cpus(), crosses_network=False)
     assert (runner.working, runner.threads) == (usable_cpus(), 1)
 
 
-@pytest.mark.parametrize(("waits", "threads"), [(True, None), (False, 3)])
-def test_every_process_works_where_calls_wait_or_threads_are_given(waits, threads):
-    runner = governed(16, waits, threads)
+@pytest.mark.parametrize(("crosses_network", "threads"), [(True, None), (False, 3)])
+def test_every_process_works_where_calls_wait_or_threads_are_given(crosses_network, threads):
+    runner = governed(16, crosses_network, threads)
     assert runner.working == 16
     assert runner.threads == (threads or 6)

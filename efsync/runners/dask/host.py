@@ -35,7 +35,9 @@ class Host:
         self.running: dict[int, tuple[Unit, Task]] = {}  # by ticket
         self._runner = runner
         target = context.destination.traits
-        self._backlog = Backlog(4 if context.waits else 1, makes_wait=target.waits and target.is_file_system)
+        self._backlog = Backlog(
+            4 if context.crosses_network else 1, makes_wait=target.crosses_network and target.is_file_system
+        )
         self._limit = self._most = runner.processes * runner.threads
         self._limit_set_at = 0.0
         self._memory_used = 0

@@ -75,7 +75,7 @@ class Members:
         ]
 
     def threads_for(self, processes: int) -> int:
-        usual = max(8, round(IN_FLIGHT / processes)) if self._context.waits else 4
+        usual = max(8, round(IN_FLIGHT / processes)) if self._context.crosses_network else 4
         return self._context.options.threads or usual
 
     def review(self, workers: Mapping[str, int]) -> list[WorkerState]:

@@ -95,7 +95,7 @@ def _work(channel: Connection, number: int) -> NoReturn:
         context, send = Context.in_worker(_receive(channel)), locked(channel.send)
         if not context.job.destination.is_remote:
             os.umask(0)  # files are created with their final mode, which saves a request
-        if context.waits and context.between_file_systems and not native.AVAILABLE:
+        if context.crosses_network and context.between_file_systems and not native.AVAILABLE:
             _keep_to_one_cpu(number, context.job.processes)
         link, pool, outbox = Link(context.stores, send), ThreadPool(1), _Outbox(send)
         while True:

@@ -72,7 +72,7 @@ class FsspecStore(Store):
             raise FatalError(f"{self.location}: {entry.problem}")
         return entry if entry.mtime_ns else entry._replace(mtime_ns=self._root.started_ns)
 
-    def descend(self) -> str:
+    def split_off_name(self) -> str:
         self._root.url = self._root.url.parent()
         self._root.path, self._root.single = posixpath.split(self._root.path)
         if not self._root.single:

@@ -42,7 +42,7 @@ class PackStore(MultipartStore, Transactional, walker.Packing):
         self._warnings: dict[str, str] = {}
         self.traits = Traits(
             "S3 packs" if location.bucket else "packs",
-            waits=False,  # a file costs no request of its own
+            crosses_network=False,  # a file costs no request of its own
             keeps_symlinks=True,
             late_parts_are_safe=bool(location.bucket),
             read_buffer=min(_LARGEST_MEMBER, max(256 * KIB, options.max_memory // 4)),
@@ -97,7 +97,7 @@ class PackStore(MultipartStore, Transactional, walker.Packing):
         # A new archive is a directory already, so that one file goes into it, and does not become it.
         return None if view.inner else Entry("", Kind.DIRECTORY, times=Times.UPLOADED)
 
-    def descend(self) -> str:
+    def split_off_name(self) -> str:
         self._view.inner, name = split(self._view.inner)
         return name
 

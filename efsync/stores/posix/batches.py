@@ -8,7 +8,7 @@ from efsync.core.model import Entry, Kind
 from efsync.stores.base import Folder, Reader
 from efsync.stores.capabilities import BatchReader, BatchResult
 from efsync.stores.posix import calls
-from efsync.stores.posix.directory import Directory
+from efsync.stores.posix.directory import DirectoryHandle
 
 if TYPE_CHECKING:
     from efsync.native.files import _Download, _Plan
@@ -17,7 +17,7 @@ _TIME_LIMIT_NS = 2**63  # the extension counts in 64 bits
 
 
 def put_batch(
-    target: Directory, source: Folder, entries: Sequence[Entry], existing: Collection[str]
+    target: DirectoryHandle, source: Folder, entries: Sequence[Entry], existing: Collection[str]
 ) -> Sequence[BatchResult]:
     results: list[BatchResult] = [None] * len(entries)
     # The general path gains from this too, as `open` hands the same readers out.
@@ -45,7 +45,7 @@ def put_batch(
 
 
 def _choose(
-    target: Directory, readers: Sequence[Reader | None], existing: Collection[str]
+    target: DirectoryHandle, readers: Sequence[Reader | None], existing: Collection[str]
 ) -> "list[tuple[int, Reader, _Download]]":
     """The ordinary files and symlinks, each with its place in the batch and its instructions."""
     plans: dict[object, _Plan | None] = {}

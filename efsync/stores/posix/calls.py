@@ -8,7 +8,7 @@ from efsync.core import hidden
 from efsync.core.errors import ItemError
 from efsync.core.model import Entry
 from efsync.stores.posix import names
-from efsync.stores.posix.directory import Directory
+from efsync.stores.posix.directory import DirectoryHandle
 from efsync.stores.posix.flushing import caches_entries
 
 if TYPE_CHECKING:
@@ -27,15 +27,17 @@ class Settings(NamedTuple):
     kept_bits: int  # of the mode that a new directory inherits
 
 
-def settings(target: Directory) -> Settings:
+def settings(target: DirectoryHandle) -> Settings:
     root, options, attributes = target.root, target.root.context.options, target.root.attributes
     spares_newcomers = options.no_overwrite or root.context.spares_new_names
     stem = hidden.stem_of(target.temporary_name())
     flushes = options.fsync, caches_entries(root.mount)
-    return Settings(stem, root.waits, *flushes, spares_newcomers, attributes.resolution, attributes.kept_bits)
+    return Settings(
+        stem, root.crosses_network, *flushes, spares_newcomers, attributes.resolution, attributes.kept_bits
+    )
 
 
-def plan(target: Directory, entry: Entry, old: Entry | None) -> "_Plan | None":
+def plan(target: DirectoryHandle, entry: Entry, old: Entry | None) -> "_Plan | None":
     """What a new entry should become. None if only the general path can tell."""
     found = target.root.attributes.plan(entry, target.remarks, old)
     if found is None:
@@ -47,7 +49,7 @@ def plan(target: Directory, entry: Entry, old: Entry | None) -> "_Plan | None":
     return *found[:4], wanted
 
 
-def drop_unfinished(directory: Directory, name: str) -> bool:
+def drop_unfinished(directory: DirectoryHandle, name: str) -> bool:
     """Removes what the extension left under a working name. False if a temporary is still there."""
     if not hidden.is_hidden(name):
         directory.drop_working(name)

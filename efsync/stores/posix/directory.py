@@ -18,7 +18,7 @@ from efsync.stores.posix.xattrs import Xattrs
 T = TypeVar("T")
 
 
-class Directory:
+class DirectoryHandle:
     def __init__(self, root: Root, place: Place, remarks: Remarks) -> None:
         self.root = root
         self.place = place
@@ -73,9 +73,9 @@ class Directory:
             close_unwritten(self._descriptor)
             self._descriptor = -1
 
-    def other(self, at: str) -> "closing[Directory]":
+    def other(self, at: str) -> "closing[DirectoryHandle]":
         """Another directory of the same root."""
-        return closing(Directory(self.root, Place(at, at), self.remarks))
+        return closing(DirectoryHandle(self.root, Place(at, at), self.remarks))
 
     def temporary_name(self) -> str:
         return hidden.temporary_name(self.root.context.job)

@@ -7,14 +7,14 @@ from contextlib import ExitStack
 from efsync.core.errors import AlreadyThere, ItemError
 from efsync.core.model import Entry
 from efsync.stores.posix import names
-from efsync.stores.posix.directory import Directory
+from efsync.stores.posix.directory import DirectoryHandle
 from efsync.stores.posix.reading import entry_of
 from efsync.stores.posix.syscalls import rename_no_replace
 from efsync.stores.posix.xattrs import Xattrs
 
 
 def publish_file(
-    directory: Directory, temporary: str, name: str, inode: int, replaces: bool | None = None
+    directory: DirectoryHandle, temporary: str, name: str, inode: int, replaces: bool | None = None
 ) -> None:
     """`replaces` says whether the caller saw an entry under this name, and wants it gone.
 
@@ -35,7 +35,7 @@ def publish_file(
     sync_if_asked(directory, ".")
 
 
-def confirm_same(directory: Directory, name: str, old: Entry) -> None:
+def confirm_same(directory: DirectoryHandle, name: str, old: Entry) -> None:
     """Raises AlreadyThere if another file has taken the place of the one that was judged or backed up."""
     now = names.lstat(directory.fd, name) if directory.root.context.spares_new_names else None
     if now and (now.st_ino, now.st_mtime_ns) != (old.inode, old.mtime_ns):
@@ -43,7 +43,7 @@ def confirm_same(directory: Directory, name: str, old: Entry) -> None:
 
 
 def _move_if_free(
-    directory: Directory, source: int, old: str, target: int, new: str, by_link: bool = True
+    directory: DirectoryHandle, source: int, old: str, target: int, new: str, by_link: bool = True
 ) -> bool:
     """Moves a file unless its new name is taken. After False, the caller must look at what is there.
 
@@ -78,7 +78,7 @@ def _move_if_free(
         return False
 
 
-def publish_stage(directory: Directory, stage: str, name: str, inode: int) -> None:
+def publish_stage(directory: DirectoryHandle, stage: str, name: str, inode: int) -> None:
     """If a directory of the final name has appeared meanwhile, the stage is merged into it."""
     fd = directory.fd
 
@@ -105,7 +105,7 @@ def publish_stage(directory: Directory, stage: str, name: str, inode: int) -> No
     sync_if_asked(directory, ".")
 
 
-def discard(directory: Directory, name: str) -> None:
+def discard(directory: DirectoryHandle, name: str) -> None:
     """Removes a temporary. A stage is renamed first, so that no run takes over or publishes half of it."""
     if info := names.lstat(directory.fd, name):
         doomed = directory.temporary_name()
@@ -113,7 +113,7 @@ def discard(directory: Directory, name: str) -> None:
         names.remove_tree(directory.fd, doomed)
 
 
-def sync_if_asked(directory: Directory, name: str) -> None:
+def sync_if_asked(directory: DirectoryHandle, name: str) -> None:
     if directory.root.context.options.fsync:
         opened = os.open(name, names.LIST, dir_fd=directory.fd)
         try:
@@ -122,12 +122,12 @@ def sync_if_asked(directory: Directory, name: str) -> None:
             os.close(opened)
 
 
-def _spares_names(directory: Directory) -> bool:
+def _spares_names(directory: DirectoryHandle) -> bool:
     context = directory.root.context
     return context.options.no_overwrite or context.spares_new_names
 
 
-def _make_room(directory: Directory, fd: int, name: str) -> None:
+def _make_room(directory: DirectoryHandle, fd: int, name: str) -> None:
     """Removes a file that has appeared where a directory belongs."""
     names.refuse_other_spelling(fd, name)
     if _spares_names(directory):
@@ -135,7 +135,7 @@ def _make_room(directory: Directory, fd: int, name: str) -> None:
     names.unlink(fd, name)
 
 
-def _merge(directory: Directory, above_source: int, old: str, above_target: int, new: str) -> int:
+def _merge(directory: DirectoryHandle, above_source: int, old: str, above_target: int, new: str) -> int:
     """Returns how many files were dropped, because their names were taken."""
     names.refuse_other_spelling(above_target, new)
     spared = 0

@@ -76,7 +76,9 @@ class RangeWriter(Multipart):
     def resume(self, name: str, partial: OpenTransfer, parts: Sequence[PartRecord]) -> Resumed:
         with self._opened(partial):
             # With a CRC the check reads the local disk alone, so it is always worth making.
-            trusted = self._root.waits or (_is_flushed(partial) and not any(part.sums for part in parts))
+            trusted = self._root.crosses_network or (
+                _is_flushed(partial) and not any(part.sums for part in parts)
+            )
         return Resumed(partial, parts) if trusted else Resumed(partial, (), parts)
 
     def check_part(
@@ -108,7 +110,7 @@ class RangeWriter(Multipart):
     def put_part(
         self, name: str, partial: OpenTransfer, extent: Extent, reader: Reader, pace: Pace
     ) -> PartRecord:
-        flush = partial.size > 0 or self._root.waits  # a stream has no size, and is never resumed
+        flush = partial.size > 0 or self._root.crosses_network  # a stream has no size, and is never resumed
         with self._opened(partial) as file:
             self._root.copier.copy(reader, file, extent.offset, extent.length, pace, write_back=flush)
             if flush:

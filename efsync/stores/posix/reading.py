@@ -15,7 +15,7 @@ from efsync.stores import direct
 from efsync.stores.base import Folder, Reader, Store
 from efsync.stores.memory import MemoryReader
 from efsync.stores.posix import names, walking
-from efsync.stores.posix.directory import Directory
+from efsync.stores.posix.directory import DirectoryHandle
 from efsync.stores.posix.syscalls import close_unwritten, revalidate
 from efsync.stores.posix.xattrs import XattrReader, Xattrs
 from efsync.stores.walker import Done, Guide, Rest, Rules, Walker
@@ -90,7 +90,7 @@ class FileReader(Reader):
         )
 
     def _confirm_unchanged(self) -> None:
-        if self.folder.store.traits.waits:
+        if self.folder.store.traits.crosses_network:
             revalidate(self.descriptor)
         now, then = os.fstat(self.descriptor), self.entry
         if (
@@ -106,7 +106,7 @@ class FileReader(Reader):
 
 
 class PosixFolder(Folder, Walker):
-    def __init__(self, store: Store, directory: Directory, xattrs: XattrReader | None) -> None:
+    def __init__(self, store: Store, directory: DirectoryHandle, xattrs: XattrReader | None) -> None:
         super().__init__(store, directory.place, directory.remarks)
         self.directory = directory
         self._follow = directory.follows_symlinks

@@ -28,7 +28,7 @@ class Root:
         self.is_source = is_source
         self.may_unlock = may_unlock  # the source's root is read-only, so this one may be for that reason
         self.mount = mount_of(path)
-        self.waits = self.mount.is_network
+        self.crosses_network = self.mount.is_network
         self.copier = Copier(context)
         self._resolution = resolution
         self.expected: tuple[int, int] | None = None  # in a worker: the orchestrator's `identity`

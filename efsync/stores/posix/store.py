@@ -16,7 +16,7 @@ from efsync.host.mounts import fingerprint, unmounted_fstab_point
 from efsync.stores.base import Identity, Remarks, Traits
 from efsync.stores.capabilities import MultipartStore
 from efsync.stores.context import StoreContext
-from efsync.stores.posix.directory import Directory
+from efsync.stores.posix.directory import DirectoryHandle
 from efsync.stores.posix.flushing import Flusher, cache_identity
 from efsync.stores.posix.goals import Goal
 from efsync.stores.posix.ranges import RangeWriter
@@ -51,14 +51,14 @@ class PosixStore(MultipartStore):
         self._xattrs = None if context.surveying else XattrReader(only_acls=not context.options.xattrs)
         self.traits = Traits(
             self._root.mount.type,
-            waits=self._root.waits,
+            crosses_network=self._root.crosses_network,
             is_file_system=True,
             keeps_symlinks=True,
             late_parts_are_safe=False,
         )
 
     def folder(self, place: Place, remarks: Remarks) -> PosixFolder:
-        return PosixFolder(self, Directory(self._root, place, remarks), self._xattrs)
+        return PosixFolder(self, DirectoryHandle(self._root, place, remarks), self._xattrs)
 
     def open_writer(self, folder: PosixFolder) -> PosixWriter:
         return PosixWriter(folder)
@@ -98,7 +98,7 @@ class PosixStore(MultipartStore):
                 os.close(directory)
         return entry_of("", info, xattrs)
 
-    def descend(self) -> str:
+    def split_off_name(self) -> str:
         self._root.close()
         self._root.path, name = os.path.split(self._root.path)
         return name

@@ -11,7 +11,7 @@ from efsync.core.model import Entry, Kind
 from efsync.host.limits import most_threads
 from efsync.stores.base import subplace
 from efsync.stores.posix import calls, xattrs
-from efsync.stores.posix.directory import Directory
+from efsync.stores.posix.directory import DirectoryHandle
 from efsync.stores.walker import Done, Entered, Guide, Packed, Rest, Row, Rules
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ _KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.DIRECTORY, stat.S_IFLNK: K
 class _Policy:
     """The methods that the extension calls. It remembers the answers of the first three."""
 
-    def __init__(self, target: Directory, guide: Guide) -> None:
+    def __init__(self, target: DirectoryHandle, guide: Guide) -> None:
         self._target = target
         self._guide = guide
         self.select = guide.select
@@ -47,8 +47,8 @@ class _Policy:
 
 
 def walk(
-    source: Directory,
-    target: Directory,
+    source: DirectoryHandle,
+    target: DirectoryHandle,
     keys: tuple[Sequence[str], Sequence[str]],
     exists: bool,
     rules: Rules,
@@ -61,7 +61,15 @@ def walk(
         return None
     own_inode = (source.root.destination_identity or (0, 0))[1] if target is not source else 0
     threads = min(source.root.context.threads, most_threads() // 4)  # each holds several directories open
-    top = source.place.path, *descriptors, *keys, target.place.staged, source.root.waits, own_inode, threads
+    top = (
+        source.place.path,
+        *descriptors,
+        *keys,
+        target.place.staged,
+        source.root.crosses_network,
+        own_inode,
+        threads,
+    )
     with calls.panic_as_error():
         found = native.files.walk(top, rules, calls.settings(target), _Policy(target, guide))
     if found is None:
@@ -70,13 +78,13 @@ def walk(
     return Done(*done[:6], list(map(_row, done[6])), Packed(*packed)), _rest(target, rest)
 
 
-def _rest(directory: Directory, left: "_Rest") -> Rest:
+def _rest(directory: DirectoryHandle, left: "_Rest") -> Rest:
     odd, unreached, old_keys, unfinished, touched, entered = left
     leftovers = [name for name in unfinished if not calls.drop_unfinished(directory, name)]
     below = []
     for name, source, old, made_as, is_empty, rest in entered:
         place = subplace(directory.place, name, old is None, made_as or "")
-        with closing(Directory(directory.root, place, directory.remarks)) as inner:
+        with closing(DirectoryHandle(directory.root, place, directory.remarks)) as inner:
             entries = _entry(name, source), old and _entry(name, old)
             below.append(Entered(*entries, place if made_as else None, is_empty, _rest(inner, rest)))
     return Rest(odd, unreached, old_keys, touched, bool(leftovers), below)

@@ -15,7 +15,7 @@ from efsync.stores.base import Folder, Reader, Writer, subplace
 from efsync.stores.capabilities import BatchResult, BatchWriter, HardLinks, Staging
 from efsync.stores.context import Pace
 from efsync.stores.posix import batches, names, publishing
-from efsync.stores.posix.directory import Directory
+from efsync.stores.posix.directory import DirectoryHandle
 from efsync.stores.posix.flushing import flush_entries
 from efsync.stores.posix.goals import Goal
 from efsync.stores.posix.reading import PosixFolder, entry_of
@@ -206,6 +206,10 @@ class PosixWriter(Writer, Staging, HardLinks, BatchWriter):
         if old is not None and old.kind is Kind.DIRECTORY:
             return subplace(self._place, name, new=False)
         working = name if stage is None else hidden.stage_name(context.job, name)
+        if old and stage is not None and context.spares_new_names:
+            # It has been judged now. A file that the stage finds in its place would pass for a newcomer.
+            publishing.confirm_same(self._directory, name, old)
+            names.unlink(fd, name)
         if stage and (earlier := names.lstat(fd, stage)) and stat.S_ISDIR(earlier.st_mode):
             names.rename(fd, stage, working, earlier.st_ino)
             return subplace(self._place, name, False, working)
@@ -296,11 +300,16 @@ def goal_of_new(folder: PosixFolder, name: str, entry: Entry, old: Entry | None)
 
 
 def seal(
-    directory: Directory, name: str, file: int, entry: Entry, now: os.stat_result, goal: Goal | None = None
+    directory: DirectoryHandle,
+    name: str,
+    file: int,
+    entry: Entry,
+    now: os.stat_result,
+    goal: Goal | None = None,
 ) -> None:
     """Gives a written file its metadata. The mtime comes last: in a stage, it marks the file as complete."""
     root = directory.root
-    if root.waits:
+    if root.crosses_network:
         os.fsync(file)  # free on NFS, and the only call sure to report a failed write in time
     goal = goal or root.attributes.goals.of_new(entry, None, directory.inherited)
     is_bare = not directory.inherited

@@ -47,7 +47,7 @@ class S3Store(MultipartStore, History):
         self.traits = Traits(
             "S3",
             keeps_symlinks=True,
-            keeps_markers=True,
+            is_object_store=True,
             read_buffer=min(16 * MIB, share),
             batches_below=batches.size_limit(options),
         )
@@ -122,7 +122,7 @@ class S3Store(MultipartStore, History):
     def versions(self, recursive: bool, remarks: Remarks) -> Iterator[Version | Listed]:
         return history(self.client, self.location.path, recursive, remarks)
 
-    def descend(self) -> str:
+    def split_off_name(self) -> str:
         above, slash, name = self.location.path.rpartition("/")
         self.prefix = above + slash
         return name

@@ -32,7 +32,9 @@ def side_by_side(context: Context) -> SideBySide | None:
     below = source.batches_below or destination.batches_below
     if not below or context.read_only or source.is_file_system == destination.is_file_system:
         return None
-    files = _SIDE_BY_SIDE_ON_A_MOUNT if source.waits and destination.waits else _SIDE_BY_SIDE
+    files = (
+        _SIDE_BY_SIDE_ON_A_MOUNT if source.crosses_network and destination.crosses_network else _SIDE_BY_SIDE
+    )
     return SideBySide(below, files, 8 * below)
 
 

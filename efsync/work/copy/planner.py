@@ -164,7 +164,7 @@ class CopyPlanner(Visitor):
     def replace_directory(self, destination: Entry, replacement: Entry | None) -> None:
         """Removes an empty subdirectory, and plans the copy of the file that takes its name."""
         # A prefix with no marker is gone with its last object.
-        if destination.etag or not self.context.destination.traits.keeps_markers:
+        if destination.etag or not self.context.destination.traits.is_object_store:
             self.visit.result.touched = True
             for error in self.visit.writer.remove([destination]).values():
                 raise error
@@ -194,7 +194,7 @@ class CopyPlanner(Visitor):
             destination = None
         if directory.refusal and empty:
             self.visit.fail("", directory.refusal)
-        if self.context.read_only or directory.refusal or self.context.job.renamed:
+        if self.context.read_only or directory.refusal or self.context.job.single_name:
             return Opened(directory, source, destination)
         stale = folder.needs_finish(source, destination, empty, False)
         return Opened(

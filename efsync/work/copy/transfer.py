@@ -52,11 +52,16 @@ class Copier:
                 self.report(source, error)
 
     def batchable(self, items: Sequence[Item]) -> list[Entry]:
-        if self._context.job.renamed or self._context.hashes_reads:
+        if self._context.job.single_name or self._context.hashes_reads:
             return []
         keeps_old = self._context.stores.spares_new_names  # then each replacement must be judged
         traits = self._context.destination.traits
-        if keeps_old and traits.is_file_system and traits.waits and not self._visit.directory.place.staged:
+        if (
+            keeps_old
+            and traits.is_file_system
+            and traits.crosses_network
+            and not self._visit.directory.place.staged
+        ):
             return []  # NFS has no rename that spares a name, so each file takes a link
         return [
             ours

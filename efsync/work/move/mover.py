@@ -26,7 +26,7 @@ class Mover(CopyPlanner):
     def listed(self, source: Listing, destination: Listing) -> tuple[Listing, Listing]:
         """Removes the probes that a killed run left where no sweep looks."""
         visit = self.visit
-        if self.context.destination.traits.keeps_markers:
+        if self.context.destination.traits.is_object_store:
             destination = self._without_probes(visit.destination, destination)
         return self._without_probes(visit.source, source), destination
 
@@ -71,7 +71,7 @@ class Mover(CopyPlanner):
     def _why_unsafe(self) -> str:
         """Asked when the destination already has a name of the source: it may be the very same file."""
         visit, job = self.visit, self.context.job
-        if self.context.read_only or visit.directory.place.staged or job.renamed:
+        if self.context.read_only or visit.directory.place.staged or job.single_name:
             return ""  # for one file, the engine has asked
         try:
             visit.result.touched = True

@@ -89,7 +89,7 @@ class _Removal:
 
     def _confirm_version(self, visit: Visit, entry: Entry) -> None:
         traits = visit.context.source.traits
-        if traits.waits and traits.is_file_system and entry.kind is Kind.FILE:
+        if traits.crosses_network and traits.is_file_system and entry.kind is Kind.FILE:
             with suppress(SourceChanged), visit.source.open(entry, whole=False) as reader:
                 reader.confirm_version()  # makes this host forget the attributes that it has cached
         now = visit.restat(entry)
@@ -108,7 +108,7 @@ def _all_but_ctime(entry: Entry) -> tuple[object, ...]:
 
 def _list_copies(visit: Visit, files: Sequence[Entry]) -> dict[str, Entry]:
     """In a bucket, one listing stands for a request for each file. The files are in order."""
-    if len(files) < _WORTH_A_LISTING or not visit.context.destination.traits.keeps_markers:
+    if len(files) < _WORTH_A_LISTING or not visit.context.destination.traits.is_object_store:
         return {}
     listing = visit.destination.scan(Span(files[0].name[:-1], files[-1].name))
     return {
@@ -135,7 +135,7 @@ def _report(visit: Visit, entry: Entry, error: Exception | None) -> None:
 
 
 def _remove_emptied(visit: Visit, name: str) -> None:
-    ending = "/" if visit.context.destination.traits.keeps_markers else ""
+    ending = "/" if visit.context.destination.traits.is_object_store else ""
     try:
         copy = visit.retry(visit.destination.stat, name + ending)
         if not copy or copy.kind is not Kind.DIRECTORY:

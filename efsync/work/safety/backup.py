@@ -59,7 +59,7 @@ def _is_replaced_already(visit: Visit, old: Entry, replacement: Entry) -> bool:
 
 def _store(visit: Visit, old: Entry, folder: Folder) -> None:
     name, earlier = old.name, folder.stat(old.name)
-    if earlier and earlier.kind is Kind.DIRECTORY and folder.store.traits.keeps_markers:
+    if earlier and earlier.kind is Kind.DIRECTORY and folder.store.traits.is_object_store:
         earlier = None  # a bucket can hold both
     if earlier and _is_same_file(earlier, old):
         return
@@ -96,7 +96,7 @@ def _dated_name(folder: Folder, entry: Entry) -> str:
 
 def _copy(visit: Visit, origin: Folder, entry: Entry, folder: Folder, name: str, old: Entry | None) -> None:
     store = folder.store
-    in_parts = store.traits.keeps_markers and entry.size > _LARGEST_WHOLE
+    in_parts = store.traits.is_object_store and entry.size > _LARGEST_WHOLE
     with origin.open(entry, whole=not in_parts) as reader:
         if in_parts and isinstance(store, MultipartStore):
             from efsync.stores.uploading import copy_in_parts
@@ -108,7 +108,7 @@ def _copy(visit: Visit, origin: Folder, entry: Entry, folder: Folder, name: str,
 
 def _make_directories(visit: Visit) -> None:
     """Readies the visited directory in the backup, and those above it that are not ready yet."""
-    if visit.context.backup.traits.keeps_markers:
+    if visit.context.backup.traits.is_object_store:
         return
     ready, missing, path = _ready.setdefault(visit.context, set()), [], visit.path
     while path not in ready:

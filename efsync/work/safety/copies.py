@@ -14,7 +14,7 @@ def scope_of(context: Context, directory: str) -> str:
         f"{store.identity().service} {store.address(directory).rstrip('/')}"
         for store in (context.source, context.destination)
     )
-    return f"moving {source} {destination} {context.job.renamed or ''}"
+    return f"moving {source} {destination} {context.job.single_name or ''}"
 
 
 def note_of(source: Entry) -> str:

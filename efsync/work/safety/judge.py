@@ -174,7 +174,7 @@ def _is_open_for_writing(folder: Folder, entry: Entry) -> bool:
 
     traits = folder.store.traits
     # NFS and SMB refuse a lease unless the server has delegated the file, so there a refusal proves nothing.
-    if traits.is_file_system and not traits.waits:
+    if traits.is_file_system and not traits.crosses_network:
         with suppress(OSError, ItemError), folder.open(entry, whole=False) as reader:
             if (
                 reader.descriptor is not None

@@ -50,7 +50,7 @@ def _find(context: Context) -> Iterator[tuple[str | None, Guard]]:
     )
     if command in ONE_SIDED:
         destination = None
-    if context.job.renamed or not (source or destination):
+    if context.job.single_name or not (source or destination):
         return
     table, unmounted = mounts(), unmounted_fstab_points()
     for root, is_mounted, is_missing in (

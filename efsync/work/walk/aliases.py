@@ -24,7 +24,7 @@ def find_aliases(
     visit: Visit, source: Listing, destination: Listing
 ) -> tuple[Listing, Listing, dict[str, str]]:
     """Maps source names to the destination's spellings, which it takes out of that side's listing."""
-    is_exact = visit.context.destination.traits.keeps_markers
+    is_exact = visit.context.destination.traits.is_object_store
     if is_exact or not destination.keys or source.keys == destination.keys or _is_move(visit):
         return source, destination, {}
     theirs = _names(destination)
@@ -47,12 +47,12 @@ def find_absent(visit: Visit, named: Collection[str]) -> dict[str, str]:
 
     Looking each one up could find the copy of the other, and take that for an older version.
     """
-    counts, renamed = Counter(map(folded, named)), visit.context.job.renamed
+    counts, single_name = Counter(map(folded, named)), visit.context.job.single_name
     doubtful = [name for name in named if counts[folded(name)] > 1 or _is_move(visit)]
-    if not doubtful or visit.directory.place.new or visit.context.destination.traits.keeps_markers:
+    if not doubtful or visit.directory.place.new or visit.context.destination.traits.is_object_store:
         return {}
     theirs = _names(visit.retry(visit.destination.scan, WHOLE))
-    return {name: "" for name in doubtful if (renamed or name) not in theirs}
+    return {name: "" for name in doubtful if (single_name or name) not in theirs}
 
 
 def _is_move(visit: Visit) -> bool:

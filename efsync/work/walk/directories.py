@@ -11,6 +11,7 @@ from efsync.core.text import shell_word
 from efsync.stores.base import Folder, subplace
 from efsync.stores.walker import Entered, Rest
 from efsync.work.context import Context
+from efsync.work.packing import pack_keys, unpack_keys
 from efsync.work.results import Opened
 from efsync.work.units import Check, Directory, Enter, Finish, Scan
 from efsync.work.visit import Visit
@@ -92,7 +93,7 @@ def _enter(parent: Visitor, unit: Enter, entry: Entry) -> None:
 
 def _shares_of_root(context: Context, root: Listing) -> list[str]:
     """On a network mount, each process gets a span at once. Cutting up a walk that is under way costs more."""
-    if not ((context.waits or context.job.on_cluster) and native.walks_natively(context)):
+    if not ((context.crosses_network or context.job.on_cluster) and native.walks_natively(context)):
         return []
     directories = [key for key in root.keys if key[-1] == "/"]
     shares = _PIECES_ON_A_CLUSTER if context.job.on_cluster else context.job.processes
@@ -150,10 +151,9 @@ def _note_leftovers(visit: Visit, listing: Listing) -> Mapping[str, str]:
 def scan(visitor: Visitor, unit: Scan) -> None:
     visit = visitor.visit
     try:
-        if unit.source is None:
-            unit = unit._replace(source=visit.retry(visit.source.scan, unit.span))
-        if unit.destination is None:
-            unit = unit._replace(destination=_list_destination(visit, unit.span))
+        source = unpack_keys(unit.source or visit.retry(visit.source.scan, unit.span))
+        destination = unpack_keys(unit.destination or _list_destination(visit, unit.span))
+        unit = unit._replace(source=source, destination=destination)
         _scan(visitor, unit, is_stale=bool(unit.losses))
     except (OSError, EfsyncError) as error:
         visit.out.unconfirmed |= visit.takes_over_stage
@@ -172,9 +172,10 @@ def _scan(visitor: Visitor, unit: Scan, is_stale: bool = False, first_cuts: Sequ
     elif cuts := _cuts(span, source, destination) or first_cuts:
         for after, until in pairwise([span.after, *cuts, span.until]):
             part = Span(after or "", until)
-            follow.append(
-                unit._replace(span=part, source=source.within(part), destination=destination.within(part))
-            )
+            ours, theirs = source.within(part), destination.within(part)
+            if visitor.context.between_file_systems:
+                ours, theirs = pack_keys(ours), pack_keys(theirs)
+            follow.append(unit._replace(span=part, source=ours, destination=theirs))
     elif not is_stale and (rest := native.walk(visitor, unit)):
         _take_rest(visitor, unit, rest)
     else:

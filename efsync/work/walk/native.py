@@ -18,11 +18,12 @@ from efsync.work.walk.visitor import Visitor
 
 _LOCAL_SECONDS, _REMOTE_SECONDS = 0.25, 1.0  # of a turn, after which the user sees its progress
 _SECONDS_A_THREAD = 0.008
+_MOST_LISTED = 4000  # names that one turn reports, which keeps memory flat
 _LEAST_ENTRIES = 32  # on a slow mount, shorter turns would spend more on handing back than on the work
 
 
 def walks_natively(context: Context) -> bool:
-    is_tree = not context.job.renamed and context.job.command != "audit"  # an audit goes by its list
+    is_tree = not context.job.single_name and context.job.command != "audit"  # an audit goes by its list
     # The extension gives names back as UTF-8, whatever the locale.
     is_usable = native.AVAILABLE and sys.getfilesystemencoding() == "utf-8"
     packs = context.source.traits.is_file_system and rules_for(context).packs_below is not None
@@ -40,9 +41,10 @@ class _Guide:
         return context.selects_directory(path), context.filter.left_out(path, keys)
 
     def is_turn_over(self, entries: int) -> bool:
-        stores, is_remote = self._context.stores, self._context.waits
+        stores, is_remote = self._context.stores, self._context.crosses_network
         seconds = max(stores.shard_seconds, _REMOTE_SECONDS if is_remote else _LOCAL_SECONDS)
         is_time_up = entries >= _LEAST_ENTRIES and time.monotonic() - self._began > seconds
+        is_time_up |= entries >= _MOST_LISTED and (self._context.lists_files or self._context.needs_entries)
         # The more threads a walk has, the less an idle process adds, and the more directories it must hand back.
         return is_time_up or stores.should_yield(self._began + (stores.threads - 1) * _SECONDS_A_THREAD)
 

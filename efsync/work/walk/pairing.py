@@ -202,12 +202,12 @@ class Pairing:
 
 
 def _goes_by_upload(context: Context) -> bool:
-    return context.job.command in ONE_SIDED and context.source.traits.keeps_markers
+    return context.job.command in ONE_SIDED and context.source.traits.is_object_store
 
 
 def _was_moved(visit: Visit, name: str, inside: Selection | None) -> bool:
     """Whether the destination has a listed name that the source lacks, and all that is listed below it."""
-    if visit.context.job.command != "move" or visit.context.job.renamed:
+    if visit.context.job.command != "move" or visit.context.job.single_name:
         return False
     waiting = [(visit.path, name, inside)]
     while waiting:

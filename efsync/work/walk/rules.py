@@ -53,7 +53,7 @@ def _rules(context: Context) -> Rules:
         largest=0 if options.bwlimit and not options.dry_run else min(_LARGEST, context.threshold),
         sparse=options.sparse,
         stages=job.staging,
-        hides_directories=options.stage_dirs and not context.destination.traits.waits,
+        hides_directories=options.stage_dirs and not context.destination.traits.crosses_network,
         packs_below=packs_below,
         hash=options.hash or (ALGORITHM if options.manifest else ""),
         lists_paths=context.lists_files,

@@ -19,7 +19,7 @@ from efsync.core.errors import FatalError, SourceChanged
 from efsync.core.model import Entry, Kind
 from efsync.core.quantities import MIB
 from efsync.stores.fsspec.drivers.base import Cursor, Driver, Target
-from efsync.stores.fsspec.drivers.members import Tree, normal, tar_members, zip_members
+from efsync.stores.fsspec.drivers.members import ArchiveTree, normal, tar_members, zip_members
 from efsync.stores.fsspec.urls import parse_url
 
 _MAX_LINKS = 40
@@ -37,10 +37,10 @@ class ArchiveDriver(Driver):
             self._open_member: Callable[[Any], Any]
             if target.url.protocol == "zip":
                 zipped = zipfile.ZipFile(self._file)
-                self._tree, self._open_member = Tree(zip_members(zipped)), zipped.open
+                self._tree, self._open_member = ArchiveTree(zip_members(zipped)), zipped.open
             else:
                 tarred = tarfile.TarFile(fileobj=self._file)
-                self._tree, self._open_member = Tree(tar_members(tarred)), tarred.extractfile
+                self._tree, self._open_member = ArchiveTree(tar_members(tarred)), tarred.extractfile
                 self._file.seek(tarred.offset)
                 if self._file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
                     # tarfile takes a bad header for the end, and --delete would act on the short list.

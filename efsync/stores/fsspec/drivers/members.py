@@ -16,7 +16,7 @@ _MAX_LINK_TARGET = 4095
 _MAX_SECONDS = 1 << 33
 
 
-class Member(NamedTuple):
+class ArchiveMember(NamedTuple):
     entry: Entry
     record: Any = None  # the ZipInfo or TarInfo that has its content
 
@@ -26,28 +26,28 @@ def normal(name: str) -> str:
     return "/".join(part for part in name.split("/") if part not in ("", "."))
 
 
-class Tree:
-    def __init__(self, members: Iterator[tuple[str, Member]]) -> None:
+class ArchiveTree:
+    def __init__(self, members: Iterator[tuple[str, ArchiveMember]]) -> None:
         """Of two members with one name the later counts, as it does when an archive is unpacked."""
-        self.directories: dict[str, dict[str, Member]] = {"": {}}
+        self.directories: dict[str, dict[str, ArchiveMember]] = {"": {}}
         for name, member in members:
             path = normal(name)
             if ".." in path.split("/"):
                 path = "/".join(path.split("/")[: path.split("/").index("..") + 1])
                 problem = f"the member {name} has '..' in its name, which could lead outside the destination"
-                member = Member(Entry("", Kind.FILE, problem=problem))
+                member = ArchiveMember(Entry("", Kind.FILE, problem=problem))
             if path:
                 self._add(path, member)
         for path in filter(None, self.directories):
             above, name = split(path)
             if name in self.directories[above]:
                 problem = "the archive has both this member and members below it; only one can have the name"
-                self.directories[above][name] = Member(Entry("", Kind.FILE, problem=problem))
+                self.directories[above][name] = ArchiveMember(Entry("", Kind.FILE, problem=problem))
 
-    def _add(self, path: str, member: Member) -> None:
+    def _add(self, path: str, member: ArchiveMember) -> None:
         above, name = "", split(path)[1]
         for parent in path.split("/")[:-1]:
-            self.directories[above].setdefault(parent + "/", Member(_IMPLIED))
+            self.directories[above].setdefault(parent + "/", ArchiveMember(_IMPLIED))
             above = join(above, parent)
             self.directories.setdefault(above, {})
         if member.entry.kind is Kind.DIRECTORY:
@@ -55,16 +55,16 @@ class Tree:
             name += "/"
         self.directories[above][name] = member
 
-    def find(self, path: str) -> Member:
+    def find(self, path: str) -> ArchiveMember:
         above, name = split(normal(path))
         siblings = self.directories.get(above, {})
-        found = siblings.get(name + "/") or siblings.get(name) if name else Member(_IMPLIED)
+        found = siblings.get(name + "/") or siblings.get(name) if name else ArchiveMember(_IMPLIED)
         if found is None:
             raise FileNotFoundError(path)
         return found
 
 
-def zip_members(archive: zipfile.ZipFile) -> Iterator[tuple[str, Member]]:
+def zip_members(archive: zipfile.ZipFile) -> Iterator[tuple[str, ArchiveMember]]:
     for record in archive.infolist():
         stored = record.external_attr >> 16 if record.create_system == _UNIX else 0
         mtime_ns = int(time.mktime((*record.date_time, 0, 0, -1))) * SECOND  # zip keeps local time
@@ -76,10 +76,10 @@ def zip_members(archive: zipfile.ZipFile) -> Iterator[tuple[str, Member]]:
         elif stat.S_ISLNK(stored):
             target = archive.read(record) if record.file_size <= _MAX_LINK_TARGET else b""
             entry = _link(entry, os.fsdecode(target))
-        yield record.filename, Member(_with_mode(entry, stored) if stored & 0o777 else entry, record)
+        yield record.filename, ArchiveMember(_with_mode(entry, stored) if stored & 0o777 else entry, record)
 
 
-def tar_members(archive: tarfile.TarFile) -> Iterator[tuple[str, Member]]:
+def tar_members(archive: tarfile.TarFile) -> Iterator[tuple[str, ArchiveMember]]:
     files: dict[str, tarfile.TarInfo] = {}
     for record in archive:
         content = files.get(normal(record.linkname), record) if record.islnk() else record
@@ -93,7 +93,7 @@ def tar_members(archive: tarfile.TarFile) -> Iterator[tuple[str, Member]]:
             problem = "it is a special file, or a hard link to no member; leave it out with --exclude"
             entry = entry._replace(problem=problem)
         files[normal(record.name)] = content
-        yield record.name, Member(_with_mode(entry, record.mode), content)
+        yield record.name, ArchiveMember(_with_mode(entry, record.mode), content)
 
 
 def _link(entry: Entry, target: str) -> Entry:
