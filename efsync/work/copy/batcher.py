@@ -7,7 +7,8 @@ from efsync.work.context import Context
 from efsync.work.copy.transfer import Copier
 from efsync.work.packing import Item, pack_items
 from efsync.work.units import Begin, Transfer
-from efsync.work.walk.visitor import Visitor
+from efsync.work.visit import Visit
+from efsync.work.walk.visitor import batches
 
 _SIDE_BY_SIDE = 128
 _SIDE_BY_SIDE_ON_A_MOUNT = 16  # there, the files of a batch wait for one another
@@ -39,10 +40,9 @@ def side_by_side(context: Context) -> SideBySide | None:
 
 
 class Batcher:
-    def __init__(self, visitor: Visitor) -> None:
-        self._visit = visitor.visit
-        self._context = visitor.context
-        self._batches = visitor.batches
+    def __init__(self, visit: Visit) -> None:
+        self._visit = visit
+        self._context = visit.context
         self.items: list[Item] = []
 
     def copy(self, source: Entry, destination: Entry | None) -> None:
@@ -74,7 +74,7 @@ class Batcher:
                 ):
                     self._add(small[start:end], size, _COPIES * size, side_by_side=True)
                     start, size = end, 0
-        for batch, size in self._batches(items) if items else ():
+        for batch, size in batches(self._context, items) if items else ():
             self._add(batch, size, self._context.memory_for(max(item[0].size for item in batch)))
 
     def _add(self, batch: list[Item], size: int, memory: int, side_by_side: bool = False) -> None:

@@ -30,7 +30,7 @@ from efsync.work.walk.visitor import Visitor
 class CopyPlanner(Visitor):
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
-        self.batcher = Batcher(self)
+        self.batcher = Batcher(visit)
         self._look_unchanged: list[Pair] = []
         self._restores = self.context.options.restore is not None
 

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from efsync.core.model import Entry, Kind, Listing, Place, join
 from efsync.stores.base import subplace
+from efsync.work.context import Context
 from efsync.work.packing import Item
 from efsync.work.results import Opened
 from efsync.work.units import Check, Directory, Enter, Pair, Scan
@@ -127,22 +128,23 @@ class Visitor(ABC):
         """Ends a span or a Check: turns what has been gathered into units, or does it now."""
         context, reads = self.context, self.context.compares_content
         buffers = context.source.traits.read_buffer + context.destination.traits.read_buffer
-        for pairs, size in self.batches(self._unsettled, by_size=reads):
+        for pairs, size in batches(self.context, self._unsettled, by_size=reads):
             self.visit.result.follow.append(Check(self.visit.directory, pairs, size, min(2 * size, buffers)))
-        for pairs, _ in self.batches(self._unfiltered, by_size=False):
+        for pairs, _ in batches(self.context, self._unfiltered, by_size=False):
             self.visit.result.follow.append(Check(self.visit.directory, pairs, unfiltered=True))
 
-    def batches(self, rows: Sequence[T], by_size: bool = True) -> Iterator[tuple[list[T], int]]:
-        """Cuts rows into batches, each with the bytes that it moves."""
-        most, limit = self.context.batch_limits(len(rows))
-        batch: list[T] = []
-        size = 0
-        for row in rows:
-            length = row[0].size if by_size and row[-1] is not True else 0  # a mend moves none
-            if batch and (len(batch) == most or size + length > limit):
-                yield batch, size
-                batch, size = [], 0
-            batch.append(row)
-            size += length
-        if batch:
+
+def batches(context: Context, rows: Sequence[T], by_size: bool = True) -> Iterator[tuple[list[T], int]]:
+    """Cuts rows into batches, each with the bytes that it moves."""
+    most, limit = context.batch_limits(len(rows))
+    batch: list[T] = []
+    size = 0
+    for row in rows:
+        length = row[0].size if by_size and row[-1] is not True else 0  # a mend moves none
+        if batch and (len(batch) == most or size + length > limit):
             yield batch, size
+            batch, size = [], 0
+        batch.append(row)
+        size += length
+    if batch:
+        yield batch, size
