@@ -6,7 +6,7 @@ import sys
 from tests.support import trees
 
 WATCHED = """
-import gc, os
+import gc
 from efsync.work import execute as module
 
 def execute(context, unit, original=module.execute):
@@ -14,7 +14,8 @@ def execute(context, unit, original=module.execute):
     gc.set_debug(gc.DEBUG_SAVEALL)
     gc.collect()
     cycles = {type(item).__name__ for item in gc.garbage if type(item).__module__.startswith("efsync")}
-    os.write(1, f"{sorted(cycles)}\\n".encode())
+    with open("cycles", "a") as found:
+        print(sorted(cycles), file=found)
     return outcome
 
 module.execute = execute
@@ -27,5 +28,5 @@ def test_a_unit_leaves_no_reference_cycle(tmp_path):
     src = trees.write(tmp_path / "src", {f"d{number}/f": "x" for number in range(5)})
     command = [sys.executable, "-c", WATCHED, "copy", src, tmp_path / "dst", "-q", "--delete", "-P2"]
     command += ["--state-dir", tmp_path / "state", "--log-file", tmp_path / "log"]
-    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert set(printed.splitlines()) == {"[]"}
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert set((tmp_path / "cycles").read_text().splitlines()) == {"[]"}
