@@ -94,7 +94,8 @@ def test_a_worker_thaws_and_another_joins_in_mid_run(mirror, hosts, hold, src, e
     assert hosts.homes[hosts.cluster.workers[1].name][1].counts()["create"]
 
 
-def test_a_run_that_loses_its_cluster_stops_and_deletes_nothing(efsync, src, tmp_path):
+def test_a_run_that_loses_its_cluster_stops_and_deletes_nothing(efsync, tmp_path):
+    src = trees.write(tmp_path / "src", {"f": b"x"})  # more held files would leave no room for the second job
     held, dst = Hold(is_a("write")), trees.write(tmp_path / "dst", {"extra/x": b"x"})
     with intercept([tmp_path / "dst", tmp_path / "other"], held) as watch, dask_cluster() as cluster:
         [only] = cluster.add_workers({"env": watch.env})

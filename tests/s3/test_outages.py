@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from collections import Counter
 from email.utils import formatdate
 
 import pytest
@@ -41,7 +42,14 @@ def test_one_run_survives_an_outage_a_failed_renewal_and_throttling(route, proxy
         proxy.reset()
         issuer.failing, first_keys = True, set(issuer.expiries)
         proxy.always(faults.expired, where=lambda request: key_of(request) in first_keys)
-        burst = proxy.on(faults.slow_down, "PutObject", where=lambda r: key_of(r) not in first_keys, times=16)
+        tries = Counter()
+
+        def is_early_try(request):
+            """The whole burst must not fall on one object, which would use up its attempts."""
+            tries[request.key] += key_of(request) not in first_keys
+            return 0 < tries[request.key] <= 4 and key_of(request) not in first_keys
+
+        burst = proxy.on(faults.slow_down, "PutObject", where=is_early_try, times=16)
     running.wait_for_event(says("cannot get AWS credentials"))
     issuer.failing = False
 
