@@ -9,7 +9,7 @@ from tests.support.routes import IN_PARTS, LARGE, PART
 SMALL = {f"{number:02}": trees.noise(100 + number) for number in range(16)}
 
 
-def test_small_objects_are_fetched_side_by_side_and_once(route, proxy):
+def test_small_objects_are_fetched_side_by_side_and_once(extension, route, proxy):
     job = route("download")
     job.src.write(SMALL)
     hold = faults.Hold()
@@ -25,7 +25,7 @@ def test_small_objects_are_fetched_side_by_side_and_once(route, proxy):
 
 
 @pytest.mark.minio
-def test_each_fault_among_small_objects_costs_only_its_own_object_a_request(route, proxy):
+def test_each_fault_among_small_objects_costs_only_its_own_object_a_request(extension, route, proxy):
     job = route("download")
     job.src.write(SMALL)
     mishaps = {

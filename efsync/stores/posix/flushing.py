@@ -66,10 +66,14 @@ class Flusher:
 
 def flush_entries(root: Root, parent: int, name: str) -> None:
     """Flushes the renames in a finished directory, on a mount where syncfs would not."""
-    if caches_entries(root.mount):
+    if not caches_entries(root.mount):
+        return
+    with suppress(PermissionError):
+        opened = os.open(
+            name, _DIRECTORY, dir_fd=parent
+        )  # a failure here has lost nothing, and may be retried
         try:
-            with suppress(PermissionError):
-                _sync(os.open(name, _DIRECTORY, dir_fd=parent))
+            _sync(opened)
         except OSError as error:
             raise FatalError(f"the destination could not be flushed: {explain(error)}") from None
 

@@ -187,7 +187,7 @@ class PosixFolder(Folder, Walker):
         for key in listing.keys:
             name = key.rstrip("/")
             try:
-                entry = self._entry(directory, name)
+                entry = self.directory.past_caches(directory, name, partial(self._entry, directory, name))
             except FileNotFoundError:
                 continue
             except OSError as error:
