@@ -85,7 +85,7 @@ def test_keys_after_similar_names_are_copied_and_not_deleted(route, names):
         job.assert_holds(files)
 
 
-def test_deletes_are_batched_and_a_refused_key_is_reported(route, proxy):
+def test_deletes_are_batched_and_a_refused_key_is_reported(extension, route, proxy):
     job = route("upload")
     job.src.write({"kept": b"k"})
     job.dst.write({f"stale{number}": b"" for number in range(30)})
