@@ -57,6 +57,7 @@ def _one_folder(lab):
 def _checked(run, tool, source, copy):
     flags = ["--prune-empty-dirs"] * tool.label.startswith("--min-age")
     flags += [tool.label] * tool.label.startswith("--chown")
+    flags += ["--no-owner", "--no-group"] * (tool.label == "--no-owner")
     problems = [run.problem, checks.same_tree(source, copy, tool.name.startswith("efsync"), *flags)]
     run.problem = "; ".join(filter(None, problems)) or None
     return run
