@@ -20,7 +20,7 @@ from tests.support.mounts import slowfs
 
 SLOWER = 10  # Makes a mount's 64 slots the limit, however few CPUs this host has.
 IDLE_WORKERS = 6
-FILES_A_SECOND = 3200  # One host: SLOWER times the rate of one worker in the first row.
+FILES_A_SECOND = 3200  # What one host is taken to copy onto EFS.
 PARTS_A_SECOND = 1500 / 8  # One EFS client at its best, in parts of 8 MiB.
 
 
