@@ -1,10 +1,9 @@
 """The rows that a run has changed, until it commits. They may outgrow memory."""
 
-import sqlite3
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from efsync.core.errors import FatalError
+from efsync.host import scratch_database
 from efsync.stores.pack.layout import from_json
 from efsync.stores.pack.rows import Row, key_of
 
@@ -27,11 +26,8 @@ class Change(NamedTuple):
 
 
 class Pending:
-    """SQLite keeps them in memory while they are few, and otherwise in a nameless file in TMPDIR or /var/tmp."""
-
     def __init__(self) -> None:
-        self._database = sqlite3.connect("")
-        self._database.execute("PRAGMA journal_mode = OFF")
+        self._database = scratch_database.connect()
         self._database.execute("PRAGMA cache_size = -8000")
         self._database.execute("CREATE TABLE changes (key UNIQUE, line, size, header)")
         self._database.execute("CREATE INDEX unplaced ON changes (key) WHERE header IS NOT NULL")
@@ -41,12 +37,7 @@ class Pending:
         rows = (
             (key.encode(errors="surrogatepass"), line, size, header) for key, line, size, header in changes
         )
-        try:
-            self._database.executemany("INSERT OR REPLACE INTO changes VALUES (?, ?, ?, ?)", rows)
-        except sqlite3.OperationalError as error:
-            raise FatalError(
-                f"cannot keep the list of files: {error}; set TMPDIR to a disk with room"
-            ) from None
+        scratch_database.insert(self._database, "INSERT OR REPLACE INTO changes VALUES (?, ?, ?, ?)", rows)
 
     def get(self, path: str) -> Change | None:
         return next(self._select("WHERE key = ?", key_of(path).encode(errors="surrogatepass")), None)
