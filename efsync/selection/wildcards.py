@@ -59,7 +59,7 @@ class Wildcard:
         return frozenset(places)
 
     def _directory_state(self, path: str) -> tuple[frozenset[int], bool]:
-        """Its places, and whether it is taken whole."""
+        """How far the pattern can have got after `path`, and whether all below `path` is taken."""
         places = self._with_skips({0})
         for name in path.split("/") if path else ():
             places = self._advance(places, name)
