@@ -57,7 +57,7 @@ def steps_of(proxy):
 
 def sampled_as(step):
     operation, _, is_commit, served = step
-    return [(served, "commit") if is_commit else operation == "CompleteMultipartUpload"]
+    return [(served, "commit") if is_commit else operation]
 
 
 def files_in(packs):
@@ -71,9 +71,7 @@ def test_kill_a_move_at_each_request(fresh, efsync, bucket, proxy, tmp_path, rec
     steps = [(*step, served) for step in steps_of(proxy) for served in (False, True)]
     proxy.reset()
     kills = 0
-    for operation, nth, _, served in cover(
-        steps, lambda step: (step[2] == ["snapshots"] and (step[3], "commit")) or step[0]
-    ):
+    for operation, nth, _, served in cover(steps, sampled_as):
         print(f"killed {'after' if served else 'before'} {operation} number {nth}")
         job = fresh()
         kills += bool(kill_at_request(job, operation, nth, served))
@@ -95,7 +93,8 @@ def test_kill_a_move_at_each_request(fresh, efsync, bucket, proxy, tmp_path, rec
 def test_a_resume_uses_finished_packs_and_parts_but_no_stale_member(fresh, efsync, bucket, proxy, tmp_path):
     job = fresh()
     hold = Hold()
-    proxy.on(hold, "PutObject", where=lambda request: "/index/" in request.key)
+    # The commit is the first request that waits for every pack. The index goes up beside the last one.
+    proxy.on(hold, "PutObject", where=lambda request: "/snapshots/" in request.key)
     running = efsync.start(*job.args)
     hold.wait()
     running.kill()
