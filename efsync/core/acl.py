@@ -42,6 +42,10 @@ def _rules(value: bytes) -> list[_Rule]:
     return [_Rule(*fields) for fields in _RULE.iter_unpack(value[len(_HEADER) :])]
 
 
+def _pack_rules(rules: list[_Rule]) -> bytes:
+    return _HEADER + b"".join(_RULE.pack(*rule) for rule in rules)
+
+
 def _aces(value: bytes) -> list[_Ace]:
     """Empty if the value is no ACL."""
     found, offset = [], 4
@@ -120,6 +124,30 @@ def _surely_granted(aces: list[_Ace], classes: tuple[bytes, ...]) -> int:
     return sum(bit for bit, right in _NFS4_RIGHTS.items() if allowed & right == right)
 
 
+def for_another_group(name: str, value: bytes) -> bytes:
+    """An ACL for a file that has lost its group. Neither the new group's members nor the old one's gain access."""
+    if name == NFS4 and (aces := _aces(value)):
+        _, group, everyone = _CLASSES
+        kept = [ace for ace in aces if (ace.who, ace.type) != (group, _ALLOW)]
+        return _pack_aces(
+            [
+                ace._replace(who=everyone, flags=ace.flags & ~_IS_GROUP) if ace.who == group else ace
+                for ace in kept
+            ]
+        )
+    if name != ACCESS or not (rules := _rules(value)):
+        return value
+    most = {_OWN_GROUP: 7, _OTHER: 7}
+    for tag, permissions, _ in rules:
+        if tag in (_GROUP, _OTHER):  # what the new group's members may have had
+            most[_OWN_GROUP] &= permissions
+        elif tag in (_OWN_GROUP, _MASK):  # what the old group's members had
+            most[_OTHER] &= permissions
+    return _pack_rules(
+        [rule._replace(permissions=rule.permissions & most.get(rule.tag, 7)) for rule in rules]
+    )
+
+
 def mode_of(value: bytes) -> int:
     """The permission bits that a POSIX ACL shows as. Those of a default ACL take the place of the umask."""
     bits = {rule.tag: rule.permissions for rule in _rules(value)}
@@ -140,7 +168,7 @@ def with_ids(name: str, value: bytes, user: Callable[[int], int], group: Callabl
     for tag, permissions, number in rules:
         key = tag, user(number) if tag == _USER else group(number) if tag == _GROUP else number
         merged[key] = merged.get(key, 7) & permissions  # two who become one get only what both had
-    return _HEADER + b"".join(_RULE.pack(tag, merged[tag, number], number) for tag, number in sorted(merged))
+    return _pack_rules([_Rule(tag, merged[tag, number], number) for tag, number in sorted(merged)])
 
 
 def as_text(name: str, value: bytes) -> str:

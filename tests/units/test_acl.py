@@ -61,3 +61,9 @@ def test_labels_and_a_file_systems_own_records_are_not_copied():
         acl.ACCESS,
     ]
     assert list(filter(is_copied, names)) == ["user.k", acl.ACCESS]
+
+
+def test_another_group_gets_no_grant_of_the_old_one_and_everyone_gets_its_denials():
+    owner, group, everyone = MODE_644
+    before = nfs4(owner, (DENY, 0x40, WRITE, "GROUP@"), group, everyone)
+    assert acl.for_another_group(acl.NFS4, before) == nfs4(owner, (DENY, 0, WRITE, "EVERYONE@"), everyone)

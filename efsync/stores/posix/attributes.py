@@ -118,6 +118,7 @@ class Attributes:
         return _has_mtime(entry) and not same_time(entry, old, self.resolution)
 
     def _differences(self, goal: Goal, group: int | None, old: Entry, remarks: Remarks) -> list[str]:
+        goal = goal.with_group(old.gid)
         verifying, present = self._context.verifying, self.goals.compared(old.xattrs) if old.xattrs else {}
         wanted = goal.xattrs
         if wanted and not verifying:  # a copy passes over what cannot be kept, but verify reports it
@@ -180,6 +181,7 @@ class Attributes:
         if change and self._chown(directory, name, change, remarks, file):
             owner = (owner[0] if change[0] < 0 else change[0], owner[1] if change[1] < 0 else change[1])
             changed = True
+        goal = goal.with_group(owner[1])
         # A chown clears the set-id bits, and an ACL sets the mode.
         is_mode_known = not (changed and mode & SET_ID)
         xattrs: Mapping[str, bytes] = {}

@@ -25,7 +25,7 @@ class Goal(NamedTuple):
     acls: Mapping[str, bytes] = {}  # the source's. The mode is narrowed for each that does not arrive
     set_id_owner: tuple[int | None, int | None] | None = None  # the only owner to get a file's set-id bits
     kept_bits: int = 0  # of the present mode
-    readers: int | None = None  # the group, if the mode lets it read what others may not, or the reverse
+    readers: int | None = None  # the group, if it may read what others may not, or the reverse
 
     @classmethod
     def like(cls, entry: Entry) -> "Goal":
@@ -40,6 +40,14 @@ class Goal(NamedTuple):
             -1 if self.gid is None or self.gid == gid else self.gid,
         )
         return None if change == (-1, -1) else change
+
+    def with_group(self, gid: int | None) -> "Goal":
+        """For an entry that ends up with this group. If that is not the source's, its ACLs are narrowed."""
+        if self.readers in (None, gid) or not (self.acls and self.xattrs and self.mode):
+            return self
+        acls = {key: acl.for_another_group(key, value) for key, value in self.acls.items()}
+        others = acl.mode_of(acls[acl.ACCESS]) if acl.ACCESS in acls else self.mode
+        return self._replace(mode=self.mode & (others | ~0o7), xattrs={**self.xattrs, **acls}, acls=acls)
 
     def mode_for(
         self, owner: tuple[int | None, int | None], xattrs: Mapping[str, bytes] | None, present: int = 0
@@ -129,18 +137,17 @@ class Goals:
         kind, mode, xattrs, owner = entry.kind, entry.mode, entry.xattrs, (entry.uid, entry.gid)
         if xattrs:
             xattrs = self.compared(xattrs)
+        acls = _acls_in(xattrs)
         return Goal(
             kind,
             None if mode is None else mode & 0o7777,
             uid,
             gid,
             xattrs if self._context.options.xattrs else None,
-            _acls_in(xattrs),
+            acls,
             owner if self.trusts_privileges else None,
             self.kept_bits if kind is Kind.DIRECTORY else 0,
-            entry.gid
-            if self._minds_group and mode is not None and (mode >> 3 ^ mode) & stat.S_IROTH
-            else None,
+            entry.gid if self._minds_group and _sets_group_apart(kind, mode or 0, acls) else None,
         )
 
     def _allowed(self, uid: int | None, gid: int | None) -> tuple[int | None, int | None]:
@@ -154,6 +161,14 @@ class Goals:
             for key, value in (xattrs or {}).items()
             if not acl.is_trivial(key, value) and (self.trusts_privileges or not key.startswith(PRIVILEGED))
         }
+
+
+def _sets_group_apart(kind: Kind, mode: int, acls: Mapping[str, bytes]) -> bool:
+    """Whether another group would change who can read the entry, or reach what a directory holds."""
+    reading = stat.S_IROTH | stat.S_IXOTH * (kind is Kind.DIRECTORY)
+    return bool((mode >> 3 ^ mode) & reading) or any(
+        acl.for_another_group(key, value) != value for key, value in acls.items()
+    )
 
 
 def _acls_in(xattrs: Mapping[str, bytes] | None) -> dict[str, bytes]:
