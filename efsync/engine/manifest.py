@@ -19,6 +19,7 @@ from efsync.work.expected import escaped
 from efsync.work.job import Command
 from efsync.work.outcome import Outcome
 from efsync.work.results import Row
+from efsync.work.safety import judge
 from efsync.work.visit import ARRIVED
 
 # A stored format. Version 1 has the first five columns.
@@ -35,8 +36,8 @@ _NOT_TEXT = re.compile(
 
 @contextmanager
 def keeping_manifest(path: str, command: Command, options: Options, report: Report) -> Iterator[None]:
-    _refuse_other_file(path)
     if options.dry_run:
+        _width_of(path)  # it meets the same refusal as a real run
         report.warn(f"a dry run does not write the manifest {path}")
         yield
         return
@@ -51,38 +52,27 @@ def keeping_manifest(path: str, command: Command, options: Options, report: Repo
             report.fatal = report.fatal or error
 
 
-def _refuse_other_file(path: str) -> None:
-    """Only a manifest as efsync wrote it is replaced or added to. One that was edited may hold someone's notes."""
+def _width_of(path: str) -> int:
+    """The columns of the manifest that is there, or 0 if none is. Any other file is refused."""
+    widths = {_encoded([COLUMNS[:width]]).rstrip(): width for width in _WIDTHS}
     try:
-        header = _header_of(path)
-    except OSError as error:
-        raise UsageError(f"--manifest: cannot read {path}: {explain(error)}") from None
-    if header and not _width_of(header):
+        return widths.get(judge.confirm_own_record(path, list(widths)), 0)
+    except judge.Stays:
         raise UsageError(
             f"--manifest: {path} exists, and is no manifest as efsync writes it; name a new file"
-        )
-
-
-def _width_of(header: bytes) -> int:
-    """0 if this is not a manifest's header."""
-    return next((width for width in _WIDTHS if header == _encoded([COLUMNS[:width]]).rstrip()), 0)
-
-
-def _header_of(path: str) -> bytes:
-    if not os.path.isfile(path):
-        return b""
-    with open(path, "rb") as file:
-        line = file.readline(1000)
-        return line.rstrip() or line
+        ) from None
+    except OSError as error:
+        raise UsageError(f"--manifest: cannot read {path}: {explain(error)}") from None
 
 
 class Manifest:
     def __init__(self, path: str, append: bool) -> None:
         self._path = path
+        width = _width_of(path)
+        self._width = width if append and width else len(COLUMNS)
         try:
-            if append and os.path.isfile(path):
+            if append and width:
                 _end_with_whole_row(path)
-            self._width = (append and _width_of(_header_of(path))) or len(COLUMNS)
             self._file = open(path, "ab" if append else "wb", buffering=0)  # noqa: SIM115
         except OSError as error:
             raise UsageError(f"--manifest: cannot write {path}: {explain(error)}") from None

@@ -1,9 +1,10 @@
-"""May this entry be removed or replaced? move, rm, --delete and --backup-dir all ask here.
+"""May this entry be removed or replaced? move, rm, --delete, --backup-dir and --manifest all ask here.
 
 When in doubt, the entry stays. The walk asks about paths as it meets them. The other questions are
 asked just before the removal or the write, of the entry as it is then.
 """
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from enum import Enum, auto
@@ -240,3 +241,17 @@ def before_replacing(visit: Visit, name: str, source: Entry) -> Entry | None:
     Returns that entry, if it had to be looked at. It also takes the backup.
     """
     return confirm_replaceable(visit, name, source) or keep(visit, name, source)
+
+
+def confirm_own_record(path: str, headers: Sequence[bytes]) -> bytes:
+    """For a file that a run writes over, such as its manifest. Returns its first line, or b"" if it has none.
+
+    Only a file that starts as efsync wrote it may be replaced. One that was edited may hold someone's notes.
+    """
+    if not os.path.isfile(path):
+        return b""
+    with open(path, "rb") as file:
+        line = file.readline(1000)
+    if line and line.rstrip() not in headers:
+        raise Stays("not written by efsync")
+    return line.rstrip()
