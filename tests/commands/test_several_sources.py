@@ -79,6 +79,12 @@ def test_move_takes_what_is_named_and_a_missing_source_fails_alone(efsync, src, 
     assert trees.read(src) == {"one/unnamed": b"stays", "two/b": b"b"}
 
 
+def test_a_missing_source_fails_although_the_destination_has_its_name(efsync, src, dst):
+    trees.write(src, {"a": "a"})
+    result = efsync("move", "typo", "a", trees.write(dst, {"typo": "other"}), "--json", cwd=src, code=1)
+    assert [error["path"] for error in result.of("error")] == ["typo"]
+
+
 def test_a_source_that_went_with_an_earlier_one_leaves_no_job(efsync, src, dst):
     trees.write(src, HERE)
     assert "does not exist" in efsync("move", "one", "one/dir/x", dst, cwd=src, code=1).stderr

@@ -88,6 +88,8 @@ class Pairing:
             if source is None and (context.options.retry_failed or context.job.changes):
                 raise Vanished  # removing a file is one way to mend its failure
             if source is None and _was_moved(visit, name, inside):
+                if context.job.source.names:
+                    visit.warn(name, "only the destination has it, so it counts as moved by an earlier run")
                 return
             if source is None or (inside and source.kind is not Kind.DIRECTORY):
                 cause = "does not exist" if source is None else "is no directory"
@@ -207,7 +209,10 @@ def _goes_by_upload(context: Context) -> bool:
 
 def _was_moved(visit: Visit, name: str, inside: Selection | None) -> bool:
     """Whether the destination has a listed name that the source lacks, and all that is listed below it."""
-    if visit.context.job.command != "move" or visit.context.job.single_name:
+    job = visit.context.job
+    if job.command != "move" or job.single_name:
+        return False
+    if job.source.names and not job.rerun:  # a source on the command line may be a typing mistake
         return False
     waiting = [(visit.path, name, inside)]
     while waiting:
