@@ -6,7 +6,7 @@ from efsync.host.limits import address_space, idle_cpu_seconds, most_threads, us
 from efsync.runners.base import Runner
 from efsync.work.context import Context
 from efsync.work.outcome import Outcome
-from efsync.work.units import Begin, EnterMany, Part, Transfer, Unit
+from efsync.work.units import AllParts, Begin, EnterMany, Part, Transfer, Unit
 
 _REVIEW_SECONDS = 0.1
 _PART_WEIGHT = 4  # a part keeps a connection full, where a small file mostly waits
@@ -123,6 +123,8 @@ class Governor:
             return self._batch_weight(unit.files)
         if isinstance(unit, EnterMany) and unit.memory:
             return self._batch_weight(_BATCH_WIDTH)
+        if isinstance(unit, AllParts):
+            return self._part_weight * unit.threads
         return self._part_weight if isinstance(unit, Part) else 1
 
     def _batch_weight(self, files: int) -> int:

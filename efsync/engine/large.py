@@ -3,8 +3,9 @@
 The order is: intent, begin, record the token; part safe, then recorded; commit, then the row goes.
 """
 
+import queue
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from efsync.core.errors import (
@@ -23,10 +24,22 @@ from efsync.journal.journal import Journal, TransferRecord
 from efsync.stores.capabilities import Resumed
 from efsync.work.context import TRIES, Context
 from efsync.work.outcome import Outcome, shown
-from efsync.work.results import Aborted, Begun, Committed, PartDone, Row
-from efsync.work.units import Abort, Begin, Commit, Directory, Earlier, LargeUnit, Part, Unit
+from efsync.work.results import PART_DONE, Aborted, AllPartsDone, Begun, Committed, PartDone, Row
+from efsync.work.units import (
+    Abort,
+    AllParts,
+    Begin,
+    Commit,
+    Directory,
+    Earlier,
+    LargeUnit,
+    Part,
+    PartsUnit,
+    Unit,
+)
 
 _START_AGAIN = (SourceChanged, Corrupted, PartialLost)
+_THREADS_A_FILE = 16  # that send the parts of an AllParts to a server
 
 
 @dataclass
@@ -43,6 +56,7 @@ class _Transfer:
     resumed: int = 0
     tries: int = 1
     growing: bool = False  # an earlier try saw the file change
+    sha256: bytes = b""
     error: EfsyncError | None = None
 
 
@@ -59,6 +73,8 @@ class LargeFiles:
         self._abandoned: list[Abort] = []
         self._kept: list[Abort] = []  # failed, and left for a resume
         self._earlier: dict[str, TransferRecord] = {}
+        self._reported: queue.SimpleQueue[tuple[str, PartDone]] = queue.SimpleQueue()  # on other threads
+        context.stores.answers[PART_DONE] = self._reported.put
         for record in [] if context.read_only else journal.transfers(context.job.id):
             usable = record.partial and context.options.resume
             displaced = self._earlier.pop(record.path, None) if usable else record
@@ -98,14 +114,41 @@ class LargeFiles:
     def is_doomed(self, unit: Part) -> bool:
         return self._active[self._path(unit)].error is not None
 
+    def without_sent(self, unit: AllParts) -> AllParts:
+        """A worker that was lost may have sent some of the parts."""
+        sent = self._active[self._path(unit)].parts
+        return unit._replace(parts=[part for part in unit.parts if part.extent.number not in sent])
+
+    def _note(self, transfer: _Transfer, done: PartDone) -> None:
+        transfer.resumed += done.record.size * done.reused
+        transfer.parts[done.record.number] = done.record
+        self._unrecorded.append((transfer.row, done.record))
+
+    def _count(self, transfer: _Transfer, done: PartDone) -> None:
+        """For a part of an AllParts. It may come twice: in a report, and in the outcome."""
+        if done.record.number not in transfer.parts:
+            self._report.total.add_part(done)
+            self._note(transfer, done)
+
+    def _take_reported(self) -> None:
+        while not self._reported.empty():
+            token, done = self._reported.get()
+            for transfer in self._active.values():
+                if transfer.partial and transfer.partial.token == token:
+                    self._count(transfer, done)
+
     def returned(self, unit: LargeUnit, out: Outcome) -> None:
         transfer = self._active[self._path(unit)]
         transfer.error = transfer.error or out.error
-        transfer.outstanding -= isinstance(unit, Part)
+        transfer.outstanding -= isinstance(unit, PartsUnit)
+        if isinstance(unit, AllParts):
+            self._take_reported()
         if isinstance(result := out.result, PartDone):
-            transfer.resumed += result.record.size * result.reused
-            transfer.parts[result.record.number] = result.record
-            self._unrecorded.append((transfer.row, result.record))
+            self._note(transfer, result)
+        elif isinstance(result, AllPartsDone):
+            transfer.sha256 = result.sha256
+            for done in result.parts:
+                self._count(transfer, done)
         elif isinstance(result, Begun):
             self._begun(transfer, *result)
         elif isinstance(result, Committed):
@@ -134,34 +177,37 @@ class LargeFiles:
         transfer.parts = {part.number: part for part in resumed.kept}
         transfer.resumed = sum(part.size for part in resumed.kept)
         self._report.total.resumed += transfer.resumed
-        claimed = {part.number: part for part in resumed.doubtful}
+        units = self._units_for(transfer, resumed)
+        transfer.outstanding += len(units)
+        for unit in units:
+            self._submit(unit)
+
+    def _units_for(self, transfer: _Transfer, resumed: Resumed) -> Sequence[PartsUnit]:
+        """Those that send what the destination lacks."""
+        context, partial, growing = self._context, resumed.partial, transfer.growing
+        file = transfer.directory, transfer.name, transfer.entry, partial
+        claimed, parts = {part.number: part for part in resumed.doubtful}, []
         for number in range(1, partial.part_count + 1):
             if number not in transfer.parts:
                 extent, claim = partial.extent(number), claimed.get(number)
-                memory = self._context.memory_for(extent.length, is_part=True)
-                transfer.outstanding += 1
-                self._submit(
-                    Part(
-                        transfer.directory,
-                        transfer.name,
-                        entry,
-                        partial,
-                        extent,
-                        claim,
-                        0 if claim else extent.length,
-                        memory,
-                        transfer.growing,
-                    )
-                )
+                memory = context.memory_for(extent.length, is_part=True)
+                parts.append(Part(*file, extent, claim, 0 if claim else extent.length, memory, growing))
+        if not context.hashes_reads:
+            return parts
+        # Towards a file system a part is read as it is written, so one thread copies while another flushes.
+        most = 2 if context.destination.traits.is_file_system else _THREADS_A_FILE
+        options, memory = context.options, context.memory_for(partial.part_size, is_part=True)
+        fitting = 1 if options.bwlimit else options.max_memory // (2 * memory or 1)
+        threads = max(1, min(most, options.threads or most, fitting, len(parts)))
+        return [AllParts(*file, parts, threads, sum(part.size for part in parts), threads * memory, growing)]
 
     def _advance(self, path: str, transfer: _Transfer) -> None:
         error, partial = transfer.error, transfer.partial
         if error is None:
             assert partial
             parts = [transfer.parts[number] for number in sorted(transfer.parts)]
-            self._submit(
-                Commit(transfer.directory, transfer.name, transfer.entry, partial, parts, transfer.growing)
-            )
+            file = transfer.directory, transfer.name, transfer.entry, partial
+            self._submit(Commit(*file, parts, transfer.growing, transfer.sha256))
         elif isinstance(error, _START_AGAIN) and transfer.tries < TRIES:
             self._report.warn(f"{error}; starting it again", path)
             transfer.growing |= isinstance(error, SourceChanged)
@@ -204,6 +250,7 @@ class LargeFiles:
             self._report.warn(f"its unfinished transfer could not be dropped: {out.error}", unit.name)
 
     def record(self) -> None:
+        self._take_reported()
         if self._unrecorded:
             total = self._report.total
             parts, self._unrecorded = self._unrecorded, []

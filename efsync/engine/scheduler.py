@@ -19,11 +19,13 @@ from efsync.work.outcome import Outcome, shown
 from efsync.work.results import DirectoryResult
 from efsync.work.units import (
     Abort,
+    AllParts,
     Begin,
     Directory,
     Finish,
     LargeUnit,
     Part,
+    PartsUnit,
     Unit,
     WalkUnit,
     for_another_try,
@@ -97,6 +99,8 @@ class Scheduler:
                 continue
             if isinstance(unit, Begin):
                 unit = self.large.prepare(unit)
+            elif isinstance(unit, AllParts):
+                unit = self.large.without_sent(unit)
             ticket = next(self._tickets)
             self._in_flight[ticket] = unit
             governor.sent(unit)
@@ -136,7 +140,7 @@ class Scheduler:
         destination = self._context.destination.traits
         if destination.is_file_system and not (self._context.read_only or self._context.job.command == "rm"):
             self.tree.note_lost(unit)
-        if isinstance(unit, Part) and not (self._runner.on_this_host or destination.late_parts_are_safe):
+        if isinstance(unit, PartsUnit) and not (self._runner.on_this_host or destination.late_parts_are_safe):
             # It may yet write through an open descriptor, so that file must never be published.
             self._take_in(unit, Outcome.failed(PartialLost("a worker was lost while it wrote to it")))
         elif unit.losses + 1 >= _MOST_LOSSES:

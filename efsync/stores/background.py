@@ -1,4 +1,4 @@
-"""Moves the parts of a stream on other threads, while the caller reads or writes the next."""
+"""Moves the parts of a file or stream on other threads, while the caller reads or writes the next."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -27,6 +27,10 @@ class Background:
 
         self._pool.submit(run)
         return future
+
+    def end(self) -> None:
+        """For when every future is done."""
+        self._pool.close(0)
 
     def close(self) -> None:
         """Stops all that runs in the context, and then leaves the store fit for the caller's clearing up."""

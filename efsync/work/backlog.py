@@ -11,7 +11,7 @@ from efsync.work.units import (
     Delete,
     Enter,
     EnterMany,
-    Part,
+    PartsUnit,
     Remove,
     Scan,
     Transfer,
@@ -123,7 +123,7 @@ class Backlog:
             self._begins.append(unit)
             self._files += 1
         else:
-            (self._parts if isinstance(unit, Part) else self._closing).append(unit)
+            (self._parts if isinstance(unit, PartsUnit) else self._closing).append(unit)
 
     def _rank(self, lane: _Lane) -> None:
         """Directories with room come first, and of those the one with the most left to do."""

@@ -48,8 +48,7 @@ class Context:
         self.hashes_reads = options.hash is not None and not source.traits.is_object_store
         self.needs_entries = bool(options.manifest or options.verify) or job.command == "move"
         self.threshold = 1 << 63  # larger files go in parts
-        in_one_read = self.hashes_reads and self.between_file_systems  # ranges cannot share a SHA-256
-        if isinstance(destination, MultipartStore) and not (self.read_only or in_one_read):
+        if isinstance(destination, MultipartStore) and not self.read_only:
             self.threshold = destination.threshold(source.traits)
         self.crosses_network = source.traits.crosses_network or destination.traits.crosses_network
         self.surveys_objects = job.command in ("ls", "du") and source.traits.is_object_store

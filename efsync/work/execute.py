@@ -37,9 +37,18 @@ _DIRECTORY_STEPS: dict[type, Callable[[Visit, Any], None]] = {
     units.Sweep: deleting.sweep,
     units.Prune: deleting.prune,
 }
+
+
+def _send_all_parts(visit: Visit, unit: units.AllParts) -> Result:
+    from efsync.work.copy.one_read import send_all_parts  # late, as only --hash needs it
+
+    return send_all_parts(visit, unit)
+
+
 _LARGE_STEPS: dict[type, Callable[[Visit, Any], Result]] = {
     units.Begin: large.begin,
     units.Part: large.send_part,
+    units.AllParts: _send_all_parts,
     units.Commit: large.commit,
     units.Abort: large.abort,
 }

@@ -6,7 +6,7 @@ from efsync.core.errors import EfsyncError, FatalError, ItemError, SourceChanged
 from efsync.core.events import Event, Failure, Notice
 from efsync.core.model import NAMELESS
 from efsync.stores.base import Remarks
-from efsync.work.results import ListedFields, Receipt, Result, Row, Share
+from efsync.work.results import ListedFields, PartDone, Receipt, Result, Row, Share
 
 FEW_FILES = 16
 """Up to this many are flushed one by one, and not with their whole file system."""
@@ -36,6 +36,12 @@ class Counts:
     def add(self, other: "Counts") -> None:
         for name, count in vars(other).items():
             setattr(self, name, getattr(self, name) + count)
+
+    def add_part(self, done: PartDone) -> None:
+        if done.reused:
+            self.resumed += done.record.size
+        else:
+            self.moved += done.record.size
 
 
 class Outcome(Remarks):

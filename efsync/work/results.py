@@ -44,6 +44,15 @@ class PartDone(NamedTuple):
     reused: bool
 
 
+PART_DONE = "part done"
+"""The topic under which a worker reports each part of an AllParts, before that unit has ended."""
+
+
+class AllPartsDone(NamedTuple):
+    parts: list[PartDone]
+    sha256: bytes
+
+
 class Committed(NamedTuple):
     pass
 
@@ -52,7 +61,7 @@ class Aborted(NamedTuple):
     pass
 
 
-Result = DirectoryResult | Begun | PartDone | Committed | Aborted
+Result = DirectoryResult | Begun | PartDone | AllPartsDone | Committed | Aborted
 
 
 class Row(NamedTuple):

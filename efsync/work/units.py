@@ -120,6 +120,21 @@ class Part(NamedTuple):
     losses: int = 0
 
 
+class AllParts(NamedTuple):
+    """Reads a whole file in one worker, as --hash needs, and sends the `parts` that the destination lacks."""
+
+    directory: Directory
+    name: str
+    entry: Entry
+    partial: OpenTransfer
+    parts: Sequence[Part]
+    threads: int
+    size: int
+    memory: int
+    growing: bool = False
+    losses: int = 0
+
+
 class Commit(NamedTuple):
     directory: Directory
     name: str
@@ -127,6 +142,7 @@ class Commit(NamedTuple):
     partial: OpenTransfer
     parts: Sequence[PartRecord]
     growing: bool = False
+    sha256: bytes = b""
     losses: int = 0
 
 
@@ -206,7 +222,8 @@ class Prune(NamedTuple):
 
 
 WalkUnit = Enter | EnterMany | Scan
-LargeUnit = Begin | Part | Commit
+PartsUnit = Part | AllParts
+LargeUnit = Begin | PartsUnit | Commit
 Unit = WalkUnit | Check | Transfer | LargeUnit | Abort | Link | Delete | Remove | Sweep | Finish | Prune
 
 

@@ -95,9 +95,11 @@ class Visit:
         """Wraps a reader of the source, so that --hash needs no read of its own."""
         if not (self.context.hashes_reads and reader.entry.kind is Kind.FILE):
             return reader
-        from efsync.work.hashing import HashingReader
+        from efsync.work.hashing import HashingReader, RunningHash
 
-        return HashingReader(reader, self.digests)
+        name, size = reader.entry.name, reader.entry.size
+        self.digests.pop(name, None)  # that of an earlier try
+        return HashingReader(reader, RunningHash(size, lambda digest: self.digests.update({name: digest})))
 
     def record(self, source: Entry, result: str) -> None:
         """Gives a file its row in the manifest."""

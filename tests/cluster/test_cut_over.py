@@ -2,7 +2,9 @@
 
 from tests.commands.test_incremental import PASS, TREE, aged, rewrite
 from tests.commands.test_manifest import column
+from tests.commands.test_proof import FILES, HASHES, hashed
 from tests.support import trees
+from tests.support.routes import IN_PARTS
 
 
 def test_a_pass_and_its_proof(cluster, efsync, tmp_path):
@@ -19,3 +21,10 @@ def test_a_pass_and_its_proof(cluster, efsync, tmp_path):
     assert [each["path"] for each in result.of("difference")] == ["c/y/g"]
     assert all(digest.startswith("sha256:") for digest in column(proof, "checksum").values())
     assert "--scheduler" in efsync("verify", "--against", proof, dst, *on_cluster, code=2).output
+
+
+def test_a_file_in_parts_is_hashed_on_one_host(cluster, efsync, tmp_path):
+    src, dst, proof = trees.write(tmp_path / "src", FILES), tmp_path / "dst", tmp_path / "proof.csv"
+    result = efsync("copy", src, dst, IN_PARTS, *hashed(proof), "--scheduler", cluster.address, "--json")
+    assert result.counts("bytes") == (sum(map(len, FILES.values())),)
+    assert (trees.read(dst), column(proof, "checksum")) == (FILES, HASHES)

@@ -4,8 +4,9 @@ import csv
 import hashlib
 import io
 import os
+import re
+import signal
 import subprocess
-from collections import Counter
 
 import pytest
 from awscrt.checksums import crc32c
@@ -14,8 +15,8 @@ import efsync as library
 from tests.commands.test_incremental import rewrite
 from tests.commands.test_manifest import column
 from tests.support import needs, trees
-from tests.support.intercept import intercept
-from tests.support.routes import IN_PARTS, LARGE
+from tests.support.faults import deny
+from tests.support.routes import IN_PARTS, LARGE, PART
 
 FILES = {"small": b"content", "empty": b"", "d/large": LARGE}
 HASHES = {name: f"sha256:{hashlib.sha256(content).hexdigest()}" for name, content in FILES.items()}
@@ -47,14 +48,57 @@ def test_every_command_gives_every_file_its_sha256(efsync, route, tmp_path, dire
     assert efsync("verify", "--against", manifest, job.dst.location, "--json").counts("matched") == (3,)
 
 
-def test_hashing_opens_each_source_once(efsync, src, dst, tmp_path):
-    trees.write(src, FILES)
-    for command, *flags in [("copy", IN_PARTS, "--verify"), ("verify",)]:
-        with intercept([src]) as watch:
-            efsync(command, src, dst, *hashed(tmp_path / "m.csv"), *flags, env=watch.env)
-        opened = Counter(call.path for call in watch.calls if call.kind == "open" and call.path.is_file())
-        assert opened[src / "small"] == opened[src / "d/large"] == 1
-        assert column(tmp_path / "m.csv", "checksum") == HASHES
+def bytes_read(efsync, file, *arguments):
+    """Runs the command, and counts what it reads of one file."""
+    log = efsync.state_dir.parent / "reads"
+    reads = "read,pread64,preadv,preadv2,copy_file_range,sendfile"
+    trace = needs.program("strace"), "-f", "-qq", "-s0", "-P", file, f"--trace={reads}", "-o", log
+    result = efsync(*arguments, prefix=trace)
+    return sum(map(int, re.findall(r"= (\d+)$", log.read_text(), re.M))), result
+
+
+@pytest.mark.parametrize("direction", ["local", "upload", "pack"])
+def test_hashing_reads_a_file_in_parts_once(efsync, route, tmp_path, direction):
+    job, manifest = route(direction.replace("pack", "upload")), tmp_path / "m.csv"
+    job.src.write(FILES)
+    flag = "--multipart-threshold=5M" if direction == "pack" else "--verify"
+    sides = job.src.path, "pack:" * (direction == "pack") + job.dst.location
+    for command, *flags in [("copy", IN_PARTS, flag), ("verify",)]:
+        read, _ = bytes_read(efsync, job.src.path / "d/large", command, *sides, *hashed(manifest), *flags)
+        assert len(LARGE) <= read < len(LARGE) + 8192  # a pack's parts are offset by its header
+        assert column(manifest, "checksum") == HASHES
+
+
+@pytest.mark.parametrize("by", [signal.SIGKILL, signal.SIGINT])
+def test_a_hashed_upload_sends_parts_side_by_side_and_resumes(efsync, route, tmp_path, by):
+    job, manifest = route("upload"), tmp_path / "m.csv"
+    job.src.write({"large": LARGE})
+    job.interrupt(*hashed(manifest), by=by)
+    read, result = bytes_read(
+        efsync, job.src.path / "large", "copy", *job.arguments, IN_PARTS, *hashed(manifest)
+    )
+    assert (job.parts_moved(), result.counts("bytes", "bytes_resumed")) == ([2], (PART, len(LARGE) - PART))
+    assert read < len(LARGE) + 8192 and column(manifest, "checksum") == {"large": HASHES["d/large"]}
+    job.assert_holds({"large": LARGE})
+
+
+def test_a_part_that_fails_ends_the_hash_of_its_file(route, proxy, tmp_path):
+    job, manifest = route("upload"), tmp_path / "m.csv"
+    job.src.write(FILES)
+    proxy.on(deny, "UploadPart", where=lambda request: request.part == 1)
+    job.copy(IN_PARTS, *hashed(manifest), "--threads=1", code=1)
+    assert (job.parts_moved(), column(manifest, "result")["d/large"]) == ([1], "failed")
+
+
+def test_the_worker_that_replaces_a_lost_one_hashes_the_whole_file(route, tmp_path):
+    job, manifest = route("upload"), tmp_path / "m.csv"
+    job.src.write({"large": LARGE})
+    running, hold = job.start_and_hold(*hashed(manifest))
+    for worker in running.workers():
+        os.kill(worker, signal.SIGKILL)
+    hold.release()
+    assert running.wait().counts("bytes") == (len(LARGE),)
+    assert (job.parts_moved(), column(manifest, "checksum")) == ([1, 2, 2, 3], {"large": HASHES["d/large"]})
 
 
 def test_against_a_manifest_finds_each_kind_of_difference_with_no_source(efsync, src, dst, tmp_path):

@@ -3,6 +3,7 @@
 from efsync.core.checksums import WIDTHS, combine
 from efsync.core.errors import PartialLost
 from efsync.core.model import Checksum
+from efsync.stores.base import Reader
 from efsync.work.content import ALGORITHM, crc_of
 from efsync.work.copy.counting import count_copied
 from efsync.work.copy.growing import has_grown, open_source
@@ -35,13 +36,18 @@ def begin(visit: Visit, unit: Begin) -> Begun:
 
 def send_part(visit: Visit, unit: Part) -> PartDone:
     with open_source(visit.source, unit.entry, False, unit.growing) as reader:
-        if kept := unit.claimed and visit.multipart.check_part(unit.name, unit.partial, unit.claimed, reader):
-            visit.counts.resumed += kept.size
-            return PartDone(kept, reused=True)
-        record = visit.multipart.put_part(unit.name, unit.partial, unit.extent, reader, visit.pace())
-        if visit.context.options.manifest and visit.context.between_file_systems:
-            record = record._replace(crc=crc_of(reader, unit.extent))
-    visit.counts.moved += record.size
+        done = send_from(visit, unit, reader)
+    visit.counts.add_part(done)
+    return done
+
+
+def send_from(visit: Visit, unit: Part, reader: Reader) -> PartDone:
+    if kept := unit.claimed and visit.multipart.check_part(unit.name, unit.partial, unit.claimed, reader):
+        return PartDone(kept, reused=True)
+    record = visit.multipart.put_part(unit.name, unit.partial, unit.extent, reader, visit.pace())
+    options = visit.context.options
+    if options.manifest and visit.context.between_file_systems and not options.hash:
+        record = record._replace(crc=crc_of(reader, unit.extent))
     return PartDone(record, reused=False)
 
 
@@ -54,6 +60,8 @@ def commit(visit: Visit, unit: Commit) -> Committed:
     pieces = [(part.size, part.crc) for part in unit.parts if part.crc is not None]
     if visit.context.options.manifest and algorithm in WIDTHS and len(pieces) == len(unit.parts):
         visit.checksums[unit.entry.name] = Checksum(algorithm, combine(algorithm, pieces))
+    if unit.sha256:
+        visit.digests[unit.entry.name] = unit.sha256
     count_copied(visit, unit.entry, whole=not has_grown(reader))
     return Committed()
 

@@ -8,7 +8,7 @@ from efsync.stores.base import Reader
 from efsync.stores.capabilities import Archive
 from efsync.work.content import same_content
 from efsync.work.copy.rechecking import drop_from_cache
-from efsync.work.hashing import HashingReader
+from efsync.work.hashing import HashingReader, RunningHash
 from efsync.work.visit import Visit
 
 
@@ -41,8 +41,9 @@ def _matches(visit: Visit, source: Entry, written: Entry) -> bool:
     with folder.open(written) as copy:
         drop_from_cache(copy)
         if (digest := visit.digests.get(source.name)) is not None:
-            found: dict[str, bytes] = {}
-            return _holds(visit, HashingReader(copy, found), None) and found[written.name] == digest
+            found: list[bytes] = []
+            hashing = HashingReader(copy, RunningHash(written.size, found.append))
+            return _holds(visit, hashing, None) and found == [digest]
         with visit.source.open(source) as original:
             if _holds(visit, copy, visit.hashed(original)):
                 return True
