@@ -9,7 +9,7 @@ import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate, groupby, islice
+from itertools import accumulate, groupby
 from operator import attrgetter, ge, itemgetter
 from typing import Any, NamedTuple, TypeVar
 
@@ -23,8 +23,7 @@ T = TypeVar("T")
 _BLOCK_BYTES = 128 * KIB  # before compression
 _FILE_BYTES = 8 * MIB
 _BLOCK_LIMIT = 4 * MIB
-_CACHED_BLOCKS = 64
-_SHORT_DIRECTORY = 1000
+_CACHED_BLOCKS = 24  # each takes about half a MiB
 _MOST_LEVELS = 64
 _END = "\U0010ffff" * 300  # sorts above every name
 
@@ -66,33 +65,19 @@ class _Table(NamedTuple):
     offsets: list[int]  # one more than there are blocks
 
 
-class _Block:
-    """Most reads want a few of its rows, so it parses only those, and those that a search passes."""
+class _Block(NamedTuple):
+    keys: list[str]
+    rows: list[Row]
 
-    def __init__(self, text: str, first: str, next_first: str) -> None:
-        """Its calls raise ValueError."""
-        self._lines = text.rstrip("\n").split("\n")
-        self._keys: dict[int, str] = {}
-        self._first, self._next_first = first, next_first
-        if self._key(0) != first:
-            raise ValueError("a block is not the one that its table describes")
-
-    def _key(self, place: int) -> str:
-        if place not in self._keys:
-            fields = from_json(self._lines[place])
-            self._keys[place] = "\0".join(checked(fields[:2] if type(fields) is list else None, str, str))
-        return self._keys[place]
-
-    def between(self, low: str, high: str) -> list[Row]:
-        places = range(len(self._lines))
-        start = bisect_left(places, low, key=self._key)
-        end = bisect_right(places, high, start, key=self._key)
-        rows = parse_rows(self._lines[start:end])
+    @classmethod
+    def parse(cls, text: str, first: str, next_first: str) -> "_Block":
+        """Raises ValueError."""
+        rows = parse_rows(text.rstrip("\n").split("\n"))
         keys = [f"{row[0]}\0{row[1]}" for row in rows]
-        _check_order([*keys, self._next_first])
-        if keys and not (max(low, self._first) <= keys[0] and keys[-1] <= high):
-            raise ValueError("its paths are out of order")
-        return rows
+        if keys[:1] != [first]:
+            raise ValueError("a block is not the one that its table describes")
+        _check_order([*keys, next_first])
+        return cls(keys, rows)
 
 
 class Index:
@@ -105,8 +90,6 @@ class Index:
         self._firsts = [[file.first for file in level.files] for level in levels]
         self._table = lru_cache(maxsize=256)(self._read_table)
         self._block = lru_cache(maxsize=_CACHED_BLOCKS)(self._read_block)
-        self.short_directory = lru_cache(maxsize=32)(self._read_short)
-        """The rows of a directory by name, unless it has many. A walk asks for them several times in a row."""
         self._lock = threading.Lock()  # so that threads do not all fetch the block that they are waiting for
 
     def get(self, path: str) -> Row | None:
@@ -121,10 +104,6 @@ class Index:
         rows = self.between(f"{directory}\0{first}", f"{directory}\0{last}")
         return (row for row in rows if row.name and row.kind != REMOVED)
 
-    def _read_short(self, directory: str) -> dict[str, Row] | None:
-        rows = {row.name: row for row in islice(self.listing(directory), _SHORT_DIRECTORY)}
-        return rows if len(rows) < _SHORT_DIRECTORY else None
-
     def between(self, low: str = "", high: str = _END) -> Iterator[Row]:
         """The newest row of each path, even if it is a removal."""
         levels = [self._between(number, low, high) for number in range(len(self.levels))]
@@ -136,12 +115,8 @@ class Index:
                 firsts = self._table(file).firsts
             for number in range(len(firsts))[_covering(firsts, low, high)]:
                 with self._lock:
-                    block = self._block(file, number)
-                try:
-                    rows = block.between(low, high)
-                except ValueError as error:
-                    raise self._repository.bad_index(INDEX, file.name, error) from None
-                yield from rows
+                    keys, rows = self._block(file, number)
+                yield from rows[bisect_left(keys, low) : bisect_right(keys, high)]
 
     def _read_table(self, file: IndexFile) -> _Table:
         repository, stored = self._repository, self._repository.find(INDEX, file.name)
@@ -166,7 +141,7 @@ class Index:
         start, end = offsets[number : number + 2]
         data = self._repository.read(INDEX, stored, _BLOCK_LIMIT, start, end - start)
         try:
-            return _Block(decompress(data, _BLOCK_LIMIT), *[*firsts[number : number + 2], _END][:2])
+            return _Block.parse(decompress(data, _BLOCK_LIMIT), *[*firsts[number : number + 2], _END][:2])
         except ValueError as error:
             raise self._repository.bad_index(INDEX, file.name, error) from None
 

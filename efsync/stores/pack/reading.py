@@ -94,9 +94,7 @@ class PackFolder(Folder, Archive, BatchReader):
 
     def scan(self, span: Span, hint: Any = None) -> Listing:
         index = self.view.index
-        short = index.short_directory(self.path)
-        rows = index.listing(self.path) if short is None else short.values()
-        keys = sorted([row.name + "/" if row.kind == "d" else row.name for row in rows])
+        keys = sorted([row.name + "/" if row.kind == "d" else row.name for row in index.listing(self.path)])
         # A destination's directory may be one that this run has made, and has yet to commit.
         if not keys and self.path and self.store.is_source:
             row = index.get(self.path)
@@ -110,11 +108,8 @@ class PackFolder(Folder, Archive, BatchReader):
         return [self._entry(self._rows[name]) for name in names if name in self._rows]
 
     def _look_up(self, names: Sequence[str]) -> None:
-        index = self.view.index
         if names:
-            self._rows = index.short_directory(self.path) or {
-                row.name: row for row in index.listing(self.path, min(names), max(names))
-            }
+            self._rows = {row.name: row for row in self.view.index.listing(self.path, min(names), max(names))}
 
     def _row(self, name: str) -> Row | None:
         return self._rows.get(name) or (self.view.index.get(join(self.path, name)) if name else None)

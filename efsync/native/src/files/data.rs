@@ -89,15 +89,15 @@ impl Reader {
     fn each(&mut self, mut take: impl FnMut(&[u8], u64) -> Result<()>) -> Result<()> {
         loop {
             let offset = self.offset;
-            take(self.next()?, offset)?;
+            take(self.next(CHUNK)?, offset)?;
             if self.offset == self.listed.size {
                 return self.confirm();
             }
         }
     }
 
-    fn next(&mut self) -> Result<&[u8]> {
-        let wanted = (self.listed.size - self.offset).min(CHUNK) as usize;
+    fn next(&mut self, most: u64) -> Result<&[u8]> {
+        let wanted = (self.listed.size - self.offset).min(most) as usize;
         // Asking for one byte more shows a file that holds more than its stated size, as those in /proc do.
         let room = wanted + usize::from(self.offset + wanted as u64 == self.listed.size);
         if self.buffer.capacity() != room {
@@ -151,13 +151,8 @@ impl Reader {
     }
 
     pub fn read_all(mut self, hash: &mut Hash) -> Result<Vec<u8>> {
-        let mut content = Vec::with_capacity(self.listed.size as usize);
-        self.each(|chunk, _| {
-            hash.add(chunk);
-            content.extend_from_slice(chunk);
-            Ok(())
-        })?;
-        Ok(content)
+        hash.add(self.next(u64::MAX)?);
+        self.confirm().map(|()| self.buffer)
     }
 
     /// For two files of one size.
@@ -165,7 +160,7 @@ impl Reader {
         let mut is_equal = true;
         self.each(|chunk, _| {
             hash.add(chunk);
-            is_equal = is_equal && other.next()? == chunk;
+            is_equal = is_equal && other.next(CHUNK)? == chunk;
             Ok(())
         })?;
         other.confirm().map(|()| is_equal)

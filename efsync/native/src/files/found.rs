@@ -53,7 +53,9 @@ impl Row {
     pub fn sum_metadata(&mut self, name: &OsStr, status: &Status) {
         let (Version { size, mtime, ctime, inode }, Access(mode, uid, gid, _)) =
             (status.version, &status.access);
-        let mut record = [name.as_bytes(), b"\0"].concat();
+        let mut record = Vec::with_capacity(name.len() + 64);
+        record.extend(name.as_bytes());
+        record.push(0);
         record.extend([inode, size, mtime as u64, ctime as u64].map(u64::to_le_bytes).as_flattened());
         record.extend([*mode, *uid, *gid].map(u32::to_le_bytes).as_flattened());
         let first = digest(&SHA256, &record).as_ref().first_chunk().copied().unwrap_or_default();

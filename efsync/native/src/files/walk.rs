@@ -83,7 +83,9 @@ impl Walk {
             }
         }
         if self.rules.packs_below.is_some() {
-            directories.sort_by_key(|key| key.name); // a restore goes by name, and reads its neighbours ahead
+            // A restore goes by name, and reads its neighbours ahead.
+            files.sort_by_key(|key| key.name);
+            directories.sort_by_key(|key| key.name);
         }
         if self.writer.settings.is_remote
             && !self.source_is_remote
