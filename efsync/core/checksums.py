@@ -78,10 +78,13 @@ class Tally:
 
     def __init__(self, expected: Checksum, sums: Sums = ()) -> None:
         self._expected = expected
-        self._pieces = {offset: (length, value) for offset, length, value in sums}
+        self._pieces = {offset: (length, value) for offset, length, value in sums} if sums else {}
 
     def add(self, offset: int, data: Bytes) -> None:
         view = memoryview(data)
+        if view and not self._expected.part_size:
+            self._pieces[offset] = len(view), crc(self._expected.algorithm, view)
+            return
         for start, length in self.stretches(offset, len(view)):
             self.record(start, length, crc(self._expected.algorithm, view[start - offset :][:length]))
 
@@ -99,6 +102,9 @@ class Tally:
 
     def sums(self) -> Sums:
         """The pieces, joined as far as the original part boundaries allow."""
+        if len(self._pieces) == 1:  # as for every small object
+            [(offset, piece)] = self._pieces.items()
+            return ((offset, *piece),)
         algorithm, _, step = self._expected
         joined: list[tuple[int, int, int]] = []
         for offset, (length, value) in sorted(self._pieces.items()):

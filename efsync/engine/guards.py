@@ -1,7 +1,6 @@
 """Refusals that come before anything is changed."""
 
 import os
-from functools import partial
 from urllib.parse import urlsplit
 
 from efsync.config.options import Options
@@ -21,7 +20,7 @@ def look_up(store: Store, path: str) -> Entry | None:
     above, entry = "", None
     for name in path.split("/"):
         with store.folder(Place(above, above), Remarks()) as folder:
-            entry = retry_recoverable(folder, partial(folder.stat, name))
+            entry = retry_recoverable(folder, folder.stat, name)
         if entry is None or entry.kind is not Kind.DIRECTORY:
             break
         above = join(above, name)
@@ -160,7 +159,7 @@ def is_empty(store: Store, path: str = "") -> bool:
     span = WHOLE
     with store.folder(Place(path, path), Remarks()) as folder:
         while True:
-            listing = retry_recoverable(folder, partial(folder.scan, span))
+            listing = retry_recoverable(folder, folder.scan, span)
             if any(key != "lost+found/" and not hidden.is_hidden(key.rstrip("/")) for key in listing.keys):
                 return False
             if listing.reached is None:

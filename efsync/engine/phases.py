@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 from efsync.core.events import Difference
 from efsync.core.text import counted
 from efsync.engine.commits import Commits
 from efsync.engine.flushing import Flushing
 from efsync.engine.links import path_of, strays
-from efsync.engine.receipts import Receipts
 from efsync.engine.report import Report
 from efsync.engine.scheduler import Scheduler
 from efsync.stores.compare import Verdict
@@ -19,6 +19,9 @@ from efsync.work.execute import execute
 from efsync.work.outcome import Outcome, shown
 from efsync.work.units import Enter, Link, Member
 from efsync.work.visit import Visit
+
+if TYPE_CHECKING:
+    from efsync.engine.receipts import Receipts
 
 _Step = tuple[str, Callable[[], None]]
 """The phase that the user is shown, and what submits its units."""
@@ -38,6 +41,8 @@ class Phases:
         if self._context.job.command != "move":
             self._run(root)
             return
+        from efsync.engine.receipts import Receipts
+
         with closing(Receipts(self._context)) as receipts, self._report.observed_by(receipts.take_in):
             self._run(root, ("deleting", lambda: self._clear_source(receipts)))
 
@@ -164,7 +169,7 @@ class Phases:
             report.fail(f"nothing was deleted: {problem}")
         return not problem
 
-    def _clear_source(self, receipts: Receipts) -> None:
+    def _clear_source(self, receipts: "Receipts") -> None:
         """The end of a move. By now every stage is published, and every hard link is made."""
         self._report.to_delete = receipts.files
         if problem := self._why_copies_are_unsafe():

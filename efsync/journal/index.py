@@ -29,10 +29,15 @@ def save_notes(database: Database, notes: Sequence[tuple[str, str, str]]) -> Non
     )
 
 
+def _version_of(connection: sqlite3.Connection) -> object:
+    return connection.execute("PRAGMA user_version").fetchone()[0]
+
+
 class IndexReader:
     def __init__(self, path: str) -> None:
         self._path = path
         self._connection: sqlite3.Connection | None = None
+        self._is_current = False
         self._lock = threading.Lock()
 
     def recall(self, scope: str, names: Sequence[str]) -> Mapping[str, str]:
@@ -43,7 +48,8 @@ class IndexReader:
         try:
             with self._lock:
                 connection = self._connection = self._connection or connect_read_only(self._path, timeout=2)
-                if connection.execute("PRAGMA user_version").fetchone()[0] != VERSION:
+                self._is_current = self._is_current or _version_of(connection) == VERSION
+                if not self._is_current:
                     return {}
                 rows = connection.execute(
                     query, (_scope_id(scope), _blob(min(names)), _blob(max(names)))

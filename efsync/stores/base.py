@@ -344,5 +344,5 @@ class Store(ABC):
 
 
 def subplace(parent: Place, name: str, new: bool, hidden_name: str = "") -> Place:
-    path, at = (f"{above}/" if above else "" for above in parent[:2])
-    return Place(path + name, at + (hidden_name or name), new)
+    path, at, _ = parent
+    return Place(f"{path}/{name}" if path else name, (f"{at}/" if at else "") + (hidden_name or name), new)

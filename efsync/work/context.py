@@ -124,12 +124,12 @@ class Recoverable(Protocol):
     def recover(self, error: OSError) -> bool: ...
 
 
-def retry_recoverable(folders: Recoverable, action: Callable[[], T]) -> T:
+def retry_recoverable(folders: Recoverable, action: Callable[..., T], *arguments: object) -> T:
     """Runs an action again after an error that the stores can mend, such as a stale NFS handle."""
     for _ in range(TRIES - 1):
         try:
-            return action()
+            return action(*arguments)
         except OSError as error:
             if not folders.recover(error):
                 raise
-    return action()
+    return action(*arguments)

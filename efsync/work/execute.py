@@ -2,6 +2,8 @@
 
 import traceback
 from collections.abc import Callable, Sequence
+from functools import cache
+from importlib import import_module
 from typing import Any
 
 from efsync.core.errors import EfsyncError, FatalError, ItemError, Stopped, explain
@@ -9,26 +11,28 @@ from efsync.core.model import join
 from efsync.work import units
 from efsync.work.context import Context
 from efsync.work.copy import deleting, joint, large, links, transfer
-from efsync.work.copy.planner import CopyPlanner
-from efsync.work.move.mover import Mover
 from efsync.work.outcome import Outcome, as_raised
 from efsync.work.packing import unpack_items
 from efsync.work.results import DirectoryResult, Result
 from efsync.work.shard import Shard
-from efsync.work.special import special_visitor
-from efsync.work.survey import Lister, Measurer, Remover
-from efsync.work.verify import Verifier
 from efsync.work.visit import Visit
 from efsync.work.walk import directories
 from efsync.work.walk.visitor import Visitor
 
-_VISITORS: dict[str, type[Visitor]] = {
-    "copy": CopyPlanner,
-    "move": Mover,
-    "verify": Verifier,
-    "ls": Lister,
-    "du": Measurer,
-    "rm": Remover,
+# Each is imported only by the runs that use it, as start-up is much of a short run.
+_VISITORS = {
+    "copy": "copy.planner.CopyPlanner",
+    "move": "move.mover.Mover",
+    "verify": "verify.Verifier",
+    "ls": "survey.Lister",
+    "du": "survey.Measurer",
+    "rm": "survey.Remover",
+    "audit": "audit.Auditor",
+    "digest": "incremental.Digester",
+}
+_INCREMENTAL_VISITORS = {
+    "copy": "incremental.IncrementalPlanner",
+    "verify": "incremental.IncrementalVerifier",
 }
 _DIRECTORY_STEPS: dict[type, Callable[[Visit, Any], None]] = {
     units.Transfer: transfer.transfer,
@@ -109,8 +113,15 @@ def _attempt(
     return result
 
 
+@cache
+def _visitor_for(command: str, is_incremental: bool) -> type[Visitor]:
+    module, _, name = (_INCREMENTAL_VISITORS if is_incremental else _VISITORS)[command].rpartition(".")
+    visitor: type[Visitor] = getattr(import_module(f"efsync.work.{module}"), name)
+    return visitor
+
+
 def _run(visit: Visit, unit: units.Unit) -> None:
-    visitor = special_visitor(visit.context.job) or _VISITORS[visit.context.job.command]
+    visitor = _visitor_for(visit.context.job.command, visit.context.job.changes is not None)
     if isinstance(unit, units.Enter):
         directories.enter(visitor(visit), unit)
     elif isinstance(unit, units.EnterMany):

@@ -16,7 +16,6 @@ from efsync.work.survey import OneSided
 from efsync.work.units import Enter, Unit
 from efsync.work.verify import Verifier
 from efsync.work.visit import Visit
-from efsync.work.walk.visitor import Visitor
 
 _FIELDS = struct.Struct("<QQqqIII")
 
@@ -143,10 +142,3 @@ class IncrementalVerifier(Verifier):
         visit.counts.moved -= source.size
         visit.counts.found_bytes -= source.size
         return True
-
-
-VISITORS: dict[str, type[Visitor]] = {
-    "digest": Digester,
-    "copy": IncrementalPlanner,
-    "verify": IncrementalVerifier,
-}

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from efsync.work.results import DirectoryResult, Opened
 from efsync.work.units import Abort, Check, Delete, Directory, Enter, Finish, LargeUnit, Prune, Unit, WalkUnit
 
+_LEAVES_NAMES_ALONE = WalkUnit | Check | Finish
+
 
 class Node:
     __slots__ = ("holds", "opened", "parent", "spared", "tainted", "touched", "unmade")
@@ -56,7 +58,7 @@ class OpenDirectories(ABC):
         """Keeps the deletes, and the result's hard links and leftovers, and holds the node for them."""
 
     def _node_of(self, unit: Unit) -> Node:
-        is_root = isinstance(unit, Enter | Finish) and unit.source and not unit.source.name
+        is_root = isinstance(unit, (Enter, Finish)) and unit.source and not unit.source.name
         if is_root or isinstance(unit, Abort):
             return self._top
         return self._nodes.get(unit.directory.place.path, self._top)
@@ -64,7 +66,7 @@ class OpenDirectories(ABC):
     def hold(self, unit: Unit) -> None:
         node = self._node_of(unit)
         node.holds += 1
-        node.touched |= not isinstance(unit, WalkUnit | Check | Finish)
+        node.touched |= not isinstance(unit, _LEAVES_NAMES_ALONE)
 
     def release(self, unit: Unit) -> None:
         self._release(self._node_of(unit))

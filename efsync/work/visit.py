@@ -33,7 +33,7 @@ class Visit:
         self.digests: dict[str, bytes] = {}  # the same, for --hash
         self.source = context.source.folder(Place(self.path, self.path), out)
         self.destination = context.destination.folder(directory.place, out)
-        self._writer = context.destination.writer(self.destination)
+        self._writer: Writer | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -50,6 +50,10 @@ class Visit:
     def writer(self) -> Writer:
         """Asking for it tells the run that it has something to flush."""
         self.out.wrote = True
+        return self._open_writer()
+
+    def _open_writer(self) -> Writer:
+        self._writer = self._writer or self.context.destination.writer(self.destination)
         return self._writer
 
     @property
@@ -66,10 +70,12 @@ class Visit:
         return Pace(self.context.stores)
 
     def recover(self, error: OSError) -> bool:
-        return self.source.recover(error) | self.destination.recover(error) | self._writer.recover(error)
+        return (
+            self.source.recover(error) | self.destination.recover(error) | self._open_writer().recover(error)
+        )
 
     def retry(self, action: Callable[..., T], *arguments: Any) -> T:
-        return retry_recoverable(self, lambda: action(*arguments))
+        return retry_recoverable(self, action, *arguments)
 
     def restat(self, entry: Entry) -> Entry:
         """The source's file as it is now."""

@@ -8,7 +8,8 @@ UNUSED = """
     efsync.bench efsync.doctor efsync.housekeeping efsync.stores.s3 efsync.stores.fsspec efsync.stores.pack
     efsync.runners.dask efsync.runners.local.processes efsync.core.logfile efsync.engine.manifest
     efsync.engine.resume efsync.engine.streams efsync.engine.survey efsync.engine.watch efsync.engine.audit
-    efsync.engine.move_guards efsync.engine.sources
+    efsync.engine.move_guards efsync.engine.sources efsync.engine.receipts
+    efsync.work.move efsync.work.survey efsync.work.verify efsync.work.incremental efsync.work.hashing
     efsync.cli.bench efsync.cli.doctor efsync.cli.housekeeping efsync.cli.survey
 """
 

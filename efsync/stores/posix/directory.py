@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import closing, suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import TypeVar
 
 from efsync.core import acl, hidden
@@ -26,6 +26,7 @@ class DirectoryHandle:
         self.follows_symlinks = root.is_source and root.context.options.follow_symlinks
         self.ancestors: set[tuple[int, int]] = set()  # device and inode, to find symlink loops
         self._descriptor = -1
+        self._inherited: dict[str, bytes] | None = None
 
     @property
     def fd(self) -> int:
@@ -47,11 +48,13 @@ class DirectoryHandle:
             self._note_ancestor(current)
         return self._descriptor
 
-    @cached_property
+    @property
     def inherited(self) -> dict[str, bytes]:
         """The ACLs that this directory passes on to new entries."""
-        found = Xattrs(self.fd, ".").read(only_acls=True) or {}
-        return {key: value for key, value in found.items() if key != acl.ACCESS}
+        if self._inherited is None:  # Python 3.11's cached_property would make all threads take turns here
+            self._inherited = Xattrs(self.fd, ".").read(only_acls=True) or {}
+            self._inherited.pop(acl.ACCESS, None)
+        return self._inherited
 
     def past_caches(self, directory: int, name: str, call: Callable[[], T]) -> T:
         """Makes a call on a name. Another host may have made one that this host remembers as missing."""

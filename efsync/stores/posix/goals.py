@@ -87,7 +87,12 @@ class Goals:
         self.kept_bits = stat.S_ISGID if options.owner is False else 0
         # A user's downloads are their own, whatever group is stored.
         self._minds_group = options.owner is not False and (self._keeps_owner or not context.from_objects)
+        self._known: dict[object, Goal] = {}  # most trees have only a few modes and owners
         self.takes_root = options.delete or context.verifying
+
+    def asks_nothing(self, entry: Entry) -> bool:
+        goal = self._of(entry)
+        return (goal.mode, goal.uid, goal.gid, goal.xattrs) == (None, None, None, None)
 
     def of_existing(self, entry: Entry, old: Entry | None) -> Goal:
         """For an entry that is there. `old` is how it was before the run, if it was."""
@@ -129,6 +134,14 @@ class Goals:
         return goal._replace(mode=(0o777 if goal.kind is Kind.DIRECTORY else 0o666) & allowed)
 
     def _of(self, entry: Entry) -> Goal:
+        if entry.xattrs:
+            return self._work_out(entry)
+        key = entry.kind, entry.mode, entry.uid, entry.gid, entry.xattrs is None
+        if not (goal := self._known.get(key)):
+            goal = self._known[key] = self._work_out(entry)
+        return goal
+
+    def _work_out(self, entry: Entry) -> Goal:
         uid, gid = self._allowed(entry.uid, entry.gid)
         if self._owners:  # what a rule names is asked for, so it is tried whoever runs this
             new_uid, new_gid = self._owners.users.find(entry.uid), self._owners.groups.find(entry.gid)

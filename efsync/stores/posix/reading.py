@@ -10,12 +10,13 @@ from typing import Any
 
 from efsync.core import hidden
 from efsync.core.errors import Corrupted, SourceChanged, Vanished, explain
-from efsync.core.model import NAMELESS, SECOND, Entry, Kind, Listing, Span
+from efsync.core.model import NAMELESS, SECOND, Entry, Kind, Listing, Span, Times
 from efsync.stores import direct
 from efsync.stores.base import Folder, Reader, Store
 from efsync.stores.memory import MemoryReader
 from efsync.stores.posix import names, walking
 from efsync.stores.posix.directory import DirectoryHandle
+from efsync.stores.posix.flushing import caches_entries
 from efsync.stores.posix.syscalls import close_unwritten, revalidate
 from efsync.stores.posix.xattrs import XattrReader, Xattrs
 from efsync.stores.walker import Done, Guide, Rest, Rules, Walker
@@ -142,7 +143,12 @@ class PosixFolder(Folder, Walker):
         return sorted(key for key, value in (wanted or {}).items() if present.get(key) != value)
 
     def needs_finish(self, entry: Entry, old: Entry | None, empty: bool, touched: bool) -> bool:
-        return touched or old is None or bool(self.differences(entry, old))
+        if old is not None:
+            return touched or bool(self.differences(entry, old))
+        # A bucket's prefix usually has no metadata, and then mkdir has done all there is to do.
+        root = self.directory.root
+        is_bare = entry.times is not Times.EXACT and root.attributes.goals.asks_nothing(entry)
+        return not is_bare or self.place.staged or root.context.options.fsync or caches_entries(root.mount)
 
     def walk(
         self,

@@ -12,6 +12,8 @@ from efsync.stores.s3.client import Call
 from efsync.stores.s3.prefix import Prefix, version_query
 from efsync.stores.s3.replies import BadReply, S3Error
 
+_CRC_HEADERS = {algorithm: "x-amz-checksum-" + algorithm for algorithm in checksums.WIDTHS}
+
 
 class StoredChecksums:
     def __init__(self, prefix: Prefix, entry: Entry, headers: Mapping[str, str]) -> None:
@@ -28,8 +30,8 @@ class StoredChecksums:
         return found and self._over_parts(MD5, *found)
 
     def _crc(self) -> Checksum | None:
-        for algorithm in checksums.WIDTHS:
-            text, _, count = self._headers.get("x-amz-checksum-" + algorithm, "").partition("-")
+        for algorithm, header in _CRC_HEADERS.items():
+            text, _, count = self._headers.get(header, "").partition("-")
             value = checksums.decode(algorithm, text) if text else None
             if value is None:
                 continue
@@ -37,7 +39,7 @@ class StoredChecksums:
                 # Not every server appends the number of parts, but the ETag has it.
                 count = self._entry.etag.partition("-")[2]
                 count = count if count.isdigit() else ""
-            if not re.fullmatch("[0-9]{0,5}", count):
+            if count and not re.fullmatch("[0-9]{1,5}", count):
                 return None
             return self._over_parts(algorithm, value, int(count or 0))
         return None

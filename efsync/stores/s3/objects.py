@@ -71,7 +71,7 @@ class ObjectReader(Reader):
         self._is_comparing = False  # then no copy is being made
         self._whole = whole
         self._tally = entry.checksum and checksums.tally_for(entry.checksum, entry.size)
-        self._cleanup = ExitStack()
+        self._cleanup: ExitStack | None = None
 
     def __exit__(self, *error: object) -> None:
         """An unchecked copy counts only now, when it is known to have been published."""
@@ -80,7 +80,8 @@ class ObjectReader(Reader):
 
     def close(self) -> None:
         self.held = None
-        self._cleanup.close()
+        if self._cleanup:
+            self._cleanup.close()
 
     def pinned(self, header: str = "if-match") -> dict[str, str]:
         return {header: f'"{self.entry.etag}"'} if self.entry.etag else {}
@@ -119,6 +120,7 @@ class ObjectReader(Reader):
     def load(self) -> Entry:
         """One GET brings a small object with its metadata. A larger one starts with a HEAD."""
         if self.held is None and self._whole and self.entry.size <= self.folder.store.traits.read_buffer:
+            self._cleanup = self._cleanup or ExitStack()
             view = self._cleanup.enter_context(self.folder.store.context.buffers.borrow(self.entry.size))
             self.hold(view, self._get(view, 0, WITH_CHECKSUM))
         else:
@@ -132,7 +134,8 @@ class ObjectReader(Reader):
     def hold(self, view: memoryview, response: Response) -> None:
         """Takes the reply to a call for all of the object, with its checksum."""
         self._check(response, 0, len(view))
-        self._take_headers({**response.headers, "content-length": str(len(view))})
+        response.headers["content-length"] = str(len(view))  # a chunked reply has none
+        self._take_headers(response.headers)
         self.held = view
         if self._tally:
             self._tally.add(0, view)

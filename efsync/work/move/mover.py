@@ -1,7 +1,6 @@
 """Plans a move: a copy by content, which leaves a receipt for each file that the destination then has."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from efsync.core import hidden
@@ -23,6 +22,8 @@ _compared = WeakKeyDictionary[Context, dict[tuple[str, str, str], bool]]()
 
 
 class Mover(CopyPlanner):
+    _probed: str | None = None
+
     def listed(self, source: Listing, destination: Listing) -> tuple[Listing, Listing]:
         """Removes the probes that a killed run left where no sweep looks."""
         visit = self.visit
@@ -51,7 +52,7 @@ class Mover(CopyPlanner):
         return super().entered(source, destination, empty and not exists)
 
     def file(self, source: Entry, destination: Entry | None) -> None:
-        if problem := destination and (_why_not_replaced(source, destination) or self._why_unsafe):
+        if problem := destination and (_why_not_replaced(source, destination) or self._why_unsafe()):
             self.visit.counts.found_files += 1
             self.visit.fail(source.name, problem)
         else:
@@ -67,9 +68,13 @@ class Mover(CopyPlanner):
             raise ItemError(problem)
         return super().open_directory(unit, source)
 
-    @cached_property
     def _why_unsafe(self) -> str:
         """Asked when the destination already has a name of the source: it may be the very same file."""
+        if self._probed is None:  # Python 3.11's cached_property would make all threads take turns here
+            self._probed = self._probe()
+        return self._probed
+
+    def _probe(self) -> str:
         visit, job = self.visit, self.context.job
         if self.context.read_only or visit.directory.place.staged or job.single_name:
             return ""  # for one file, the engine has asked

@@ -6,11 +6,11 @@ from itertools import pairwise
 
 from efsync.core import hidden
 from efsync.core.errors import EfsyncError, ItemError, Vanished
-from efsync.core.model import MAX_DEPTH, WHOLE, Entry, Kind, Listing, Span, join
+from efsync.core.model import MAX_DEPTH, WHOLE, Entry, Kind, Listing, Place, Span, join
 from efsync.core.text import shell_word
 from efsync.stores.base import Folder, subplace
 from efsync.stores.walker import Entered, Rest
-from efsync.work.context import Context
+from efsync.work.context import Context, retry_recoverable
 from efsync.work.packing import pack_keys, unpack_keys
 from efsync.work.results import Opened
 from efsync.work.units import Check, Directory, Enter, Finish, Scan
@@ -22,6 +22,7 @@ from efsync.work.walk.visitor import Visitor
 
 _NOTHING = Listing()
 _SPAN_KEYS = 900  # a little under a page of S3, so that one request lists the other side
+_LONGEST_UNCUT = 1000
 _NAMED_PER_SPAN = 16  # each costs the general path a request on both sides
 _FILES_A_PIECE = 32
 _PIECES_ON_A_CLUSTER = 16  # a walk cannot tell when other hosts are idle, so it always leaves them a share
@@ -54,10 +55,10 @@ def _enter(parent: Visitor, unit: Enter, entry: Entry) -> None:
     only_holds_sources = not entry.name and context.job.source.is_gathered
     if listed:
         path = join(above.path, entry.name)
-        with above.other(Directory.at(path)) as early:
-            source = early.retry(early.source.scan, WHOLE, unit.hints[0])
-            if not early.context.surveys_objects:
-                entry = _with_marker(early.source, entry, source)
+        with context.source.folder(Place(path, path), above.out) as folder:
+            source = retry_recoverable(folder, folder.scan, WHOLE, unit.hints[0])
+            if not context.surveys_objects:
+                entry = _with_marker(folder, entry, source)
     with above.other(parent.open_directory(unit, entry) if entry.name else above.directory) as visit:
         visitor, destination, directory = type(parent)(visit), _NOTHING, visit.directory
         if listed and not directory.place.new:
@@ -142,6 +143,8 @@ def _list_destination(visit: Visit, span: Span, hint: object = None) -> Listing:
 
 def _note_leftovers(visit: Visit, listing: Listing) -> Mapping[str, str]:
     """Returns this job's hidden names by their stems, among which a subdirectory finds its stage."""
+    if not listing.hidden:
+        return {}
     ours = [name for name in listing.hidden if hidden.belongs_to(name, visit.context.job.id)]
     if ours and not visit.context.read_only:
         visit.result.leftovers = True
@@ -243,9 +246,11 @@ def _take_up(parent: Visitor, entered: Entered) -> None:
 
 
 def _cuts(span: Span, *listings: Listing) -> list[str]:
+    if all(listing.reached is None and len(listing.keys) <= _LONGEST_UNCUT for listing in listings):
+        return []
     cuts = {listing.reached for listing in listings if listing.reached is not None}
     for listing in listings:
-        if len(listing.keys) > 1000:
+        if len(listing.keys) > _LONGEST_UNCUT:
             cuts.update(listing.keys[_SPAN_KEYS - 1 : -1 : _SPAN_KEYS])
     # A store's guesses at where its keys lie are of use only if neither side has all the real names.
     if cuts and not any(listing.keys and listing.reached is None for listing in listings):

@@ -126,6 +126,8 @@ class Visitor(ABC):
 
     def flush(self) -> None:
         """Ends a span or a Check: turns what has been gathered into units, or does it now."""
+        if not (self._unsettled or self._unfiltered):
+            return
         context, reads = self.context, self.context.compares_content
         buffers = context.source.traits.read_buffer + context.destination.traits.read_buffer
         for pairs, size in batches(self.context, self._unsettled, by_size=reads):
