@@ -85,7 +85,7 @@ def test_keys_after_similar_names_are_copied_and_not_deleted(route, names):
         job.assert_holds(files)
 
 
-def test_deletes_are_batched_and_a_refused_key_is_reported(extension, route, proxy):
+def test_deletes_are_batched_and_a_refused_key_is_reported(route, proxy):
     job = route("upload")
     job.src.write({"kept": b"k"})
     job.dst.write({f"stale{number}": b"" for number in range(30)})
@@ -100,7 +100,7 @@ def test_deletes_are_batched_and_a_refused_key_is_reported(extension, route, pro
 
     refused = job.copy("--delete", code=1)
     assert [error["path"] for error in refused.of("error")] == ["stale7"]
-    assert len(proxy.requests("DeleteObjects")) <= 4 and len(proxy.requests("DeleteObject")) == 1
+    assert len(proxy.requests("DeleteObjects")) == len(proxy.requests("DeleteObject")) == 1
 
     assert job.copy("--delete", "--max-delete=29", code=1).summary["deleted"] == 0
     assert len(job.dst.read()) == 31

@@ -1,11 +1,10 @@
 """Deletes objects in batches, either whatever they hold or only while they are the version that was read."""
 
-import base64
-import hashlib
 import os
 from collections.abc import Mapping, Sequence
-from html import escape
+from xml.etree.ElementTree import Element, SubElement, tostring
 
+from efsync.core import checksums
 from efsync.core.errors import ItemError, SourceChanged
 from efsync.core.model import Entry, Kind
 from efsync.stores.s3 import limits, replies
@@ -27,7 +26,8 @@ class Removal:
     def run(self, entries: Sequence[Entry]) -> Mapping[str, Exception]:
         """Returns the errors by name."""
         # Keep batches small, so that each delete follows its HEAD closely.
-        step = self._prefix.client.fan_out if self._looks_first else limits.MAX_DELETES
+        looks_first = self._looks_first and any(map(self._condition, entries))
+        step = self._prefix.client.fan_out if looks_first else limits.MAX_DELETES
         for start in range(0, len(entries), step):
             batch = entries[start : start + step]
             for entry in self._delete_together(batch):
@@ -84,9 +84,15 @@ class Removal:
             return batch + others
 
     def _batch_call(self, by_key: Mapping[str, Entry]) -> Call:
-        objects = "".join(_object_xml(key, self._condition(entry)) for key, entry in by_key.items())
-        body = f"<Delete><Quiet>true</Quiet>{objects}</Delete>".encode()
-        digest = base64.b64encode(hashlib.md5(body, usedforsecurity=False).digest()).decode()
+        request = Element("Delete")
+        SubElement(request, "Quiet").text = "true"
+        for key, entry in by_key.items():
+            item = SubElement(request, "Object")
+            SubElement(item, "Key").text = os.fsencode(key).decode()
+            if condition := self._condition(entry):
+                SubElement(item, "ETag").text = condition
+        body = tostring(request, encoding="unicode").encode()
+        digest = checksums.encode(checksums.MD5, checksums.digest(checksums.MD5, [body]))
         sent = {"content-md5": digest, "content-type": "application/xml"}
         return Call("DeleteObjects", "POST", None, {"delete": ""}, sent, body)
 
@@ -108,11 +114,6 @@ class Removal:
     def _send_if_unchanged(self, entry: Entry, call: Call) -> None:
         client = self._prefix.client
         client.retrying(lambda: self._unchanged([entry]) and client.attempt(call), self._prefix.remarks)
-
-
-def _object_xml(key: str, etag: str) -> str:
-    condition = f"<ETag>{escape(etag, quote=False)}</ETag>" if etag else ""
-    return f"<Object><Key>{escape(os.fsencode(key).decode())}</Key>{condition}</Object>"
 
 
 def keeps_old_version(prefix: Prefix, name: str) -> bool:
