@@ -20,7 +20,7 @@ def cat(
     on_event: Listener | None = None,
     **options: Unpack[CatOptions],
 ) -> bytes:
-    """Returns a file's content, or a `range` of it such as "0-99", "100-" or "-100".
+    """Returns a file's content, or a `range` of it such as "0-99", "100-" or "-100". A wildcard's files are joined.
 
     With `into`, it writes to that binary file as the bytes arrive, and returns none. Raises FatalError if they
     cannot be read, or if a whole file fails its checksum.
@@ -29,7 +29,8 @@ def cat(
     check_type("range", range, str)
     wanted, content = None if range is None else viewing.parse_range(range), BytesIO()
     with Call(options, on_event) as call:
-        viewing.write_content(locate(target), wanted, into or content, call.options, call.report)
+        for location in viewing.matches_of(locate(target), call.options, call.control):
+            viewing.write_content(location, wanted, into or content, call.options, call.report)
     return content.getvalue()
 
 

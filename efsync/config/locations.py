@@ -55,6 +55,11 @@ class Location(NamedTuple):
         return bool(self.names or self.wildcard)
 
     @property
+    def is_scattered(self) -> bool:
+        """Whether its names are the paths of files in several directories. See engine/scattered.py."""
+        return any("/" in name for name in self.names)
+
+    @property
     def is_remote(self) -> bool:
         return self.scheme in (S3, URL, PACK)
 

@@ -15,6 +15,7 @@ from efsync.engine.plan import job_id
 from efsync.engine.report import Report
 from efsync.engine.resume import record_only, retry_failed
 from efsync.engine.run import run_job
+from efsync.engine.scattered import merge_files
 from efsync.engine.sources import Part
 from efsync.journal.journal import JobRecord, Journal
 from efsync.work.job import Command
@@ -37,6 +38,8 @@ def gather(
     queued: dict[Part, str] = {}
     if not is_alone:
         refuse_collisions(parts, into, options, control, command)
+        if command == "copy":
+            parts = merge_files(parts, into, options)
         parts, queued = _register(parts, into, options, report, control, command, join_batch)
     for part, its_options, own in sources.each_part(parts, options, report, control):
         if options.delete and (report.total.failed or options.max_delete is not None):

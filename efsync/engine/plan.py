@@ -10,7 +10,7 @@ from typing import NamedTuple
 from efsync.config.locations import PATH, S3, URL, Location
 from efsync.config.options import Options
 from efsync.core.errors import SourceNotFoundError, UsageError
-from efsync.core.model import NAMELESS, Entry, Kind, Place
+from efsync.core.model import NAMELESS, Entry, Kind, Place, split
 from efsync.core.text import shell_word
 from efsync.engine import guards
 from efsync.journal.database import state_directory
@@ -153,9 +153,10 @@ def _resolve_gathered(source: Store, destination: Store, options: Options, comma
     old = destination.inspect()
     if old and old.kind is not Kind.DIRECTORY:
         raise UsageError(f"several sources need a directory to land in, but {destination.location} is a file")
-    guards.refuse_gathered_overlap(source, destination, options)
-    for name in source.location.names if options.delete and old else ():
-        guards.refuse_emptying(source, destination, options, name)
+    if not source.location.is_scattered:  # files hold nothing that could overlap or be emptied
+        guards.refuse_gathered_overlap(source, destination, options)
+        for name in source.location.names if options.delete and old else ():
+            guards.refuse_emptying(source, destination, options, name)
     options = checked_selection([source, destination] if old else [source], options, command)
     return Sides(source, destination, Entry("", Kind.DIRECTORY), old, None, options)
 
@@ -217,7 +218,7 @@ def first_unit(sides: Sides) -> Enter:
         root = Directory(Place("", "", is_new))
         return Enter(root, Entry("", Kind.DIRECTORY), None, only={sides.entry.name: None})
     if names := sides.source.location.names:
-        only = dict.fromkeys(names)
+        only = dict.fromkeys(split(name)[1] for name in names)
     if sides.options.files_from is not None:
         only = selection_of(list(sides.options.files_from), sides.whole_directories)
     is_new = sides.old is None and (destination is sides.source or not destination.traits.is_object_store)

@@ -98,11 +98,9 @@ def record_end(journal: Journal, record: JobRecord, report: Report, finished: bo
 def mark_overwritten(journal: Journal, record: JobRecord, sides: Sides) -> None:
     """An unfinished job that writes to the same place from another source must not resume unasked."""
     overwritten = []
-    for other in journal.jobs():
+    for other in journal.jobs(record.settings.get("batch")):  # one command's sources never land on one name
         if other.source == record.source or other.settings.get("service") != record.settings["service"]:
             continue
-        if "batch" in record.settings and other.settings.get("batch") == record.settings["batch"]:
-            continue  # sources of one command never land on one name
         ours, theirs = record.destination.rstrip("/"), other.destination.rstrip("/")
         try:
             if is_within(ours, theirs) or (

@@ -166,7 +166,7 @@ def _carry_out(
             sides.backup.create_root(sides.old)
     job = dataclasses.replace(
         job_for(command, sides, runner),
-        rerun=changes and any(job.id == record.id for job in journal.jobs()),
+        rerun=changes and journal.has_job(record.id),
         index=journal.database.path if runner.on_this_host and journal.database.usable else None,
         recheck_since_ns=recheck_since_ns,
         changes=incremental.changes if incremental else None,

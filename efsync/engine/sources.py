@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from efsync.config.locations import PACK, PATH, S3, STREAM, URL, Location
 from efsync.config.options import Options, flag
-from efsync.core.errors import SourceNotFoundError, UsageError
+from efsync.core.errors import ItemError, SourceNotFoundError, UsageError
 from efsync.core.events import Event, Files
-from efsync.core.model import Entry
+from efsync.core.model import Entry, Kind, Place, split
 from efsync.core.quantities import MIB
 from efsync.engine.control import Control
 from efsync.engine.plan import last_name
@@ -22,9 +22,11 @@ from efsync.engine.report import Report
 from efsync.host.mounts import mounts, unmounted_fstab_points
 from efsync.selection.wildcards import has_wildcard, split_fixed
 from efsync.stores import open_store
+from efsync.stores.base import Remarks
 from efsync.stores.context import StoreContext
 
 _FEW_NAMES = 64
+_LOOK_UPS_AT_ONCE = 16
 
 
 class Part(NamedTuple):
@@ -37,6 +39,32 @@ class Part(NamedTuple):
 def inspect(location: Location, options: Options) -> Entry | None:
     with closing(open_store(location, StoreContext(options, read_only=True), True)) as store:
         return store.inspect()
+
+
+def look_up_all(root: Location, paths: Sequence[str], options: Options) -> list[Entry | None]:
+    """The entries at many paths below a directory. A path that ends in a slash asks for a prefix.
+
+    One that cannot be looked at counts as a directory, so that it gets a job which reports the cause.
+    """
+    from concurrent.futures import ThreadPoolExecutor
+
+    def look_up(path: str) -> Entry | None:
+        directory = split(path.rstrip("/"))[0]
+        try:
+            with store.folder(Place(directory, directory), Remarks()) as folder:
+                return folder.stat(path[len(directory) :].lstrip("/"))
+        except (OSError, ItemError):
+            return Entry(path, Kind.DIRECTORY)
+
+    context = StoreContext(options, read_only=True, surveying=True)
+    with closing(open_store(root, context, True)) as store, ThreadPoolExecutor(_LOOK_UPS_AT_ONCE) as pool:
+        store.identity()  # connects once, for all the threads
+        return list(pool.map(look_up, paths))
+
+
+def has_plain_directory(key: str) -> bool:
+    """Whether no name on the way to a key is empty, `.` or `..`, so that it can be taken apart as a path."""
+    return {"", ".", ".."}.isdisjoint(key.split("/")[:-1])
 
 
 def _own_path(location: Location) -> tuple[str, str]:
@@ -74,15 +102,31 @@ def parts_of(sources: Sequence[Location], options: Options, both_kinds: bool = F
     parts: dict[Location, list[str]] = {}
     # A job treats a mount point below its root as foreign, so one that is named is a root itself.
     points = {mount.point for mount in mounts()}.union(unmounted_fstab_points())
-    for source in dict.fromkeys(sources):
-        if source.scheme == STREAM:
-            raise UsageError(f"{source} is a stream, which cannot be one of several sources")
-        source = expanded(source, options)
-        if shared := None if both_kinds and source.scheme == S3 else _in_its_directory(source, points):
+    if stream := next((source for source in sources if source.scheme == STREAM), None):
+        raise UsageError(f"{stream} is a stream, which cannot be one of several sources")
+    sources = [expanded(source, options) for source in dict.fromkeys(sources)]
+    prefixes = _possible_prefixes(sources, options) if both_kinds else set()
+    for source in sources:
+        if shared := None if source in prefixes else _in_its_directory(source, points):
             parts.setdefault(shared[0]._replace(names=("",)), []).append(shared[1])
         else:
             parts[source] = []
     return [Part(source._replace(names=tuple(sorted(set(names))))) for source, names in parts.items()]
+
+
+def _possible_prefixes(sources: Sequence[Location], options: Options) -> set[Location]:
+    """The sources in buckets, less those that are known to have no key below them."""
+    found = {source for source in sources if source.scheme == S3}
+    keys = [
+        key
+        for key in found
+        if key.path[-1:] not in "/" and has_plain_directory(key.path) and not key.wildcard
+    ]
+    for bucket in {key.bucket for key in keys}:
+        if len(asked := [key for key in keys if key.bucket == bucket]) > 1:
+            below = look_up_all(Location(S3, "", bucket), [f"{key.path}/" for key in asked], options)
+            found -= {key for key, entry in zip(asked, below, strict=True) if entry is None}
+    return found
 
 
 def _in_its_directory(source: Location, mount_points: Container[str]) -> tuple[Location, str] | None:

@@ -104,6 +104,10 @@ def _each(
                 )
 
     def run(target: Location, its_options: Options, own: Report, depth: int) -> bool:
+        if len(parts) > 1 and target.is_remote and target.names and options.scheduler is None:
+            its_options = dataclasses.replace(
+                its_options, scheduler="inline"
+            )  # a request or two for each name
         try:
             finished = _run(command, target, recursive, its_options, own, control, depth)
             is_found = own.total.matched or own.total.found_files or own.total.failed

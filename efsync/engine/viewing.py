@@ -10,11 +10,11 @@ from efsync.config.locations import PATH, STREAM, Location
 from efsync.config.options import Options, flag
 from efsync.core.details import Details, Version
 from efsync.core.errors import FatalError, ItemError, SourceNotFoundError, UsageError, explain
-from efsync.core.events import Listed
+from efsync.core.events import Event, Listed
 from efsync.core.model import Entry, Kind, Place, Times
 from efsync.core.quantities import format_moment, nanoseconds
 from efsync.core.results import UsageResult
-from efsync.engine import guards, plan
+from efsync.engine import guards, plan, sources
 from efsync.engine.control import Control
 from efsync.engine.pauses import Pauses
 from efsync.engine.report import Report
@@ -68,6 +68,21 @@ def parse_range(text: str) -> slice:
     raise UsageError(
         f"{text!r} is no range of bytes; write 0-99 for the first 100, 100- for the rest, or -100 for the last 100"
     )
+
+
+def matches_of(target: Location, options: Options, control: Control) -> list[Location]:
+    """The files that a wildcard matches, in the order of their paths. Any other target stands for itself."""
+    pattern = sources.expanded(target, options)
+    if not pattern.wildcard:
+        return [target]
+    from efsync.engine.survey import list_entries
+
+    events: list[Event] = []
+    if errors := list_entries([pattern], False, options, Report(events.append), control).errors:
+        raise FatalError(f"{pattern.as_typed}: {errors[0].message}")
+    if not (paths := [each.path for each in events if isinstance(each, Listed) and each.kind != "directory"]):
+        raise sources.no_match(pattern)
+    return [pattern.below(path) for path in sorted(paths)]
 
 
 def write_content(

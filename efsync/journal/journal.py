@@ -79,8 +79,16 @@ class Journal:
     def lock(self, job: str) -> JobLock:
         return JobLock(self.database.directory, job)
 
-    def jobs(self) -> list[JobRecord]:
-        rows = self.database.read(f"SELECT {', '.join(JobRecord._fields)} FROM jobs ORDER BY updated")
+    def has_job(self, job: str) -> bool:
+        return bool(self.database.read("SELECT 1 FROM jobs WHERE id = ?", job))
+
+    def jobs(self, except_batch: str | None = None) -> list[JobRecord]:
+        """A batch may have thousands of jobs, so none of them should have to read all the others."""
+        rows = self.database.read(
+            f"SELECT {', '.join(JobRecord._fields)} FROM jobs "
+            "WHERE ?1 IS NULL OR json_extract(settings, '$.batch') IS NOT ?1 ORDER BY updated",
+            except_batch,
+        )
         text = os.fsdecode
         try:
             return [

@@ -5,10 +5,11 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
+from efsync.core.model import Place, split
 from efsync.core.quantities import MIB
 from efsync.selection.filters import Filter
 from efsync.stores import open_store
-from efsync.stores.base import Store
+from efsync.stores.base import Folder, Remarks, Store
 from efsync.stores.buffers import Buffers
 from efsync.stores.capabilities import MultipartStore
 from efsync.work.bounds import Bounds
@@ -60,6 +61,8 @@ class Context:
             job.command in ("verify", "audit") or self.rule.checksum or rechecks or options.hash is not None
         )
         self.lists_files = options.verbose or options.dry_run
+        scattered = job.source.names if job.source.is_scattered else ()
+        self._homes = {name: directory for directory, name in map(split, scattered)}
 
     @classmethod
     def in_worker(cls, job: Job) -> "Context":
@@ -98,6 +101,13 @@ class Context:
         from efsync.work.expected import ExpectedFiles
 
         return ExpectedFiles(self.job.expected)
+
+    def source_folder(self, path: str, remarks: Remarks) -> Folder:
+        if not self._homes:
+            return self.source.folder(Place(path, path), remarks)
+        from efsync.stores.scattered import ScatteredFolder
+
+        return ScatteredFolder(self.source, remarks, self._homes)  # the job has no other directory
 
     def selects_directory(self, path: str) -> bool:
         """Whether the filters take a directory for its own sake, and not only for files in it."""

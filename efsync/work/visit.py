@@ -5,7 +5,7 @@ from typing import Any, Self, TypeVar
 
 from efsync.core.errors import EfsyncError, SourceChanged, Vanished
 from efsync.core.events import Difference, File
-from efsync.core.model import Checksum, Entry, Kind, Place, join
+from efsync.core.model import Checksum, Entry, Kind, join
 from efsync.stores.base import Reader, Writer
 from efsync.stores.capabilities import Multipart, MultipartStore
 from efsync.stores.context import Pace
@@ -31,7 +31,7 @@ class Visit:
         self.result = DirectoryResult()
         self.checksums: dict[str, Checksum] = {}  # of source files, found on the way, for the manifest
         self.digests: dict[str, bytes] = {}  # the same, for --hash
-        self.source = context.source.folder(Place(self.path, self.path), out)
+        self.source = context.source_folder(self.path, out)
         self.destination = context.destination.folder(directory.place, out)
         self._writer: Writer | None = None
 

@@ -11,6 +11,7 @@ from efsync.selection.wildcards import Wildcard
 from tests.support import mounts, needs, trees
 from tests.support.command import PATIENCE, executable
 from tests.support.intercept import is_a, kill_at
+from tests.support.routes import IN_PARTS, LARGE
 
 HERE = {"one/a": "a", "one/dir/x": "x", "one/unnamed": "stays", "two/b": "b", "two/deep/er/y": "y"}
 SHARDS = {
@@ -53,6 +54,32 @@ def test_t_asks_for_that_with_one_source(copy, src, dst):
     copy("-t", dst, src / "two")
     copy(src / "one/dir", dst)
     assert trees.read(dst) == {"two/b": b"b", "two/deep/er/y": b"y", "x": b"x"}
+
+
+@pytest.mark.parametrize("direction", ["local", "upload", "download", "server-side"])
+def test_files_from_many_directories_share_one_job(efsync, route, direction):
+    job = route(direction)
+    files = {f"top/{n % 7}/{n}/file{n}": b"%d" % n for n in range(40)} | {"top/large": LARGE, "top/3/x": b""}
+    job.src.write(files | {"top/3/dir/in": b"in", "top/3/unnamed": b"stays"})
+    sources = [f"{job.src.location}/{path}" for path in (*files, "top/3/dir", "top/4/gone")]
+    arguments = ["copy", "-t", job.dst.location, *sources, IN_PARTS, "--json", "--delete", "--verify"]
+    result = efsync(*arguments, code=1)
+    assert [error["path"] for error in result.of("error")] == ["gone"] and len(result.of("start")) == 3
+    job.assert_holds({os.path.basename(path): data for path, data in files.items()} | {"dir/in": b"in"})
+    assert efsync(*arguments, code=1).counts("copied", "skipped") == (0, 43)
+
+
+def test_such_a_job_keeps_links_follows_parents_and_resumes(efsync, src, efs):
+    trees.write(src, {"a/1": "1", "b/2": trees.HardLink("a/1"), "c/3": "3", "way": trees.Symlink("c")})
+    trees.write(src, {"b/link": trees.Symlink("../c")})
+    arguments = ["copy", "-t", efs.path, *(src / name for name in ("a/1", "b/2", "b/link", "way/3"))]
+    assert kill_at(efsync, arguments, [efs.path], is_a("create"), 0)
+    assert len(efsync("status", "--json").of("job")) == 1
+    efsync("copy", "--resume")
+    assert trees.read(efs.backing) == {"1": b"1", "2": b"1", "3": b"3"}
+    assert (efs.backing / "1").samefile(efs.backing / "2") and os.readlink(efs.backing / "link") == "../c"
+    efsync("copy", "-t", src, src / "a/1", src / "c/3")
+    assert "already" in efsync("copy", "-t", src, src / "b/2", src / "3", src / "a/1", code=2).stderr
 
 
 def test_refusals_come_before_any_change(efsync, bucket, src, dst):
@@ -158,6 +185,17 @@ def test_ls_du_and_rm(efsync, bucket, src):
     assert list(trees.walk(src)) == ["one", "one/unnamed"] and bucket.contents() == {}
 
 
+def test_many_keys_share_a_job_but_one_that_is_also_a_prefix_means_both(efsync, bucket):
+    bucket.write({"p/a": b"1", "p/b": b"22", "p/x": b"333", "p/x/y": b"4444", "q/c": b"5", "p/stays": b"6"})
+    targets = [bucket.url(key) for key in ("p/a", "p/b", "p/x", "q/c")]
+    usage = efsync("du", *targets, "--json").of("usage")
+    assert {line["path"]: line["bytes"] for line in usage} == dict(
+        zip([*targets, "."], (1, 2, 7, 1, 11), strict=True)
+    )
+    assert efsync("rm", "-r", *targets, "--yes", "--json").counts("deleted") == (5,)
+    assert bucket.keys() == ["p/stays"]
+
+
 @pytest.mark.parametrize(
     ("pattern", "matched", "unmatched"),
     [
@@ -208,6 +246,8 @@ def test_ls_du_move_and_rm_take_wildcards(efsync, bucket, dst):
     listed = efsync("ls", bucket.url("ds/shard-*")).stdout.split()
     assert listed == ["shard-1.tar", "shard-2.tar", "shard-3.txt", "shard-dir/"]
     assert efsync("du", bucket.url("ds/shard-*"), "--json").counts("files", "bytes") == (4, 10)
+    assert efsync("cat", bucket.url("ds/shard-*"), bucket.url("ds/[odd].tar")).stdout == "1223336"
+    assert "nothing matches" in efsync("cat", bucket.url("ds/*-dir"), code=1).stderr
     assert efsync("move", bucket.url("ds/o*.tar"), dst, "--json").counts("removed", "kept") == (2, 0)
     assert "does not exist" in efsync("rm", bucket.url("ds/shard-[1].tar"), "--yes", code=1).stderr
     assert "--force" in efsync("rm", bucket.url("**"), "--yes", code=2).stderr

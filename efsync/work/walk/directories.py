@@ -9,7 +9,7 @@ from efsync.core.errors import EfsyncError, ItemError, Vanished
 from efsync.core.model import MAX_DEPTH, WHOLE, Entry, Kind, Listing, Place, Span, join
 from efsync.core.text import shell_word
 from efsync.stores.base import Folder, subplace
-from efsync.stores.walker import Entered, Rest
+from efsync.stores.walker import Entered, Rest, Walker
 from efsync.work.context import Context, retry_recoverable
 from efsync.work.packing import pack_keys, unpack_keys
 from efsync.work.results import Opened
@@ -167,7 +167,8 @@ def _scan(visitor: Visitor, unit: Scan, is_stale: bool = False, first_cuts: Sequ
     """`is_stale` says that a lost attempt may have changed the destination since it was listed."""
     source, destination, span = unit.source or _NOTHING, unit.destination or _NOTHING, unit.span
     follow = visitor.visit.result.follow
-    most_named = _SPAN_KEYS if native.walks_natively(visitor.context) else _NAMED_PER_SPAN
+    is_native = native.walks_natively(visitor.context) and isinstance(visitor.visit.source, Walker)
+    most_named = _SPAN_KEYS if is_native else _NAMED_PER_SPAN
     if unit.only is not None and len(unit.only) > most_named:
         named = list(unit.only.items())
         for start in range(0, len(named), most_named):
