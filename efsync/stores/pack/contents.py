@@ -1,7 +1,7 @@
 """Reads ranges of packs, and reads ahead where many neighbours are wanted."""
 
 import threading
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from concurrent.futures import Future
 
 from efsync.core.errors import Corrupted, SourceChanged, Vanished
@@ -15,6 +15,7 @@ from efsync.stores.pack.repository import Repository
 _WINDOW = MIB
 _MOST_AHEAD = 4  # times what was asked for, so that a few files never cost much more than their size
 _HEADERS = 1536  # lie between two neighbours
+_WASTE_FINE = 12 * _WINDOW  # the credit that a window costs if it is dropped with most of it unused
 
 
 class Contents:
@@ -25,6 +26,7 @@ class Contents:
         self._packs: dict[str, Entry | None] = {}
         self._thawed: dict[str, bool] = {}
         self._windows: OrderedDict[tuple[str, int], Future[memoryview]] = OrderedDict()
+        self._used = Counter[tuple[str, int]]()  # bytes of each window
         self._most_windows = min(32, repository.context.options.max_memory // 8 // _WINDOW)
         self._credit = 0  # the bytes that may still be read ahead
         self._lock = threading.Lock()
@@ -75,7 +77,7 @@ class Contents:
         pieces = []
         for start in range(offset - offset % _WINDOW, end, _WINDOW):
             low, high = max(offset, start), min(end, start + _WINDOW)
-            window = self._window(pack, start)
+            window = self._window(pack, start, high - low + _HEADERS)
             pieces.append(window[low - start : high - start] if window else self._fetch(name, low, high))
         return pieces[0] if len(pieces) == 1 else memoryview(b"".join(pieces))
 
@@ -83,6 +85,7 @@ class Contents:
         """After a damaged read, so that the next try asks the server again."""
         with self._lock:
             self._windows.clear()
+            self._used.clear()
             self._credit = 0
 
     def _fetch(self, name: str, start: int, end: int) -> memoryview:
@@ -90,7 +93,13 @@ class Contents:
         self.fill(name, view, start)
         return view
 
-    def _window(self, pack: Entry, start: int) -> memoryview | None:
+    def _drop_oldest(self) -> None:
+        """Many threads take directories in no order, as on a network mount. Exact ranges then cost less."""
+        key, _ = self._windows.popitem(last=False)
+        if self._used.pop(key) < _WINDOW // 3:
+            self._credit -= _WASTE_FINE
+
+    def _window(self, pack: Entry, start: int, wanted: int) -> memoryview | None:
         key, size = (pack.name, start), min(_WINDOW, pack.size - start)
         with self._lock:
             if window := self._windows.get(key):
@@ -101,7 +110,8 @@ class Contents:
                 self._credit -= size
                 ours = self._windows[key] = Future()
                 if len(self._windows) > self._most_windows:
-                    self._windows.popitem(last=False)
+                    self._drop_oldest()
+            self._used[key] += wanted
         if window:
             return window.result()
         try:
