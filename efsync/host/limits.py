@@ -88,6 +88,7 @@ def reuse_freed_memory() -> None:
     with suppress(AttributeError):  # another C library
         for parameter in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
             ctypes.CDLL(None).mallopt(parameter, 32 << 20)
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)  # or the heap of each thread would keep that much
 
 
 def raise_descriptor_limit() -> None:

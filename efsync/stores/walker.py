@@ -51,9 +51,8 @@ class Rules(NamedTuple):
     sparse: bool
     stages: bool  # it fills a new directory as a stage
     hides_directories: bool  # otherwise: under a temporary name, until the call ends
-    packs_below: (
-        str | None
-    )  # a path in an archive: the run is dry on disk, and new entries become its members
+    packs_below: str | None  # a path in an archive: new entries become its members, and nothing is written
+    packed_a_turn: int  # the bytes of members at which a turn ends
 
     # What it reports, beside the totals.
     hash: str  # the digest of each file that it reads: sha256, the name of a CRC, or ""

@@ -119,6 +119,11 @@ class Context:
         reading = 0 if source.is_file_system else min(size, source.read_buffer)
         return reading + self.destination.write_buffer(size, is_part)
 
+    def most_carried(self) -> int:
+        """The bytes of an archive's members that one outcome may hold. Each is copied a few times on its way."""
+        share = self.options.max_memory // (4 * self.job.processes * self.stores.threads)
+        return min(4 * MIB, max(MIB // 4, share))
+
     def batch_limits(self, files: int) -> tuple[int, int]:
         """Files and bytes in a batch: many where calls return at once, few where each one waits."""
         most, size = 256, 32 * MIB

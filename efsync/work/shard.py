@@ -17,7 +17,6 @@ from efsync.work.results import DirectoryResult
 from efsync.work.units import Check, Delete, Enter, EnterMany, Finish, Remove, Scan, Transfer, Unit, WalkUnit
 
 _MOST_BYTES = 32 * MIB  # a larger unit would keep the rest of the subtree from the others for too long
-_MOST_CARRIED_BYTES = 4 * MIB  # an archive's members travel in the outcome
 _MOST_LEVELS = 32  # the remainder is nested as deeply, and pickle recurses
 _MOST_SIBLINGS = 128
 
@@ -107,7 +106,7 @@ class Shard(OpenDirectories):
             return True
         if time.monotonic() - self._began > stores.shard_seconds:
             return False
-        if self._out.changes and sum(map(len, self._out.changes)) > _MOST_CARRIED_BYTES:
+        if self._out.changes and sum(map(len, self._out.changes)) > context.most_carried():
             return False
         if not (self._waiting or self._handed_back or self._joined):  # there is nothing to share
             return True

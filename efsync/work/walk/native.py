@@ -73,6 +73,7 @@ def walk(visitor: Visitor, unit: Scan) -> Rest | None:
     rules = rules._replace(
         guarded=rules.guarded.union(join(visit.path, name) for name in _doubtful(visitor, unit, keys)),
         levels=max(0, min(rules.levels * visitor.enters_all, MAX_DEPTH - 1 - visit.path.count("/"))),
+        packed_a_turn=context.most_carried(),
         suspect_since=(NEVER if suspect is None else suspect, rules.suspect_since[1]),
     )
     if context.job.on_cluster and context.stores.thread_is_idle and rules.copies:

@@ -55,6 +55,7 @@ def _rules(context: Context) -> Rules:
         stages=job.staging,
         hides_directories=options.stage_dirs and not context.destination.traits.crosses_network,
         packs_below=packs_below,
+        packed_a_turn=context.most_carried(),
         hash=options.hash or (ALGORITHM if options.manifest else ""),
         lists_paths=context.lists_files,
         lists_entries=context.needs_entries or command == "ls",

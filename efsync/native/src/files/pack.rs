@@ -10,6 +10,7 @@ use std::sync::Mutex;
 
 use crc_fast::CrcAlgorithm;
 use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyTuple};
 use ring::digest::{SHA256, digest};
 use rustix::fs::FileType;
 use rustix::io::Result;
@@ -21,18 +22,46 @@ use super::status::{Access, Status, Version};
 use super::walk::Walk;
 use super::{SECOND, UNUSUAL};
 
-/// The members travel to the orchestrator in one message, so a turn ends at this size.
-const TURN_BYTES: usize = 4 << 20;
 const BLOCK: usize = 512;
 const NAME_BYTES: usize = 100;
 const ID_LIMIT: u32 = 1 << 21;
 const TIME_LIMIT: i64 = (1 << 33) * SECOND;
 
-/// stores/walker.py describes the fields.
-#[derive(Default, IntoPyObject)]
-pub struct Packed(Vec<u8>, Vec<(String, String, usize, usize)>, Vec<(String, String, Vec<u8>)>);
+/// A file's key in the index, the start of its row, its tar header and its content.
+type PackedFile = (String, String, Vec<u8>, Vec<u8>);
+
+/// What one walk has packed. stores/walker.py describes what Python gets.
+#[derive(Default)]
+pub struct Packed {
+    files: Vec<PackedFile>,
+    directories: Vec<(String, String, Vec<u8>)>,
+    length: usize,
+}
 
 pub type Members = Mutex<Packed>;
+
+impl<'py> IntoPyObject<'py> for Packed {
+    type Target = PyTuple;
+    type Output = Bound<'py, PyTuple>;
+    type Error = PyErr;
+
+    fn into_pyobject(mut self, py: Python<'py>) -> PyResult<Self::Output> {
+        // Threads finish files in any order, but a restore goes by name and reads its neighbours ahead.
+        self.files.sort_unstable_by(|one, other| one.0.cmp(&other.0));
+        let (mut rows, mut end) = (Vec::with_capacity(self.files.len()), 0);
+        let data = PyBytes::new_with(py, self.length, |data| {
+            for (key, row, header, content) in self.files {
+                let start = end + header.len();
+                data[end..start].copy_from_slice(&header);
+                data[start..][..content.len()].copy_from_slice(&content);
+                rows.push((key, row, start, content.len()));
+                end = start + content.len().next_multiple_of(BLOCK);
+            }
+            Ok(())
+        })?;
+        (data, rows, self.directories).into_pyobject(py)
+    }
+}
 
 struct Member<'a> {
     path: &'a str,
@@ -58,13 +87,10 @@ impl Walk {
         member.content = &content;
         let (header, (key, row)) = (member.header().or(Err(UNUSUAL))?, member.row());
 
-        let Packed(data, files, _) = &mut *self.members.lock().or(Err(UNUSUAL))?;
-        data.reserve(TURN_BYTES.saturating_sub(data.len()));
-        data.extend(header);
-        files.push((key, row, data.len(), status.version.size as usize));
-        data.extend(&content);
-        data.resize(data.len().next_multiple_of(BLOCK), 0);
-        if data.len() >= TURN_BYTES {
+        let mut packed = self.members.lock().or(Err(UNUSUAL))?;
+        packed.length += header.len() + content.len().next_multiple_of(BLOCK);
+        packed.files.push((key, row, header, content));
+        if packed.length >= self.rules.packed_a_turn {
             self.policy.end_turn();
         }
         Ok(())
@@ -74,7 +100,7 @@ impl Walk {
         let path = self.path_in_archive(path)?;
         let member = Member::new(&path, status)?;
         let (header, (key, row)) = (member.header().or(Err(UNUSUAL))?, member.row());
-        self.members.lock().or(Err(UNUSUAL))?.2.push((key, row, header));
+        self.members.lock().or(Err(UNUSUAL))?.directories.push((key, row, header));
         Ok(())
     }
 
@@ -135,7 +161,7 @@ impl<'a> Member<'a> {
         header.set_size(self.content.len() as u64);
         header.set_cksum();
 
-        let mut builder = Builder::new(Vec::with_capacity(5 * BLOCK));
+        let mut builder = Builder::new(Vec::with_capacity(3 * BLOCK));
         builder.append_pax_extensions(records)?;
         builder.append(&header, io::empty())?;
         Ok(std::mem::take(builder.get_mut())) // without the end of the archive, which a Builder adds last

@@ -46,6 +46,7 @@ pub struct Rules {
     pub hides_directories: bool,
     pub stages: bool,
     pub packs_below: Option<OsString>,
+    pub packed_a_turn: usize,
     pub hash: String,
     pub lists_paths: bool,
     pub lists_entries: bool,
