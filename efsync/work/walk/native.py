@@ -31,8 +31,9 @@ def walks_natively(context: Context) -> bool:
 
 
 class _Guide:
-    def __init__(self, visitor: Visitor) -> None:
+    def __init__(self, visitor: Visitor, rules: Rules) -> None:
         self._context = visitor.context
+        self._lists = rules.lists_paths or rules.lists_entries
         self._began = time.monotonic()
         self.make_top = visitor.make_unmade
 
@@ -44,7 +45,7 @@ class _Guide:
         stores, is_remote = self._context.stores, self._context.crosses_network
         seconds = max(stores.shard_seconds, _REMOTE_SECONDS if is_remote else _LOCAL_SECONDS)
         is_time_up = entries >= _LEAST_ENTRIES and time.monotonic() - self._began > seconds
-        is_time_up |= entries >= _MOST_LISTED and (self._context.lists_files or self._context.needs_entries)
+        is_time_up |= entries >= _MOST_LISTED and self._lists
         # The more threads a walk has, the less an idle process adds, and the more directories it must hand back.
         return is_time_up or stores.should_yield(self._began + (stores.threads - 1) * _SECONDS_A_THREAD)
 
@@ -82,7 +83,7 @@ def walk(visitor: Visitor, unit: Scan) -> Rest | None:
     exists = not (one_sided or directory.unmade or (directory.place.new and context.read_only))
     try:
         destination = None if one_sided else visit.destination
-        found = visit.source.walk(destination, (keys, old_keys), exists, rules, _Guide(visitor))
+        found = visit.source.walk(destination, (keys, old_keys), exists, rules, _Guide(visitor, rules))
     except BaseException:  # it may have left anything behind
         visit.result.leftovers = visit.result.touched = rules.copies and not rules.dry_run
         visit.out.unconfirmed |= directory.place.staged
