@@ -17,7 +17,7 @@ from efsync.work.copy.counting import count_unchanged
 from efsync.work.copy.planner import CopyPlanner
 from efsync.work.execute import execute
 from efsync.work.outcome import Outcome, shown
-from efsync.work.units import Enter, Link, Member
+from efsync.work.units import Enter, Link, LinkGroup, Member
 from efsync.work.visit import Visit
 
 if TYPE_CHECKING:
@@ -96,8 +96,8 @@ class Phases:
             if self._context.job.changes:
                 groups = [_without_look_alikes(group) for group in groups]
             self._copy_leaders([group[0] for group in groups if group[0].verdict is Verdict.COPY])
-            for group in groups if not scheduler.stopping else ():
-                self._submit_link(group)
+            if not scheduler.stopping:
+                self._submit_links([needed for group in groups if (needed := self._to_link(group))])
             scheduler.drain()
         for member in (member for group in groups for member in group if not scheduler.stopping):
             self._tree.release_link(member.directory)
@@ -118,7 +118,21 @@ class Phases:
                 self._scheduler.submit(unit)
         self._scheduler.drain()
 
-    def _submit_link(self, group: list[Member]) -> None:
+    def _submit_links(self, groups: list[LinkGroup]) -> None:
+        """A trip to a worker costs more than a link, so the groups of a directory travel together."""
+        by_directory: dict[str, list[LinkGroup]] = {}
+        for group in groups:
+            by_directory.setdefault(group.members[0].directory.place.path, []).append(group)
+            for member in group.members:
+                self._tree.touch(member.directory)
+        for waiting in by_directory.values():
+            directory = waiting[0].members[0].directory
+            step = self._context.batch_limits(len(waiting))[0]
+            for start in range(0, len(waiting), step):
+                self._scheduler.submit(Link(directory, waiting[start : start + step]))
+
+    def _to_link(self, group: list[Member]) -> LinkGroup | None:
+        """None if nothing is left to do for these names."""
         led = group[0].verdict is Verdict.COPY
         if led and path_of(group[0]) in self._report.not_copied:
             group, led = group[1:], False
@@ -128,11 +142,8 @@ class Phases:
                 with Visit(self._context, member.directory, out) as visit:
                     count_unchanged(visit, member.source)
             self._scheduler.report_on(out)
-            return
-        if len(group) > led:
-            for member in group:
-                self._tree.touch(member.directory)
-            self._scheduler.submit(Link(group[0].directory, group, led))
+            return None
+        return LinkGroup(group, led) if len(group) > led else None
 
     def _is_right(self, group: list[Member]) -> bool:
         """Whether the destination already has all the names as one file that is up to date."""

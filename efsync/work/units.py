@@ -166,12 +166,18 @@ class Member(NamedTuple):
     verdict: Verdict
 
 
-class Link(NamedTuple):
-    """Makes the members one file. With `led`, the first has just been copied."""
+class LinkGroup(NamedTuple):
+    """The names of one file. With `led`, the first has just been copied."""
 
-    directory: Directory
     members: Sequence[Member]
     led: bool
+
+
+class Link(NamedTuple):
+    """Makes each group one file. The first name of each is in `directory`."""
+
+    directory: Directory
+    groups: Sequence[LinkGroup]
     losses: int = 0
 
 

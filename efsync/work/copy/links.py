@@ -13,7 +13,7 @@ from efsync.work.content import same_content
 from efsync.work.copy.counting import count_copied, count_unchanged
 from efsync.work.copy.transfer import Copier
 from efsync.work.safety.judge import before_replacing
-from efsync.work.units import Link, Member
+from efsync.work.units import Link, LinkGroup, Member
 from efsync.work.visit import Visit
 
 EFS_LINK_LIMIT = 177
@@ -23,14 +23,19 @@ _BY_CONTENT = Options(checksum=True)
 
 
 def link(first: Visit, unit: Link) -> None:
+    for group in unit.groups:
+        _link_group(first, group)
+
+
+def _link_group(first: Visit, group: LinkGroup) -> None:
     """Members that are up to date come first, and of those the largest set that shares one file."""
     sharing = Counter(
-        m.destination.inode for m in unit.members if m.destination and m.verdict is Verdict.SAME
+        m.destination.inode for m in group.members if m.destination and m.verdict is Verdict.SAME
     )
     leader: Member | None = None
-    copied = unit.members[0] if unit.led else None  # it is checked when the next name needs it
+    copied = group.members[0] if group.led else None  # it is checked when the next name needs it
     standing: set[int] = set()  # files of the destination that are right as they are
-    for member in unit.members[unit.led :]:
+    for member in group.members[group.led :]:
         first.context.stores.checkpoint()
         source, current = member.source, member.destination if member.verdict is Verdict.SAME else None
         with first.other(member.directory) as visit:
