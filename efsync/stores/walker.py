@@ -39,7 +39,7 @@ class Rules(NamedTuple):
     ignore_times: bool
     update: bool
     no_overwrite: bool
-    suspect_since: tuple[int, int]  # for each side: it hands back a pair with this ctime or a later one
+    suspect_since: tuple[int, int]  # for each side: a pair with this ctime or a later one is read
 
     # What it may do by itself.
     new_only: bool  # it hands back whatever the destination has already, and empty directories
@@ -86,6 +86,7 @@ class Action(IntEnum):
     REMOVED = 4
     COUNTED = 5
     LEFT_OUT = 6
+    READ = 7  # those of the matched whose content was compared
 
 
 Tallies = Sequence[tuple[int, int]]

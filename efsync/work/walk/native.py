@@ -121,13 +121,13 @@ def _doubtful(visitor: Visitor, unit: Scan, keys: Iterable[str]) -> set[str]:
 
 def _report(visitor: Visitor, done: Done, rest: Rest, rules: Rules) -> None:
     visit, counts = visitor.visit, visitor.visit.counts
-    copied, unchanged, skipped, matched, removed, counted, left_out = done.tallies
+    copied, unchanged, skipped, matched, removed, counted, left_out, compared = done.tallies
     visit.out.wrote |= done.wrote
     counts.directories += done.directories
     counts.staged += done.staged
     counts.left_out += left_out[0]
     counts.found_files += copied[0] + unchanged[0] + skipped[0] + matched[0] + removed[0]
-    read = copied[1] + matched[1] * rules.checksum  # verify --incremental matches files without reading them
+    read = copied[1] + compared[1]
     counts.found_bytes += read
     counts.moved += read
     counts.matched += matched[0]

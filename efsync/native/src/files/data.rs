@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use crc_fast::{CrcAlgorithm, Digest};
 use ring::digest::{Context, SHA256};
 use rustix::buffer::spare_capacity;
-use rustix::fs::{self, Mode, OFlags};
+use rustix::fs::{self, Advice, Mode, OFlags};
 use rustix::io::{self, Errno, Result};
 
 use super::SECOND;
@@ -83,6 +83,12 @@ impl Reader {
             sleep(Duration::from_nanos(wait as u64));
         }
         self
+    }
+
+    /// Makes the reads go to the disk or the server. The kernel drops only pages that are written out.
+    pub fn drop_from_cache(&self) -> Result<()> {
+        fs::fdatasync(&self.file)?;
+        fs::fadvise(&self.file, 0, None, Advice::DontNeed)
     }
 
     /// Gives `take` each chunk with its offset, and fails unless they were all of the listed version.

@@ -76,6 +76,12 @@ impl Walk {
                 match result {
                     None => found.rest.unreached.push(file.name.into()),
                     Some(Ok((action, digest))) => {
+                        if action == Action::Matched {
+                            found
+                                .own
+                                .tallies
+                                .add(Action::Read as usize, (1, file.source.version.size.into()));
+                        }
                         self.record(&mut found, folder, action, file.name, &file.source, digest)
                     }
                     Some(Err(Failure(working))) => {
@@ -156,10 +162,7 @@ impl Walk {
             if !(is_same_time || rules.size_only || rules.checksum) {
                 return self.replacement();
             }
-            if is_suspect {
-                return Err(UNUSUAL); // Python reads it past the cache
-            }
-            if rules.checksum {
+            if rules.checksum || is_suspect {
                 return Ok(Need::Compare);
             }
         }
@@ -187,6 +190,9 @@ impl Walk {
             (Need::Remove, ..) => self.remove(folder, file).map(|()| Action::Removed).map_err(Failure::from),
             (Need::Compare, Some(at), Some(old)) => {
                 let theirs = Reader::open(at, file.name, old.version, self.writer.settings.is_remote)?;
+                if old.version.ctime >= self.rules.suspect_since.1 {
+                    theirs.drop_from_cache()?;
+                }
                 if !self.read(folder, file)?.equals(theirs, &mut hash)? {
                     return self.act(
                         folder,

@@ -19,11 +19,12 @@ pub enum Action {
     Removed,
     Counted,
     LeftOut,
+    Read,
 }
 
 /// The files and bytes of each action.
 #[derive(Clone, Copy, Default, IntoPyObject)]
-pub struct Tallies([(u64, u128); 7]);
+pub struct Tallies([(u64, u128); 8]);
 
 impl Tallies {
     pub fn add(&mut self, action: usize, (files, bytes): (u64, u128)) {
