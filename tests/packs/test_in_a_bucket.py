@@ -28,15 +28,23 @@ def test_everything_is_kept_through_a_bucket_and_between_archives(efsync, bucket
     assert bucket.keys("loose") == []
 
 
-@pytest.mark.minio
-def test_requests_and_bytes_follow_the_change_and_not_the_files(efsync, bucket, proxy, tmp_path):
-    def count_reply(request, forward):
+def count_replies(proxy):
+    """A list that gains the size of each reply from now on."""
+    sizes = []
+
+    def count(request, forward):
         reply = forward(request)
-        received.append(len(reply.body))
+        sizes.append(len(reply.body))
         return reply
 
+    proxy.always(count)
+    return sizes
+
+
+@pytest.mark.minio
+def test_requests_and_bytes_follow_the_change_and_not_the_files(efsync, bucket, proxy, tmp_path):
     files = {f"d{n % 50}/{n}": noise(1000, n) for n in range(3000)} | {"large": noise(40 * MIB)}
-    src, url, received = trees.write(tmp_path / "src", files), "pack:" + bucket.url("a"), []
+    src, url = trees.write(tmp_path / "src", files), "pack:" + bucket.url("a")
     [estimate] = efsync("copy", src, url, "-n", "--json").of("estimate")
     proxy.reset()
     efsync("copy", src, url)
@@ -50,12 +58,24 @@ def test_requests_and_bytes_follow_the_change_and_not_the_files(efsync, bucket, 
     assert sum(request.size for request in proxy.log) < 20_000
 
     proxy.reset()
-    proxy.always(count_reply)
+    received = count_replies(proxy)
     assert restored(efsync, f"{url}/d8/8", tmp_path / "one").read_bytes() == files["d8/8"]
     assert sum(received) < 100_000
     proxy.reset()
     trees.assert_mirror(src, restored(efsync, url, tmp_path / "all"))
     assert len(proxy.log) < 150
+
+
+@pytest.mark.minio
+def test_a_restore_from_many_runs_reads_little_that_it_does_not_use(efsync, bucket, proxy, tmp_path):
+    # Every directory has a file in each run's pack, so the restore keeps changing packs.
+    src, url, runs, directories, size = tmp_path / "src", "pack:" + bucket.url("a"), 8, 200, 16_000
+    for run in range(runs):
+        trees.write(src, {f"d{n:03}/{run}": noise(size, run * directories + n) for n in range(directories)})
+        efsync("copy", src, url)
+    received = count_replies(proxy)
+    trees.assert_mirror(src, restored(efsync, url, tmp_path / "out", "--max-memory=16M"))
+    assert sum(received) < 3 * runs * directories * size
 
 
 @pytest.mark.moto
