@@ -127,7 +127,7 @@ def _report(visitor: Visitor, done: Done, rest: Rest, rules: Rules) -> None:
     counts.staged += done.staged
     counts.left_out += left_out[0]
     counts.found_files += copied[0] + unchanged[0] + skipped[0] + matched[0] + removed[0]
-    read = copied[1] + compared[1]
+    read = copied[1] + (matched if rules.checksum else compared)[1]  # with --checksum, symlinks count too
     counts.found_bytes += read
     counts.moved += read
     counts.matched += matched[0]
