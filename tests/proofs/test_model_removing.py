@@ -118,7 +118,8 @@ class World:
             "delete": ["copy", src, dst, "--delete"],
             "rm": ["rm", "-ry", src],
         }
-        flags = ["--json", f"--exclude={order.pattern or 'nothing'}", "--scheduler=inline"]
+        # One call at a time, so that the run stands still while the second writer acts.
+        flags = ["--json", f"--exclude={order.pattern or 'nothing'}", "--scheduler=inline", "--threads=1"]
         flags += ["--min-age=30d"] * order.only_old + ["--files-from=-"] * (order.listed is not None)
         return words[order.command] + flags + [f"--backup-dir={self.backup.location}"] * order.backs_up
 
@@ -129,7 +130,7 @@ class World:
         # No file system can tie a call to a version, so the file of the call that waits is left alone.
         if side is self.src and busy.endswith(f"/{name}"):
             return
-        if side is self.dst and (name in destination or name in self.dst.read()):
+        if side is self.dst and (name in destination or self.dst.has(name)):
             return
         with contextlib.suppress(FileNotFoundError):  # its directory has just been removed
             order.disturbed[side, name] = self.write(side, name, is_old=False)

@@ -40,6 +40,9 @@ class Folder:
     def read(self):
         return {name: data for name, data in trees.read(self.path).items() if not trees.is_hidden(name)}
 
+    def has(self, name):
+        return (self.path / name).exists()
+
     def leftovers(self):
         return trees.hidden(self.path)
 
@@ -56,6 +59,9 @@ class Prefix:
 
     def read(self):
         return {key: data for key, data in self.bucket.contents(self.below).items() if key[-1:] not in "/"}
+
+    def has(self, name):
+        return name in self.bucket.keys(self.below)
 
     def leftovers(self):
         """The ids of the open uploads."""
