@@ -111,7 +111,13 @@ class Verifier(Visitor):
             if aspects:
                 self._differs("", aspects, source, same_kind)
         compared = visit.path and not visit.directory.unmade
-        if compared and visit.destination.needs_finish(source, same_kind, empty, False):
+        differs = compared and visit.destination.needs_finish(source, same_kind, empty, False)
+        if differs and same_kind and self.context.stores.other_hosts and same_kind.inode:
+            visit.destination.forget(".")  # this host may have made it, and another one finished it
+            now = visit.retry(visit.destination.stat, ".") or same_kind
+            destination = same_kind = now._replace(name=same_kind.name)
+            differs = visit.destination.needs_finish(source, same_kind, empty, False)
+        if differs:
             if destination is None:
                 visit.differs("", "missing", "directory")
             elif same_kind is None:
