@@ -50,7 +50,7 @@ def test_mirror_with_hard_links_delete_and_verify(start, hosts, efs, tmp_path):
         file.write(b"spoilt")
     trees.set_mtime(src / "large", mtime)
     found = start("verify", src, efs).wait(code=3)
-    assert [each["path"] for each in found.of("difference")] == ["large"]
+    assert [each["path"] for each in found.of("difference")] == ["large"], found
     assert found.counts("matched") == (FILES - 1,)
 
 
