@@ -11,6 +11,7 @@ from efsync.runners.base import Runner
 from efsync.work import units
 from efsync.work.context import Context
 from efsync.work.execute import execute
+from efsync.work.verify import Verifier
 from tests.support import needs, trees
 from tests.support.mounts import slowfs
 
@@ -66,3 +67,21 @@ def test_a_host_s_stale_cache_does_not_spoil_an_update(mounts, monkeypatch, tmp_
         trees.write(src / "d", dict.fromkeys(["a", *map(str, range(40))], content))  # Several batches.
         assert library.copy(src, mounts[0].path, state_dir=tmp_path / "state").errors == []
         trees.assert_mirror(src, mounts[0].backing)
+
+
+def test_verify_does_not_report_a_directory_from_a_stale_cache(mounts, monkeypatch, tmp_path):
+    src = trees.write(tmp_path / "src", {"d": None, "differs": None})
+    stored = trees.write(mounts[0].backing, {"d": None, "differs": None})
+    for name in ("d", "differs"):
+        trees.set_mtime(src / name)
+    entered = Verifier.entered
+
+    def finish_elsewhere_first(self, source, destination, empty):
+        if source.name == "d":  # This host has cached it by now.
+            trees.set_mtime(stored / "d")
+        return entered(self, source, destination, empty)
+
+    monkeypatch.setattr(Verifier, "entered", finish_elsewhere_first)
+    monkeypatch.setattr(run, "choose_runner", lambda *job: TwoHosts([mounts[1].path], ()))
+    result = library.verify(src, mounts[0].path, state_dir=tmp_path / "state")
+    assert [each.path for each in result.differences] == ["differs"]
