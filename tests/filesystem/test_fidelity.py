@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import socket
 import stat
 import subprocess
@@ -218,6 +219,7 @@ def test_a_destination_that_keeps_whole_seconds_is_not_copied_again(copy, efsync
     needs.loop_device()
     trees.write(src, {"d/f": "aaaa", "g": "y"})
     trees.set_mtime(src / "d/f", 1_600_000_000_999_999_999)
+    trees.set_mtime(src / "g", 1_600_000_000_005_000_001)  # A step of 10 ms would round this alike.
     # ext4 has no room for nanoseconds in inodes of 128 bytes.
     with mounts.disk(tmp_path / "disk", [needs.program("mkfs.ext4"), "-q", "-I", "128"]) as disk:
         copy(src, disk / "dst")
@@ -228,3 +230,8 @@ def test_a_destination_that_keeps_whole_seconds_is_not_copied_again(copy, efsync
         trees.write(src, {"d/f": "bbbb"})
         trees.set_mtime(src / "d/f", 1_600_000_001_000_000_001)
         assert copy(src, disk / "dst").counts("copied", "skipped") == (1, 1)
+
+        # What efsync learns from g alone must not make it copy another tool's file again.
+        copy(src, disk / "other", "--exclude=d")
+        shutil.copytree(src / "d", disk / "other/d")
+        assert copy(src, disk / "other").counts("copied") == (0,)

@@ -333,6 +333,8 @@ class Attributes:
             found = 1 if self._resolution_seen else self.resolution
         else:
             steps = [step for step in GRANULES if not kept % step and abs(kept - asked) < step]
+            if SECOND in steps[1:]:  # an mtime just past a second fits several steps, and shows none
+                return
             found = max(self.resolution, min(steps, default=1))
         if found != self.resolution:
             self.resolution = found
