@@ -5,8 +5,9 @@ import io
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from itertools import accumulate
 
 from efsync.config.options import Options
 from efsync.core.errors import FatalError, UsageError, explain
@@ -91,7 +92,7 @@ class Manifest:
             (0, encoded(row.path), b"", row.sha256) for row in out.rows if row.result == ARRIVED
         )
         if rows := [row for row in out.rows + failures if row.result != ARRIVED]:
-            self._write(self._cells(row)[: self._width] for row in rows)
+            self._write([self._cells(row)[: self._width] for row in rows])
 
     def _cells(self, row: Row) -> tuple[object, ...]:
         digest = row.sha256 or (
@@ -110,15 +111,17 @@ class Manifest:
             _as_text(row.target or ""),
         )
 
-    def _write(self, rows: Iterable[Iterable[object]]) -> None:
-        """All of the rows, or none."""
+    def _write(self, rows: Sequence[Iterable[object]]) -> None:
+        """On a full disk, the file ends with the last row that fits whole."""
         data, written = _encoded(rows), 0
         try:
             while written < len(data):
                 written += self._file.write(data[written:])
         except OSError as error:
+            ends = accumulate((len(_encoded([row])) for row in rows), initial=0)
+            whole = max(end for end in ends if end <= written)
             with suppress(OSError):
-                self._file.truncate(self._file.seek(-written, os.SEEK_CUR))
+                self._file.truncate(self._file.seek(whole - written, os.SEEK_CUR))
             raise self._failure(error) from None
 
     def flush(self) -> None:

@@ -133,11 +133,13 @@ def test_rows_are_whole_after_a_kill(efsync, src, dst, manifest):
     assert column(manifest, "result") == dict.fromkeys(["first", "second", "third"], "moved")
 
 
-def test_rows_are_whole_after_a_full_disk(efsync, src, dst, tmp_path):
+@pytest.mark.parametrize("separator", ["/", "-"], ids=["many directories", "one directory"])
+def test_a_full_disk_keeps_the_rows_that_fit_whole(efsync, src, dst, tmp_path, separator):
     needs.mounting()
-    trees.write(src, {f"{number}/{'n' * 200}": "x" for number in range(40)})
+    trees.write(src, {f"{number}{separator}{'n' * 200}": "x" for number in range(10, 50)})
     with mounts.tmpfs(tmp_path / "small", "4k") as small:
         result = efsync("copy", src, dst, "--manifest", small / "m.csv", code=1)
         assert "cannot write the manifest" in result.stderr
-        assert (small / "m.csv").read_bytes().endswith(b'"\r\n')
-        assert set(column(small / "m.csv", "result").values()) <= {"copied"}
+        kept = (small / "m.csv").read_bytes()
+        assert kept.endswith(b'"\r\n') and len(kept) + len(kept.splitlines(keepends=True)[-1]) > 4096
+        assert set(column(small / "m.csv", "result").values()) == {"copied"}
