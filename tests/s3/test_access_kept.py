@@ -33,6 +33,27 @@ def test_root_gets_owners_back_and_nobody_gains_access(efsync, bucket, tmp_path,
     assert rights(back, USERS) < rights(src, USERS)
 
 
+def test_a_user_s_download_gives_their_group_only_what_others_had(efsync, bucket, tmp_path, transport):
+    needs.root()
+    src = trees.write(
+        tmp_path / "src", {"d/small": "x", "d/large": trees.noise(200_000), "open": "", "own": ""}
+    )
+    for name, mode in {"d": 0o750, "d/small": 0o640, "d/large": 0o640, "open": 0o644, "own": 0o640}.items():
+        os.chown(src / name, 4000, 2000 if name == "own" else 77)
+        (src / name).chmod(mode)
+    efsync("upload", src, bucket.url("t"), "--state-dir", tmp_path / "state", transport)
+
+    # The capability lets this user reach the test's folders, and Python.
+    user = [needs.program("setpriv"), "--reuid=2000", "--regid=2000", "--clear-groups"]
+    user += ["--inh-caps=+dac_override", "--ambient-caps=+dac_override"]
+    download = "download", bucket.url("t"), tmp_path / "back", "--part-size=64K", "--json", transport
+    efsync(*download, prefix=user)
+    modes = {name: mode for name, (mode, _) in modes_and_owners(tmp_path / "back").items()}
+    assert modes == {"d": 0o700, "d/small": 0o600, "d/large": 0o600, "open": 0o644, "own": 0o640}
+    assert efsync(*download, prefix=user).counts("copied", "mended") == (0, 0)
+    efsync("verify", bucket.url("t"), tmp_path / "back", prefix=user)
+
+
 def test_an_object_with_no_mode_follows_the_default_acl(efsync, bucket, tmp_path, transport):
     bucket.write({"new": b"x", "d/large": trees.noise(200_000), "d/small": b"y"}, "t/")
     dst = trees.write(tmp_path / "dst", {})

@@ -85,8 +85,7 @@ class Goals:
         self.trusts_privileges = bool(options.owner) or not context.from_objects
         # A directory's setgid bit decides the group of new files, so --no-owner leaves it.
         self.kept_bits = stat.S_ISGID if options.owner is False else 0
-        # A user's downloads are their own, whatever group is stored.
-        self._minds_group = options.owner is not False and (self._keeps_owner or not context.from_objects)
+        self._minds_group = options.owner is not False
         self._known: dict[object, Goal] = {}  # most trees have only a few modes and owners
         self.takes_root = options.delete or context.verifying
 
