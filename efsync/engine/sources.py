@@ -46,9 +46,10 @@ def look_up_all(root: Location, paths: Sequence[str], options: Options) -> list[
 
     One that cannot be looked at counts as a directory, so that it gets a job which reports the cause.
     """
-    from concurrent.futures import ThreadPoolExecutor
+    from efsync.stores.background import Background  # late, as one source does not need it
 
     def look_up(path: str) -> Entry | None:
+        context.checkpoint()
         directory = split(path.rstrip("/"))[0]
         try:
             with store.folder(Place(directory, directory), Remarks()) as folder:
@@ -57,9 +58,13 @@ def look_up_all(root: Location, paths: Sequence[str], options: Options) -> list[
             return Entry(path, Kind.DIRECTORY)
 
     context = StoreContext(options, read_only=True, surveying=True)
-    with closing(open_store(root, context, True)) as store, ThreadPoolExecutor(_LOOK_UPS_AT_ONCE) as pool:
+    with (
+        closing(open_store(root, context, True)) as store,
+        closing(Background(_LOOK_UPS_AT_ONCE, context)) as background,
+    ):
         store.identity()  # connects once, for all the threads
-        return list(pool.map(look_up, paths))
+        answers = [background.submit(look_up, path) for path in paths]
+        return [answer.result() for answer in answers]
 
 
 def has_plain_directory(key: str) -> bool:

@@ -105,9 +105,8 @@ def _each(
 
     def run(target: Location, its_options: Options, own: Report, depth: int) -> bool:
         if len(parts) > 1 and target.is_remote and target.names and options.scheduler is None:
-            its_options = dataclasses.replace(
-                its_options, scheduler="inline"
-            )  # a request or two for each name
+            # Each name takes only a request or two, so starting workers would not pay.
+            its_options = dataclasses.replace(its_options, scheduler="inline")
         try:
             finished = _run(command, target, recursive, its_options, own, control, depth)
             is_found = own.total.matched or own.total.found_files or own.total.failed

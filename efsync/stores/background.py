@@ -1,4 +1,4 @@
-"""Moves the parts of a file or stream on other threads, while the caller reads or writes the next."""
+"""Runs a store's requests on other threads, such as a file's parts while the caller reads the next."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -29,7 +29,7 @@ class Background:
         return future
 
     def end(self) -> None:
-        """For when every future is done."""
+        """Ends the threads, but lets other work in the context go on. Every future must be done."""
         self._pool.close(0)
 
     def close(self) -> None:

@@ -53,7 +53,7 @@ class SharedHash(RunningHash):
 
 
 class HashingReader(Reader):
-    """It has no descriptor, because a copy inside the kernel would pass it by."""
+    """Hashes the bytes as they are read. It offers no descriptor, or the kernel would copy them unhashed."""
 
     def __init__(self, reader: Reader, running: RunningHash) -> None:
         super().__init__(reader.entry, reader.folder)

@@ -17,9 +17,8 @@ def count_removed(visit: Visit, entry: Entry, action: str) -> None:
 
 def count_kept(visit: Visit, entry: Entry, reason: str) -> None:
     """For a file that a move leaves in the source. The summary gives the `reason`."""
-    visit.counts.kept = visit.counts.kept + Counter(
-        [reason]
-    )  # not +=, which would change the class's default
+    # Not +=, which would change the class's default.
+    visit.counts.kept = visit.counts.kept + Counter([reason])
     visit.record(entry, "kept")
 
 

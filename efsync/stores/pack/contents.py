@@ -94,7 +94,10 @@ class Contents:
         return view
 
     def _drop_oldest(self) -> None:
-        """Many threads take directories in no order, as on a network mount. Exact ranges then cost less."""
+        """Frees the window that was used longest ago. If most of it went unused, fewer are read ahead.
+
+        That happens when many threads take directories in no order. Exact ranges then cost less.
+        """
         key, _ = self._windows.popitem(last=False)
         if self._used.pop(key) < _WINDOW // 3:
             self._credit -= _WASTE_FINE

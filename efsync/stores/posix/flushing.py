@@ -69,9 +69,8 @@ def flush_entries(root: Root, parent: int, name: str) -> None:
     if not caches_entries(root.mount):
         return
     with suppress(PermissionError):
-        opened = os.open(
-            name, _DIRECTORY, dir_fd=parent
-        )  # a failure here has lost nothing, and may be retried
+        # A failure to open has lost nothing, and may be retried.
+        opened = os.open(name, _DIRECTORY, dir_fd=parent)
         try:
             _sync(opened)
         except OSError as error:
