@@ -70,17 +70,26 @@ def test_a_caller_s_client_and_its_workers_are_left_as_they_were(cluster, efsync
         with open("/proc/self/status") as status:
             umask = [line for line in status if line.startswith("Umask")]
         handlers = [repr(signal.getsignal(number)) for number in signal.Signals]
-        threads = [thread.name for thread in threading.enumerate() if thread.name.startswith("efsync")]
         opened = [os.path.realpath(f"/proc/self/fd/{number}") for number in os.listdir("/proc/self/fd")]
-        return umask, handlers, threads, [path for path in opened if path.startswith(folder)]
+        return umask, handlers, [path for path in opened if path.startswith(folder)]
+
+    def threads():
+        return {
+            (os.getpid(), each.native_id) for each in threading.enumerate() if each.name.startswith("efsync")
+        }
+
+    def all_threads():
+        return threads().union(*cluster.client.run(threads).values())
 
     folder = str(job[0].parent)
-    ours, theirs = state(), cluster.client.run(state)
+    # Threads that an earlier test left may end at any time.
+    ours, theirs, earlier = state(), cluster.client.run(state), all_threads()
     assert library.copy(*job, scheduler=cluster.client, state_dir=efsync.state_dir).copied == 2
     trees.assert_mirror(*job)
 
     assert not any(worker.job_processes() for worker in cluster.workers)
-    wait_until(lambda: (state(), cluster.client.run(state)) == (ours, theirs), "the job's threads to end")
+    wait_until(lambda: all_threads() <= earlier, "the job's threads to end")
+    wait_until(lambda: (state(), cluster.client.run(state)) == (ours, theirs), "the job's files to close")
     assert cluster.client.submit(sum, [1, 2]).result() == 3
     assert capfd.readouterr() == ("", "")
     assert "Traceback" not in cluster.log()

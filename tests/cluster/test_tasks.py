@@ -66,9 +66,8 @@ def test_each_worker_gets_the_default_memory_or_its_share_of_a_chosen_one(
 
 def test_an_adaptive_cluster_grows_from_nothing_and_shrinks_again(efsync, tmp_path):
     """Over TLS, with a caller's Client. Each write waits until there is a second worker."""
-    files = {f"{number}/file": b"x" for number in range(300)}
-    src, dst = trees.write(tmp_path / "src", files), tmp_path / "dst"
-    trees.write(dst, dict.fromkeys(map(str, range(300))))  # One unit could copy a new tree as a whole.
+    # Each part is a unit. How many units a tree makes would depend on the machine's speed.
+    src, dst = trees.write(tmp_path / "src", {"large": trees.noise(300 * 4096)}), tmp_path / "dst"
     with (
         intercept([dst], held := Hold(is_a("write"))) as watch,
         LocalCluster(
@@ -86,14 +85,16 @@ def test_an_adaptive_cluster_grows_from_nothing_and_shrinks_again(efsync, tmp_pa
         ThreadPoolExecutor(1) as thread,
     ):
         cluster.adapt(minimum=0, maximum=2, interval="100ms", target_duration="10ms", wait_count=10)
-        job = thread.submit(library.copy, src, dst, scheduler=client, state_dir=efsync.state_dir)
+        job = thread.submit(
+            library.copy, src, dst, part_size="4K", scheduler=client, state_dir=efsync.state_dir
+        )
         try:
             wait_until(
                 lambda: job.done() or len({call.pid for call in held.held}) == 2, "two workers to write"
             )
         finally:
             held.release()
-        assert job.result().copied == len(files)
+        assert job.result().copied == 1
         wait_until(lambda: not client.nthreads(), "the cluster to shrink")
     assert len({call.pid for call in held.held}) == 2
     trees.assert_mirror(src, dst)

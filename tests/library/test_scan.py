@@ -31,19 +31,22 @@ def test_it_yields_what_the_filters_select(tree):
 
 @pytest.mark.parametrize("how", ["close", "drop"])
 def test_it_starts_late_waits_for_its_reader_and_stops_when_closed(tree, how):
-    def alive():
-        return set(children(os.getpid())), set(threading.enumerate())
+    # What an earlier test left may end at any time, so only newcomers count.
+    processes, threads = set(children(os.getpid())), set(threading.enumerate())
 
-    before = alive()
+    def started():
+        ours = {thread for thread in threading.enumerate() if thread.name.startswith("efsync")}
+        return set(children(os.getpid())) - processes, ours - threads
+
     entries = efsync.scan(tree[0], processes=2)
-    assert alive() == before
+    assert not any(started())
     next(entries)
-    assert alive()[0] > before[0]
+    assert all(started())
     if how == "close":
         entries.close()
         assert list(entries) == []
     del entries
-    assert alive()[0] == before[0] and not any(thread.name == "efsync" for thread in alive()[1] - before[1])
+    assert not any(started())
 
 
 def test_an_open_scan_does_not_keep_a_program_from_ending(tree):
