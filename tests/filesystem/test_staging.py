@@ -110,7 +110,8 @@ def test_ctrl_c_publishes_the_files_that_are_complete(copy, efsync, src, efs):
     trees.write(src, {f"new/d{n % 4}/f{n}": trees.noise(100_000, n) for n in range(FILES)})
     with intercept([efs.path]) as watch:
         running = efsync.start("copy", src, efs.path, "--bwlimit=400K", "-P1", "--threads=2", env=watch.env)
-        wait_until(lambda: sum(call.kind == "utime" for call in watch.calls) >= 3, "three complete files")
+        # A call is heard before it is made, so each thread's last one does not count.
+        wait_until(lambda: sum(call.kind == "utime" for call in watch.calls) >= 5, "three complete files")
         running.interrupt()
         running.wait(code=130)
     published = visible(efs.backing)

@@ -33,7 +33,8 @@ def test_fault_that_would_hit_every_file_is_one_error(route, proxy, transport, f
         flag = "--sse=aws:kms"
         proxy.always(faults.error(403, "AccessDenied", ROLE + fault), "PutObject")
 
-    [error] = job.copy(flag, transport, "-P2", code=1).of("error")
+    # Left to itself, an idle host would soon have all the files in flight.
+    [error] = job.copy(flag, transport, "-P2", "--threads=8", code=1).of("error")
 
     assert fault in error["message"]
     assert len(proxy.requests("PutObject")) < len(MANY)
