@@ -74,8 +74,11 @@ class Guide(Protocol):
     def make_top(self) -> None:
         """Makes the directory at which the walk began, if that has waited for a file that the filters take."""
 
-    def is_turn_over(self, entries: int) -> bool:
-        """Once it is, the walker starts nothing more. `entries` are done so far."""
+    def is_turn_over(self, entries: int, size: int) -> bool:
+        """Once it is, the walker starts nothing more.
+
+        `entries` are done so far, and it has read `size` bytes since it last asked.
+        """
 
 
 class Action(IntEnum):

@@ -12,6 +12,7 @@ from efsync.stores import open_store
 from efsync.stores.base import Folder, Remarks, Store
 from efsync.stores.buffers import Buffers
 from efsync.stores.capabilities import MultipartStore
+from efsync.work.allowance import Allowance
 from efsync.work.bounds import Bounds
 from efsync.work.job import ONE_SIDED, Job, backup_context, store_context
 
@@ -42,6 +43,7 @@ class Context:
         self.stores = destination.context
         self.filter = Filter(options.exclude, options.include, _wildcard(job))
         self.bounds = Bounds(options)
+        self.allowance = Allowance(job)
         self.filters = self.filter.active or self.bounds.active
         self.read_only = destination.context.read_only
         self.between_file_systems = source.traits.is_file_system and destination.traits.is_file_system

@@ -72,6 +72,7 @@ class Shard(OpenDirectories):
             elif self._joins and isinstance(unit, Transfer) and unit.side_by_side:
                 yield from self._join(unit)
             else:
+                self._context.allowance.spend(getattr(unit, "size", 0))
                 yield [unit]
 
     def _join(self, unit: Transfer) -> Iterator[list[Transfer]]:
@@ -81,6 +82,7 @@ class Shard(OpenDirectories):
             self._waiting.append(unit)  # it is judged again afterwards, as the time may be up by then
             yield self._take_joined()
         else:
+            self._context.allowance.spend(unit.size)
             self._joined.append(unit)
             self._joined_files += unit.files
             self._joined_memory += unit.memory
@@ -92,7 +94,7 @@ class Shard(OpenDirectories):
     def _is_light(self, unit: Unit) -> bool:
         if isinstance(unit, Transfer | Check):
             is_wide = isinstance(unit, Transfer) and unit.side_by_side and unit.files > 2 and not self._joins
-            largest = 0 if self._context.options.bwlimit else _MOST_BYTES  # the governor spaces the others
+            largest = min(_MOST_BYTES, self._context.allowance.left())
             return unit.size <= largest and unit.memory <= self._memory and not is_wide
         if isinstance(unit, WalkUnit):
             return unit.directory.place.path.count("/") < self._deepest

@@ -32,7 +32,15 @@ BALANCED, LOPSIDED, TENTH, MILLION = (
 NO_FLAG = efsync(label="no flag")
 ONE_FLAG = [
     efsync(flag, label=flag)
-    for flag in ("--exclude=*.orig", "--min-age=1s", "--no-owner", "--chown=1234:77", "--threads=4", "-v")
+    for flag in (
+        "--exclude=*.orig",
+        "--min-age=1s",
+        "--no-owner",
+        "--chown=1234:77",
+        "--threads=4",
+        "-v",
+        "--bwlimit=2G",
+    )
 ]
 VERIFY = Tool("efsync", "efsync", lambda source, copy, _: ["efsync", "verify", source, copy], ("efsync",))
 DIFF = Tool(

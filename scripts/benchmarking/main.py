@@ -142,7 +142,7 @@ def _machine():
 
 def _parse():
     listing = "\n".join(
-        f"{group}:\n" + "\n".join(f"  {row.name:17}{row.title}" for row in rows)
+        f"{group}:\n" + "\n".join(f"  {row.name:18}{row.title}" for row in rows)
         for group, rows in GROUPS.items()
     )
     parser = argparse.ArgumentParser(

@@ -8,8 +8,27 @@ from scripts.benchmarking import checks, datasets, floor, meter
 from scripts.benchmarking.bucket import bucket_below
 from scripts.benchmarking.datasets import GIB, KIB, MIB, OBJECTS_A_GROUP
 from scripts.benchmarking.relay import relay
-from scripts.benchmarking.row import CpuWithin, Faster, OnlyPartsInFlightResent, Row, Work, pss_within
-from scripts.benchmarking.tools import AWS, AWS_CRT, EFSYNC, PYTHON, S3SYNC, S5CMD, efsync, flushed, s5cmd
+from scripts.benchmarking.row import (
+    CpuWithin,
+    Faster,
+    OnlyPartsInFlightResent,
+    Row,
+    TimeWithin,
+    Work,
+    pss_within,
+)
+from scripts.benchmarking.tools import (
+    AWS,
+    AWS_CRT,
+    EFSYNC,
+    LIMITED,
+    PYTHON,
+    S3SYNC,
+    S5CMD,
+    efsync,
+    flushed,
+    s5cmd,
+)
 
 DIRECT, RELAYED = ("minio", "rsync"), ("minio", "rsync", "cc")
 LATE, NARROW = {"delay_ms": 30}, {"bytes_a_second": 85e6}
@@ -163,8 +182,8 @@ OBJECT_ROWS = [
         "small-down",
         f"{SMALL}, down",
         download(_small),
-        [EFSYNC, S5CMD],
-        [Faster(2.5, S5CMD), CpuWithin(0.25, S5CMD), Faster(10, AWS)],
+        [EFSYNC, LIMITED, S5CMD],
+        [Faster(2.5, S5CMD), CpuWithin(0.25, S5CMD), Faster(10, AWS), TimeWithin(1.25, LIMITED, EFSYNC)],
         DIRECT,
         once=[PYTHON, S3SYNC, AWS],
     ),
@@ -188,8 +207,8 @@ OBJECT_ROWS = [
         "small-up",
         f"{SMALL}, up",
         upload(_small),
-        [EFSYNC, S5CMD],
-        [Faster(2, S5CMD)],
+        [EFSYNC, LIMITED, S5CMD],
+        [Faster(2, S5CMD), TimeWithin(1.25, LIMITED, EFSYNC)],
         DIRECT,
         once=[PYTHON, S3SYNC],
     ),

@@ -110,6 +110,7 @@ printf '%s\\0' "$3"/part.* | xargs -0 -n1 -P64 sh -c 'exec cpio -0 -pdm --quiet 
 
 EFSYNC = efsync()
 PYTHON = in_pure_python(EFSYNC)
+LIMITED = efsync("--bwlimit=2G", name="efsync-limited")  # a limit that is never reached
 S5CMD = s5cmd()
 S3SYNC = Tool("s3sync", "s3sync", _s3sync, ("s3sync",))
 CPZ = Tool("cpz", "cpz", lambda source, destination, _: ["cpz", source, destination], ("cpz",))

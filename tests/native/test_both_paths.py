@@ -30,6 +30,7 @@ WRITING = [
     ["--fsync"],
     ["--no-stage-dirs"],
     ["--dry-run"],
+    ["--bwlimit=1G", "--bwlimit=8M"],
 ]
 RECORDING = [["--verbose"], ["--manifest=manifest.csv"]]
 FLAGS = {
@@ -128,7 +129,7 @@ def test_random_commands_end_alike(extension, efsync, src, dst, tmp_path, histor
     for command in ["copy", "ls", "copy", "verify", "du", "copy", "copy", "rm", "copy", "verify", "move"]:
         for _ in range(15):
             change(src, chance)
-        trees.write(src, {"plain/d.txt": "so that every run has something ordinary"})
+        trees.write(src, {"plain/e.txt": "so that every run has something ordinary"})
         trees.set_mtime(src / "plain")
         flags = [chance.choice(group) for group in FLAGS[command] if chance.random() < 0.35]
         flags += {"ls": ["-r"], "rm": ["-r", "--yes"]}.get(command, [])

@@ -13,13 +13,14 @@ from tests.support.command import wait_until
 SMALL = {f"{number:02}": trees.noise(100 + number) for number in range(16)}
 
 
-def test_uploads_are_all_out_at_once_and_are_sent_once(extension, route, proxy):
+@pytest.mark.parametrize("flags", [(), ("--bwlimit=100M",)], ids=["no limit", "within a limit"])
+def test_uploads_are_all_out_at_once_and_are_sent_once(extension, route, proxy, flags):
     job = route("upload")
     job.src.write(SMALL)
     hold = faults.Hold()
     rule = proxy.always(hold, "PutObject")
 
-    running = job.start("-P1")
+    running = job.start("-P1", *flags)
     wait_until(lambda: len(rule.hits) == len(SMALL), "all requests to be out at once")
     hold.release()
 

@@ -26,9 +26,10 @@ def ordinary(extension, src):
     return src
 
 
-def test_one_rename_publishes_a_subtree(copy, ordinary, dst):
+@pytest.mark.parametrize("flags", [(), ("--bwlimit=100M",)], ids=["no limit", "within a limit"])
+def test_one_rename_publishes_a_subtree(copy, ordinary, dst, flags):
     with intercept([dst]) as watch:
-        result = copy(ordinary, dst, *ONE_BY_ONE, env=watch.env)
+        result = copy(ordinary, dst, *ONE_BY_ONE, *flags, env=watch.env)
     trees.assert_mirror(ordinary, dst)
     assert result.counts("copied", "bytes") == (len(FILES) + 1, sum(map(len, FILES.values())) + len("f"))
     assert [(call.path, call.native) for call in watch.calls if call.kind == "rename"] == [

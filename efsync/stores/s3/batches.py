@@ -26,8 +26,11 @@ from efsync.stores.s3.transport import Response
 
 
 def size_limit(options: Options) -> int:
-    """Objects below this size go in batches. None does under --bwlimit, which paces each."""
-    return min(MIB, options.max_memory // 32) + 1 if is_native(options) and not options.bwlimit else 0
+    """Objects below this size go in batches."""
+    limit = min(MIB, options.max_memory // 32)
+    if options.bwlimit:  # a batch holds eight times this, and goes in one burst
+        limit = min(limit, options.bwlimit // 64)
+    return limit + 1 if is_native(options) else 0
 
 
 class _Batch(RequestBatch):

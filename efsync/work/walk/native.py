@@ -41,7 +41,9 @@ class _Guide:
         context = self._context
         return context.selects_directory(path), context.filter.left_out(path, keys)
 
-    def is_turn_over(self, entries: int) -> bool:
+    def is_turn_over(self, entries: int, size: int) -> bool:
+        if size and self._context.allowance.spend(size) <= 0:
+            return True
         stores, is_remote = self._context.stores, self._context.crosses_network
         seconds = max(stores.shard_seconds, _REMOTE_SECONDS if is_remote else _LOCAL_SECONDS)
         is_time_up = entries >= _LEAST_ENTRIES and time.monotonic() - self._began > seconds
@@ -74,6 +76,7 @@ def walk(visitor: Visitor, unit: Scan) -> Rest | None:
     rules = rules._replace(
         guarded=rules.guarded.union(join(visit.path, name) for name in _doubtful(visitor, unit, keys)),
         levels=max(0, min(rules.levels * visitor.enters_all, MAX_DEPTH - 1 - visit.path.count("/"))),
+        largest=min(rules.largest, context.allowance.largest_file(context.stores.threads)),
         packed_a_turn=context.most_carried(),
         suspect_since=(NEVER if suspect is None else suspect, rules.suspect_since[1]),
     )

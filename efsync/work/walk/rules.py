@@ -49,8 +49,7 @@ def _rules(context: Context) -> Rules:
         new_only=command == "move",
         replaces=copies and not job.backup,
         wants_extras=verifies or options.delete,
-        # The orchestrator paces the bytes of the files that are handed back.
-        largest=0 if options.bwlimit and not options.dry_run else min(_LARGEST, context.threshold),
+        largest=min(_LARGEST, context.threshold),
         sparse=options.sparse,
         stages=job.staging,
         hides_directories=options.stage_dirs and not context.destination.traits.crosses_network,

@@ -162,7 +162,7 @@ impl Walk {
             let is_empty = ours.keys.is_empty();
             above.rest.below.push(Entered { name: name.into(), source, old, made_as, is_empty, rest });
         }
-        self.policy.note_progress();
+        self.policy.note_progress(0);
         Ok(())
     }
 

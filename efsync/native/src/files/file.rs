@@ -47,7 +47,7 @@ impl Walk {
                 Some(Err(_)) => found.rest.odd.push(key.name.into()),
                 Some(Ok(File { need: Need::Nothing(action), source, .. })) => {
                     self.record(&mut found, folder, action, key.name, &source, Vec::new());
-                    self.policy.note_progress();
+                    self.policy.note_progress(0);
                 }
                 Some(Ok(file)) => waiting.push(file),
             }
@@ -217,7 +217,8 @@ impl Walk {
         if matches!(result, Err(Failure(Some(_)))) {
             self.policy.end_turn(); // Python may learn something from it, such as that chown is refused
         }
-        self.policy.note_progress();
+        let has_read = !matches!(file.need, Need::Remove);
+        self.policy.note_progress(if has_read { file.source.version.size } else { 0 });
         result.map(|action| (action, hash.finish()))
     }
 

@@ -17,7 +17,7 @@ use super::status::{self, Access, Status};
 use super::write::Plan;
 use super::{UNUSUAL, borrow};
 
-/// Asking takes the GIL, so the walker asks whether its turn is over only this often.
+/// Asking takes the GIL, so the walker asks whether its turn is over only this often, or after many bytes.
 const POLL_MICROSECONDS: u64 = 2000;
 
 #[derive(FromPyObject)]
@@ -92,11 +92,13 @@ pub struct Policy {
     began: Instant,
     pieces_done: AtomicU64,
     next_poll: AtomicU64,
+    bytes_since_poll: AtomicU64,
+    bytes_a_poll: u64,
     is_over: AtomicBool,
 }
 
 impl Policy {
-    pub fn new(python: Py<PyAny>) -> Self {
+    pub fn new(python: Py<PyAny>, bytes_a_poll: u64) -> Self {
         Self {
             python,
             plans: Answers::new(),
@@ -105,6 +107,8 @@ impl Policy {
             began: Instant::now(),
             pieces_done: 0.into(),
             next_poll: POLL_MICROSECONDS.into(),
+            bytes_since_poll: 0.into(),
+            bytes_a_poll,
             is_over: false.into(),
         }
     }
@@ -145,13 +149,24 @@ impl Policy {
         borrow(self.ask::<RawFd>("make_top", ())?).or(Err(UNUSUAL))
     }
 
-    /// Call after each piece of work, so that every turn gets something done.
-    pub fn note_progress(&self) {
-        let (now, done) = (self.began.elapsed().as_micros() as u64, self.pieces_done.fetch_add(1, Relaxed));
+    /// Call after each piece of work, with the bytes that it read, so that every turn gets something done.
+    pub fn note_progress(&self, bytes: u64) {
+        self.pieces_done.fetch_add(1, Relaxed);
+        let has_read_much =
+            bytes > 0 && self.bytes_since_poll.fetch_add(bytes, Relaxed) + bytes > self.bytes_a_poll;
+        let now = self.began.elapsed().as_micros() as u64;
         let is_due = self
             .next_poll
             .fetch_update(Relaxed, Relaxed, |due| (now >= due).then_some(now + POLL_MICROSECONDS));
-        if is_due.is_ok() && self.ask("is_turn_over", (done,)).unwrap_or(true) {
+        if is_due.is_ok() || has_read_much {
+            self.poll();
+        }
+    }
+
+    /// Tells Python how far the walk has come, and ends the turn if it says so.
+    pub fn poll(&self) {
+        let progress = (self.pieces_done.load(Relaxed), self.bytes_since_poll.swap(0, Relaxed));
+        if self.ask("is_turn_over", progress).unwrap_or(true) {
             self.end_turn();
         }
     }

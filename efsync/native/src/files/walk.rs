@@ -130,7 +130,7 @@ pub fn walk(
     let Top(path, source, old, keys, old_keys, is_hidden, source_is_remote, own_inode, threads) = top;
     let (source, old) = (borrow(source)?, old.map(borrow).transpose()?);
     let folder = Folder::top(path, source, old, is_hidden);
-    let (policy, writer) = (Policy::new(policy), Writer::new(settings));
+    let (policy, writer) = (Policy::new(policy, rules.largest), Writer::new(settings));
     let run = || -> Result<(Done, Rest, Packed)> {
         let _working = Permit::count(1);
         let devices = (fs::fstat(source)?.st_dev, old.map(fs::fstat).transpose()?.map(|stat| stat.st_dev));
@@ -138,6 +138,7 @@ pub fn walk(
         let walk = Walk { rules, policy, writer, source_is_remote, threads, members, devices, own_inode };
         let (is_selected, left_out) = walk.select(&folder.path, &keys)?;
         let Found { mut own, mut done, rest } = walk.keys(&folder, &keys, &old_keys, &left_out);
+        walk.policy.poll(); // so that the last bytes count against --bwlimit too
         (own.path, own.is_selected) = (folder.path.clone(), is_selected);
         done.add(own, walk.rules.lists_directories);
         Ok((done, rest, walk.members.into_inner().or(Err(UNUSUAL))?))
