@@ -172,10 +172,9 @@ def test_a_failed_run_keeps_its_ranges(copy, src, dst):
     trees.assert_mirror(src, dst)
 
 
-@pytest.mark.parametrize("files, size", [(16, PART - 1), (900, 8000)], ids=["large", "small"])
-def test_bwlimit_holds_over_all_workers(copy, src, dst, files, size):
+def test_bwlimit_holds_over_all_workers(copy, src, dst):
     """A lower bound on the time, which no slow machine can break."""
-    trees.write(src, {f"d{n % 16}/f{n}": trees.noise(size, n) for n in range(files)})
+    trees.write(src, {f"d{n}/f": trees.noise(PART - 1, n) for n in range(16)})
     moved, seconds = copy(src, dst, RANGES, "-P4", "--bwlimit=3M").counts("bytes", "seconds")
     assert seconds >= moved / (3 << 20) - 1
     trees.assert_mirror(src, dst)

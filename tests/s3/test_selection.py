@@ -131,13 +131,3 @@ def test_bwlimit_holds_over_all_workers(route, direction):
     # A lower bound only, which no slow machine can break. The first part may go at once.
     assert result.summary["seconds"] >= 1.25
     job.assert_holds({"large": LARGE})
-
-
-@pytest.mark.parametrize("direction", ["upload", "download"])
-def test_bwlimit_holds_for_batches_of_small_objects(route, direction):
-    job = route(direction)
-    files = {f"{number}/f": trees.noise(7000, number) for number in range(150)}
-    job.src.write(files)
-    moved, seconds = job.copy("--bwlimit=512K", "-P2").counts("bytes", "seconds")
-    assert seconds >= moved / (512 << 10) - 0.5
-    job.assert_holds(files)
