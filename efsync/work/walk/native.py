@@ -43,7 +43,7 @@ class _Guide:
 
     def is_turn_over(self, entries: int, size: int) -> bool:
         if size and self._context.allowance.spend(size) <= 0:
-            return True
+            return True  # it has reached --bwlimit
         stores, is_remote = self._context.stores, self._context.crosses_network
         seconds = max(stores.shard_seconds, _REMOTE_SECONDS if is_remote else _LOCAL_SECONDS)
         is_time_up = entries >= _LEAST_ENTRIES and time.monotonic() - self._began > seconds
