@@ -15,6 +15,7 @@ from efsync.stores.buffers import Buffers
 Recall = Callable[[str, Sequence[str]], Mapping[str, str]]
 """Looks up (scope, names) among the notes of earlier runs. A pure cache: it may know nothing."""
 
+BURSTS_A_SECOND = 8  # under --bwlimit, what goes at full speed in one go is an eighth of a second's bytes
 _LEAST_TURN_SECONDS = 0.003  # handing work back sooner would cost more than doing it
 
 

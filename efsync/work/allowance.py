@@ -3,9 +3,9 @@
 import threading
 import time
 
+from efsync.stores.context import BURSTS_A_SECOND
 from efsync.work.job import Job
 
-_BURST_SECONDS = 0.125
 _UNLIMITED = 1 << 62
 
 
@@ -19,7 +19,7 @@ class Allowance:
         self._is_limited = bool(job.options.bwlimit) and not job.options.dry_run
         # A cluster's hosts come and go, so none of them knows its share.
         self._rate = 0 if job.on_cluster else job.options.bwlimit / job.processes
-        self._left = self._capacity = self._rate * _BURST_SECONDS
+        self._left = self._capacity = self._rate / BURSTS_A_SECOND
         self._filled_at = time.monotonic()
         self._lock = threading.Lock()
 
@@ -36,6 +36,9 @@ class Allowance:
         return max(0, self.spend(0))
 
     def largest_file(self, threads: int) -> int:
-        """For a walk that reads on so many threads. It takes none when the bucket is low, as it would soon stop."""
+        """The largest file that each thread of a walk may read at once.
+
+        Zero while the bucket is under half full, because the walk would soon have to stop.
+        """
         left = self.left()
         return left // threads if 2 * left >= self._capacity else 0

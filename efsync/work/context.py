@@ -12,6 +12,7 @@ from efsync.stores import open_store
 from efsync.stores.base import Folder, Remarks, Store
 from efsync.stores.buffers import Buffers
 from efsync.stores.capabilities import MultipartStore
+from efsync.stores.context import BURSTS_A_SECOND
 from efsync.work.allowance import Allowance
 from efsync.work.bounds import Bounds
 from efsync.work.job import ONE_SIDED, Job, backup_context, store_context
@@ -134,7 +135,7 @@ class Context:
         if self.crosses_network:  # four batches fill a directory's lock; objects have none, and wait longer
             share = max(6, -(-files // 4)) if self.between_file_systems else max(2, files // 12)
             most, size = min(16, share), 4 * MIB
-        return most, min(size, self.options.bwlimit // 8) if self.options.bwlimit else size
+        return most, min(size, self.options.bwlimit // BURSTS_A_SECOND) if self.options.bwlimit else size
 
 
 class Recoverable(Protocol):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from efsync.core.quantities import KIB, MIB
 from efsync.stores import direct
 from efsync.stores.base import Reader
-from efsync.stores.context import Pace, StoreContext
+from efsync.stores.context import BURSTS_A_SECOND, Pace, StoreContext
 
 _CANNOT = {errno.EXDEV, errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP, errno.EPERM, errno.EBADF}
 _CANNOT |= {errno.ESPIPE, errno.EISDIR}  # the source has changed its kind, which a plain read reports
@@ -31,7 +31,8 @@ class Copier:
     def __init__(self, context: StoreContext) -> None:
         options = context.options
         self._make_holes = options.sparse
-        self._step = min(16 * MIB, max(_BLOCK, options.bwlimit // 8)) if options.bwlimit else 16 * MIB
+        burst = max(_BLOCK, options.bwlimit // BURSTS_A_SECOND)
+        self._step = min(16 * MIB, burst) if options.bwlimit else 16 * MIB
         in_kernel = sys.platform == "linux" and hasattr(os, "copy_file_range") and not options.sparse
         self._calls = [_copy_file_range, _sendfile] if in_kernel else []
 

@@ -16,6 +16,7 @@ from efsync.core.quantities import MIB
 from efsync.stores.base import Folder
 from efsync.stores.buffers import Buffers
 from efsync.stores.capabilities import BatchResult
+from efsync.stores.context import BURSTS_A_SECOND
 from efsync.stores.joint import RequestBatch
 from efsync.stores.s3.choice import is_native
 from efsync.stores.s3.client import Call
@@ -28,8 +29,8 @@ from efsync.stores.s3.transport import Response
 def size_limit(options: Options) -> int:
     """Objects below this size go in batches."""
     limit = min(MIB, options.max_memory // 32)
-    if options.bwlimit:  # a batch holds eight times this, and goes in one burst
-        limit = min(limit, options.bwlimit // 64)
+    if options.bwlimit:  # a batch goes in one burst, and may hold eight objects of this size
+        limit = min(limit, options.bwlimit // BURSTS_A_SECOND // 8)
     return limit + 1 if is_native(options) else 0
 
 

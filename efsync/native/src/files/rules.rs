@@ -149,7 +149,7 @@ impl Policy {
         borrow(self.ask::<RawFd>("make_top", ())?).or(Err(UNUSUAL))
     }
 
-    /// Call after each piece of work, with the bytes that it read, so that every turn gets something done.
+    /// Call with the bytes that a piece of work read. Calling it only afterwards lets every turn get something done.
     pub fn note_progress(&self, bytes: u64) {
         self.pieces_done.fetch_add(1, Relaxed);
         let has_read_much =
